@@ -1,0 +1,86 @@
+/** In the order of ErrorCode in native/core/error.h. */
+export const ERROR_CODES = [
+  'ERR_INVALID_ARGUMENT',
+  'ERR_OUT_OF_MEMORY',
+  'ERR_MISMATCH',
+  'ERR_PEER_LOST',
+  'ERR_TIMEOUT',
+  'ERR_ABORTED',
+  'ERR_BACKEND',
+  'ERR_CLOSED',
+  'ERR_UNAVAILABLE',
+  'ERR_RENDEZVOUS',
+] as const;
+
+/** What went wrong, for programs to branch on. */
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+interface ErrorDetails {
+  ranks?: readonly number[];
+  status?: number;
+  cause?: unknown;
+}
+
+/** Every error that this package throws or rejects with. */
+export class CollectiveError extends Error {
+  /** What went wrong. */
+  readonly code: ErrorCode;
+  /** The ranks at fault, ascending; possibly none. */
+  readonly ranks: readonly number[];
+  /** With `ERR_BACKEND`, the raw code that the library returned. */
+  declare readonly status?: number;
+
+  constructor(code: ErrorCode, message: string, { ranks = [], status, cause }: ErrorDetails = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    this.ranks = ranks;
+    if (status !== undefined) this.status = status;
+  }
+
+  static {
+    this.prototype.name = 'CollectiveError';
+  }
+}
+
+/** The one shape of a complaint about an argument: what it must be, and what it was. */
+export function invalidArgument(name: string, expected: string, got: unknown): CollectiveError {
+  return new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `${name} must be ${expected}, but got ${describeValue(got)}`,
+  );
+}
+
+function describeValue(value: unknown): string {
+  switch (typeof value) {
+    case 'string':
+      return JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);
+    case 'bigint':
+      return `${value}n`;
+    case 'function':
+      return 'a function';
+    case 'object': {
+      if (value === null) return 'null';
+      const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
+      return `${/^[AEIO]/.test(kind) ? 'an' : 'a'} ${kind}`;
+    }
+    default:
+      return String(value);
+  }
+}
+
+/** "rank 3" or "ranks 0-2, 5", from ascending numbers. */
+export function describeRanks(ranks: readonly number[], noun = 'rank'): string {
+  const runs: number[][] = [];
+  for (const rank of ranks) {
+    const run = runs.at(-1);
+    if (run?.at(-1) === rank - 1) run.push(rank);
+    else runs.push([rank]);
+  }
+  const text = runs.map((run) => (run.length > 2 ? `${run[0]}-${run.at(-1)}` : run.join(', ')));
+  return `${noun}${ranks.length === 1 ? '' : 's'} ${text.join(', ')}`;
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}

@@ -1,0 +1,49 @@
+#include "core/error.h"
+
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+namespace collectives {
+
+Error backendError(const std::string& function, int status, const std::string& meaning) {
+  Error error(ErrorCode::Backend, function + " returned " + std::to_string(status) +
+                                      (meaning.empty() ? "" : " (" + meaning + ")"));
+  error.status = status;
+  return error;
+}
+
+Error systemError(ErrorCode code, const std::string& action) {
+  const int cause = errno;
+  const char* fix = cause == EMFILE ? ". Raise the limit on open files (ulimit -n)" : "";
+  return {code, "Could not " + action + ": " + std::generic_category().message(cause) + fix};
+}
+
+Error currentError() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorCode::OutOfMemory, "The host is out of memory. Free some, or use smaller arrays"};
+  } catch (const std::exception& error) {
+    return {ErrorCode::Backend, error.what()};
+  } catch (...) {
+    return {ErrorCode::Backend, "A library threw an exception of an unknown type"};
+  }
+}
+
+std::string describeRanks(const std::vector<int>& ranks) {
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (size_t first = 0; first < ranks.size();) {
+    size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    text += (first == 0 ? "" : ", ") + std::to_string(ranks[first]);
+    if (last > first) text += "-" + std::to_string(ranks[last]);
+    first = last + 1;
+  }
+  return text;
+}
+
+}  // namespace collectives
