@@ -1,0 +1,116 @@
+// Other people's programs that tests and benchmarks run: found on this machine, or installed from
+// conda-forge into .cache/programs (or the folder that COLLECTIVES_INTERNAL_PROGRAMS names).
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const CACHE =
+  process.env.COLLECTIVES_INTERNAL_PROGRAMS ??
+  fileURLToPath(new URL('../../.cache/programs', import.meta.url));
+const COMPLETE = '.complete';
+
+const PACKAGES = {
+  openmpi5: ['openmpi=5'],
+  mpich5: ['mpich=5'],
+  pytorch: ['pytorch-cpu'],
+};
+
+/** The first executable of that name on PATH, or undefined. */
+export function onPath(command) {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, command))
+    .find((path) => existsSync(path));
+}
+
+/** The prefix of an environment that is already installed, or undefined. */
+export function findPrefix(name) {
+  const prefix = join(CACHE, name);
+  return existsSync(join(prefix, COMPLETE)) ? realpathSync(prefix) : undefined;
+}
+
+/**
+ * The prefix of an environment, installing it first if need be; undefined without a conda client.
+ * This downloads, so only `*.full.test.ts` files call it.
+ */
+export function installPrefix(name, packages = PACKAGES[name]) {
+  const client = onPath('micromamba') ?? onPath('mamba') ?? onPath('conda');
+  if (findPrefix(name) === undefined && client !== undefined) {
+    mkdirSync(CACHE, { recursive: true });
+    const prefix = join(realpathSync(CACHE), name);
+    const create = [client, 'create', '-qy', '-p', prefix, '--override-channels'];
+    // Test files run side by side, so one installs while the others wait.
+    const once = 'test -e "$0" || { "$@" && touch "$0"; }';
+    const locked = [`${prefix}.lock`, 'sh', '-c', once, join(prefix, COMPLETE)];
+    execFileSync('flock', [...locked, ...create, '-c', 'conda-forge', ...packages]);
+  }
+  return findPrefix(name);
+}
+
+const FAMILIES = {
+  openmpi: {
+    // Open MPI's TCP transports pass over loopback unless told, and `--oversubscribe` also makes
+    // waiting ranks yield.
+    flags: ['--oversubscribe', '--bind-to', 'none'],
+    env: {
+      OMPI_ALLOW_RUN_AS_ROOT: '1',
+      OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: '1',
+      OMPI_MCA_btl_tcp_if_include: 'lo',
+      OMPI_MCA_oob_tcp_if_include: 'lo',
+      PRTE_MCA_prte_if_include: 'lo',
+      PMIX_MCA_ptl_base_if_include: 'lo',
+      UCX_NET_DEVICES: 'lo',
+      FI_TCP_IFACE: 'lo',
+    },
+  },
+  mpich: {
+    flags: ['-hosts', '127.0.0.1', '-localhost', '127.0.0.1'],
+    env: { UCX_NET_DEVICES: 'lo', FI_TCP_IFACE: 'lo', FI_SOCKETS_IFACE: 'lo' },
+  },
+};
+
+function describeMpi(name, family, mpirun, mpicc) {
+  if (mpirun === undefined || !existsSync(mpirun)) return undefined;
+  const { flags, env } = FAMILIES[family];
+  return {
+    name,
+    family,
+    mpirun,
+    /** Undefined where only the run-time files are installed. */
+    mpicc: mpicc !== undefined && existsSync(mpicc) ? mpicc : undefined,
+    /** Variables that keep the job on loopback, and let root start it. */
+    env: { ...env, OMPI_CC: 'cc', MPICH_CC: 'cc' },
+    /** The words that start this many ranks of the program after them, on any number of cores. */
+    command: (ranks) => [mpirun, ...flags, '-n', String(ranks)],
+  };
+}
+
+/** The Open MPI of the operating system, or undefined. */
+export function systemOpenMpi() {
+  return describeMpi('openmpi', 'openmpi', onPath('mpirun.openmpi'), onPath('mpicc.openmpi'));
+}
+
+/** `openmpi5` or `mpich5`, or undefined. Pass `installPrefix` to have it installed if missing. */
+export function condaMpi(name, locate = findPrefix) {
+  const prefix = locate(name);
+  if (prefix === undefined) return undefined;
+  const family = name.replace(/\d+$/, '');
+  return describeMpi(name, family, join(prefix, 'bin/mpirun'), join(prefix, 'bin/mpicc'));
+}
+
+/** Every MPI that is installed. */
+export function installedMpis() {
+  return [systemOpenMpi(), condaMpi('openmpi5'), condaMpi('mpich5')].filter(Boolean);
+}
+
+/** PyTorch's programs, or undefined. Pass `installPrefix` to have it installed if missing. */
+export function pytorch(locate = findPrefix) {
+  const prefix = locate('pytorch');
+  if (prefix === undefined) return undefined;
+  return {
+    python: join(prefix, 'bin/python'),
+    torchrun: join(prefix, 'bin/torchrun'),
+    env: { GLOO_SOCKET_IFNAME: 'lo' },
+  };
+}
