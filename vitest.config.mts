@@ -1,11 +1,13 @@
-import { defineConfig } from 'vitest/config';
+import { configDefaults, defineConfig } from 'vitest/config';
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
     include: ['test/**/*.test.ts'],
+    // `npm run test:full` sets the mode.
+    exclude: [...configDefaults.exclude, ...(mode === 'full' ? [] : ['**/*.full.test.ts'])],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     // The built package must load as Node loads it, or there would be two copies of its classes.
     server: { deps: { external: [/\/dist\//] } },
   },
-});
+}));

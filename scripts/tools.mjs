@@ -1,0 +1,62 @@
+// What the scripts share. It needs nothing but Node, since it runs before anything is installed.
+import { spawn } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const root = dirname(dirname(fileURLToPath(import.meta.url)));
+
+export const jobs = Number(process.env.JOBS) || availableParallelism();
+
+/** A failure that its message explains, so that a stack would only be noise. */
+export class Failure extends Error {}
+
+/** Runs a script's work, and reports a Failure in one line. */
+export async function main(work) {
+  try {
+    await work();
+  } catch (error) {
+    console.error(error instanceof Failure ? error.message : error);
+    process.exitCode = 1;
+  }
+}
+
+/** Runs a program to its end. It prints to stderr, which leaves stdout to `npm pack --json`. */
+export function run(program, args, options = {}) {
+  return new Promise((resolve, reject) => {
+    spawn(program, args, { cwd: root, stdio: ['ignore', 2, 2], ...options })
+      .on('error', (error) => reject(new Failure(`Could not run ${program}: ${error.message}`)))
+      .on('close', (status, signal) => {
+        if (status === 0) resolve();
+        else reject(new Failure(`${[program, ...args].join(' ')} ended with ${signal ?? status}`));
+      });
+  });
+}
+
+/** Like Promise.all, but leaves no program running behind a failure. */
+export async function all(promises) {
+  const failed = (await Promise.allSettled(promises)).find(({ status }) => status === 'rejected');
+  if (failed) throw failed.reason;
+}
+
+/** The program that a development dependency installs. */
+export function tool(name) {
+  return join(root, 'node_modules', '.bin', name);
+}
+
+export function readJson(...path) {
+  return JSON.parse(readFileSync(join(root, ...path), 'utf8'));
+}
+
+/** The folder above include/node, if this Node came with its headers. */
+export function nodeFolder() {
+  const folder = dirname(dirname(process.execPath));
+  return existsSync(join(folder, 'include', 'node', 'node_api.h')) ? folder : undefined;
+}
+
+/** An environment in which node-gyp uses every core, and downloads no headers that are here. */
+export function gypEnvironment() {
+  const folder = nodeFolder();
+  return { ...(folder && { npm_config_nodedir: folder }), ...process.env, JOBS: String(jobs) };
+}
