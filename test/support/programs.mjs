@@ -50,16 +50,14 @@ export function installPrefix(name, packages = PACKAGES[name]) {
 
 const FAMILIES = {
   openmpi: {
-    // Open MPI's TCP transports pass over loopback unless told, and `--oversubscribe` also makes
-    // waiting ranks yield.
+    // Open MPI's TCP transports pass over loopback unless told. Version 5's launcher refuses to be
+    // told, but on one host it has no daemon to talk to.
     flags: ['--oversubscribe', '--bind-to', 'none'],
     env: {
       OMPI_ALLOW_RUN_AS_ROOT: '1',
       OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: '1',
       OMPI_MCA_btl_tcp_if_include: 'lo',
       OMPI_MCA_oob_tcp_if_include: 'lo',
-      PRTE_MCA_prte_if_include: 'lo',
-      PMIX_MCA_ptl_base_if_include: 'lo',
       UCX_NET_DEVICES: 'lo',
       FI_TCP_IFACE: 'lo',
     },
