@@ -1,0 +1,106 @@
+// Kunlun cards: listing them, and the variables that hide and select them.
+import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards';
+import { kunlunNodes } from '../presence';
+import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi';
+import type { ToolProblem } from '../smi';
+import { readText } from '../sysroot';
+
+const UNKNOWN_MODEL = 'Kunlun XPU';
+
+export async function listCards(): Promise<Inventory> {
+  let problem: ToolProblem = { kind: 'missing', message: 'neither xpu-smi nor xpu_smi is on PATH' };
+  for (const tool of ['xpu_smi', 'xpu-smi']) {
+    const answer = await askTool(tool);
+    if (Array.isArray(answer)) return { cards: byIndex(answer), source: tool };
+    if (problem.kind === 'missing' && answer.kind !== 'missing') problem = answer;
+    // Both names lead to the same driver.
+    if (answer.kind === 'hung') break;
+  }
+  const driver = driverVersion();
+  const cards = kunlunNodes().map((_minor, index) => ({ index, name: UNKNOWN_MODEL, driver }));
+  return { cards, source: problem };
+}
+
+async function askTool(tool: string): Promise<Card[] | ToolProblem> {
+  const table = await runTool(tool);
+  if (table.problem) return table.problem;
+  let cards = readTable(table.lines);
+  if (cards.length === 0) {
+    if (table.lines.some((line) => /\bIntel\b/.test(line))) {
+      return { kind: 'unrelated', message: `the ${tool} on PATH is Intel's unrelated GPU tool` };
+    }
+    // Older releases draw another table, but have this form too.
+    cards = (await runTool(tool, ['-m'])).lines.flatMap(readMachineRow);
+  }
+  if (cards.length === 0) return listedNothing(tool, table);
+  const driver = /Driver Version ?: ?(\d[\w.-]*)/i.exec(table.lines.join('\n'))?.[1];
+  return cards.map((card) => ({ ...card, driver: driver ?? driverVersion() }));
+}
+
+/** A card starts with "| index model persistence | bus id ... |", and has its memory just below. */
+function readTable(lines: string[]): Card[] {
+  const rows = lines.map((line) => line.split('|').map((cell) => cell.trim()));
+  return rows.flatMap(([, identity = '', bus = '', status], position) => {
+    const [, index, model] = /^(\d+) (.+?)(?: (?:On|Off|N\/A))?$/i.exec(identity) ?? [];
+    if (index === undefined || status === undefined || bus.includes('MiB')) return [];
+    const memory = bytesOf(rows[position + 1]?.[2]?.split('/').at(-1));
+    const name = textOf(model) ?? UNKNOWN_MODEL;
+    return { index: Number(index), name, busId: busIdOf(bus), memory };
+  });
+}
+
+function readMachineRow(line: string): Card[] {
+  const fields = line.match(/"[^"]*"|\S+/g) ?? [];
+  const busId = busIdOf(fields[0]);
+  // Field 1 is the board, which may hold two devices.
+  const index = integerOf(fields[2]);
+  if (busId === undefined || index === undefined) return [];
+  const name = textOf(fields[21]?.replaceAll('"', '')) ?? UNKNOWN_MODEL;
+  return [{ index, name, busId, memory: bytesOf(fields[18]) }];
+}
+
+function driverVersion(): string | undefined {
+  return readText('/proc/kunlun/version')?.match(/\d+(\.\d+)+/)?.[0];
+}
+
+/** The N of /dev/xpuN by bus id, as far as the tool tells it. N need not be the card's index. */
+export async function minorsByBusId({ source }: Inventory): Promise<Map<string, number>> {
+  const minors = new Map<string, number>();
+  if (typeof source !== 'string') return minors;
+  let busId: string | undefined;
+  for (const line of (await runTool(source, ['-q'])).lines) {
+    if (line.startsWith('XPU ')) busId = busIdOf(line) ?? busId;
+    const minor = integerOf(/^Minor Number ?: ?(.*)/.exec(line)?.[1]);
+    if (busId !== undefined && minor !== undefined) minors.set(busId, minor);
+  }
+  return minors;
+}
+
+/** The visibility variables that are set and bear on these cards. The first one counts. */
+export function visibilityVariables(cards: readonly Card[]): string[] {
+  const names = ['XPULINK_VISIBLE_DEVICES', 'XPU_VISIBLE_DEVICES'];
+  // The runtime imitates CUDA's only since the P800; before it, this speaks of NVIDIA's cards.
+  if (!cards.some(({ name }) => /^[KR]\d00/.test(name))) names.push('CUDA_VISIBLE_DEVICES');
+  return names.filter((name) => process.env[name] !== undefined);
+}
+
+export function visibleCards(cards: Card[]): VisibleCards {
+  const [variable] = visibilityVariables(cards);
+  if (variable === undefined) return { cards };
+  return cardsNamedBy(variable, cards, 'card', (card) => card.index) ?? { cards };
+}
+
+/** Paddle's launchers count within the visible cards, as the runtime does. */
+export function assignedCards(cards: Card[]): VisibleCards | undefined {
+  if (!process.env.FLAGS_selected_xpus) return undefined;
+  const visible = visibleCards(cards).cards;
+  return cardsNamedBy('FLAGS_selected_xpus', visible, 'position', (_card, position) => position);
+}
+
+export function numberOf(card: Card, cards: Card[]): number {
+  return visibleCards(cards).cards.indexOf(card);
+}
+
+export function assignment(card: Card, _job: Card[], cards: Card[]): Record<string, string> {
+  return { FLAGS_selected_xpus: String(numberOf(card, cards)) };
+}
