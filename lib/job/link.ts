@@ -1,0 +1,131 @@
+import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import type { Socket } from 'node:net';
+
+const GREETING = Buffer.from('collectives/1\n');
+const NONCE_BYTES = 32;
+const PROOF_BYTES = 32;
+const REFUSAL = Buffer.alloc(PROOF_BYTES);
+const LENGTH_BYTES = 4;
+const MAX_MESSAGE_BYTES = 16 << 20;
+// Node then probes ten times, a second apart, so a lost host is noticed within 20 s.
+const KEEPALIVE_MS = 10_000;
+
+/** How a handshake ended. `foreign` is another protocol; `refused` is ours, with another secret. */
+export type Handshake = 'proved' | 'refused' | 'foreign' | 'closed';
+
+export function hmac(key: string | Buffer, ...parts: (string | Buffer)[]): Buffer {
+  const mac = createHmac('sha256', key);
+  for (const part of parts) mac.update(part);
+  return mac.digest();
+}
+
+/** A connection on which both ends prove a secret, and then exchange bounded JSON messages. */
+export class Link<In extends { type: string }, Out> {
+  readonly #socket: Socket;
+  #wake?: () => void;
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+    const wake = () => this.#wake?.();
+    socket.on('readable', wake).on('close', wake).on('error', wake);
+    socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
+
+    // A failed write would destroy the socket, and with it the peer's unread last words, which
+    // say why it went. Reading finds the end of the connection anyway.
+    const write = socket._write.bind(socket);
+    socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+    socket._writev = undefined;
+  }
+
+  /** This end's IP address; none on a Unix socket. */
+  get localAddress(): string | undefined {
+    return this.#socket.localAddress?.replace(/^::ffff:(?=.*\.)/, '');
+  }
+
+  /** The listener's half of the handshake. A stranger learns nothing that depends on the secret. */
+  async challenge(secret: string): Promise<Handshake> {
+    const ours = randomBytes(NONCE_BYTES);
+    this.#socket.write(Buffer.concat([GREETING, ours]));
+    const theirs = await this.#readNonce();
+    if (typeof theirs === 'string') return theirs;
+    const outcome = await this.#readProof(hmac(secret, 'caller', ours, theirs));
+    this.#socket.write(outcome === 'proved' ? hmac(secret, 'listener', ours, theirs) : REFUSAL);
+    return outcome;
+  }
+
+  /** The caller's half of the handshake. */
+  async respond(secret: string): Promise<Handshake> {
+    const theirs = await this.#readNonce();
+    if (typeof theirs === 'string') return theirs;
+    const ours = randomBytes(NONCE_BYTES);
+    this.#socket.write(Buffer.concat([GREETING, ours, hmac(secret, 'caller', theirs, ours)]));
+    return this.#readProof(hmac(secret, 'listener', theirs, ours));
+  }
+
+  /** Sends one message to several links, encoding it once. */
+  static broadcast<Out>(links: Iterable<Link<{ type: string }, Out>>, message: Out): void {
+    const body = Buffer.from(JSON.stringify(message));
+    const frame = Buffer.concat([Buffer.alloc(LENGTH_BYTES), body]);
+    frame.writeUInt32BE(body.length);
+    for (const link of links) if (link.#socket.writable) link.#socket.write(frame);
+  }
+
+  send(message: Out): void {
+    Link.broadcast([this], message);
+  }
+
+  /** The next message, or `undefined` once the peer has gone or has broken the protocol. */
+  async receive(): Promise<In | undefined> {
+    const length = (await this.#read(LENGTH_BYTES))?.readUInt32BE();
+    const body = length && length <= MAX_MESSAGE_BYTES ? await this.#read(length) : undefined;
+    const message = body && parseMessage(body);
+    if (!message) this.destroy();
+    return message as In | undefined;
+  }
+
+  /** Lets the process end while this link is still open. */
+  unref(): void {
+    this.#socket.unref();
+  }
+
+  /** Closes once what was sent has been handed to the kernel. */
+  close(): void {
+    if (this.#socket.writableLength === 0) this.destroy();
+    else this.#socket.unref().destroySoon();
+  }
+
+  destroy(): void {
+    this.#socket.destroy();
+  }
+
+  async #readNonce(): Promise<Buffer | 'foreign' | 'closed'> {
+    const greeting = await this.#read(GREETING.length);
+    if (greeting && !greeting.equals(GREETING)) return 'foreign';
+    return (await this.#read(NONCE_BYTES)) ?? 'closed';
+  }
+
+  async #readProof(expected: Buffer): Promise<Handshake> {
+    const proof = await this.#read(PROOF_BYTES);
+    if (!proof) return 'closed';
+    return timingSafeEqual(proof, expected) ? 'proved' : 'refused';
+  }
+
+  /** Pulls exactly `length` bytes, so a peer cannot make us buffer much more than we ask for. */
+  async #read(length: number): Promise<Buffer | undefined> {
+    while (!this.#socket.destroyed) {
+      const bytes = this.#socket.read(length) as Buffer | null;
+      if (bytes) return bytes.length === length ? bytes : undefined;
+      await new Promise<void>((resolve) => (this.#wake = resolve));
+    }
+    return undefined;
+  }
+}
+
+function parseMessage(body: Buffer): object | undefined {
+  try {
+    const value: unknown = JSON.parse(body.toString());
+    return typeof value === 'object' && value !== null && 'type' in value ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
