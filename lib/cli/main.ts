@@ -1,0 +1,42 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { CollectiveError } from '../errors';
+
+/**
+ * Each module's `register(program)` adds its command with `program.command(...)`. Its action sets
+ * `process.exitCode`, and calls `command.error(...)` for a usage error.
+ */
+const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
+  // One line each: `name: () => import('./name.js'),`
+};
+
+const USAGE_ERROR = 2;
+
+async function main(args: string[]): Promise<void> {
+  const manifest = readFileSync(require.resolve('../../package.json'), 'utf8');
+  const program = new Command('collectives')
+    .description('Start, time and check jobs that use node-collectives.')
+    .version((JSON.parse(manifest) as { version: string }).version)
+    .addHelpText('after', '\nExample:\n  collectives run -n 4 train.ts')
+    .showHelpAfterError('(add --help for usage)')
+    .enablePositionalOptions()
+    .exitOverride();
+
+  // Only the command that was asked for is loaded; help and mistakes need them all.
+  const all = Object.entries(COMMANDS);
+  const asked = all.filter(([name]) => name === args[0]);
+  for (const [, load] of asked.length > 0 ? asked : all) (await load()).register(program);
+  await program.parseAsync(args, { from: 'user' });
+}
+
+main(process.argv.slice(2)).catch((error: unknown) => {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : USAGE_ERROR;
+  } else if (error instanceof CollectiveError) {
+    console.error(`collectives: ${error.message}`);
+    process.exitCode = error.code === 'ERR_INVALID_ARGUMENT' ? USAGE_ERROR : 1;
+  } else {
+    throw error;
+  }
+});
