@@ -100,6 +100,9 @@ class Vendor {
 
   // Collective. Every rank has arrived, so it may block until the library has connected them.
   virtual std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) = 0;
+
+  // Called on the shared thread, and only at a clean exit with nothing pending and nothing failed.
+  virtual void shutDown() noexcept {}
 };
 
 // An ErrorCode::Backend for a dtype or op that the library does not implement.
