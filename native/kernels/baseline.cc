@@ -1,0 +1,80 @@
+// The kernels that every CPU can run: SSE2 on x86-64, and NEON on Arm.
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
+#define COLLECTIVES_VECTOR_BYTES 16
+#include "kernels/loops.h"
+
+namespace collectives {
+namespace {
+
+#ifdef __aarch64__
+
+struct Float16 {
+  using Value = FloatPair;
+  static constexpr size_t kElementBytes = 2;
+
+  static COLLECTIVES_INLINE Value load(const std::byte* from) {
+    const auto halves = readUnaligned<float16x8_t>(from);
+    return {vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)};
+  }
+
+  static COLLECTIVES_INLINE Bits pack(Value value) {
+    return as<Bits>(vcvt_high_f16_f32(vcvt_f16_f32(value.first), value.second));
+  }
+};
+
+#else
+
+// Converts with integers. As with Bfloat16, even and odd elements stay in their 32-bit lane.
+struct Float16 {
+  using Value = FloatPair;
+  using Floats = Vector<float>;
+  using Words = Vector<uint32_t>;
+  using Signed = Vector<int32_t>;  // which SSE2 can compare
+  static constexpr size_t kElementBytes = 2;
+
+  // As the bits of a float32.
+  static constexpr int32_t kRebias = (127 - 15) << 23;
+  static constexpr int32_t kLeastNormal = kRebias + (1 << 23);
+  static constexpr int32_t kTooLarge = kRebias + (31 << 23);
+  static constexpr int32_t kInfinity = 255 << 23;
+
+  static COLLECTIVES_INLINE Value load(const std::byte* from) {
+    const auto words = readUnaligned<Words>(from);
+    return {widened(words), widened(words >> 16)};
+  }
+
+  static COLLECTIVES_INLINE Bits pack(Value value) {
+    return as<Bits>(narrowed(value.first) | (narrowed(value.second) << 16));
+  }
+
+  static COLLECTIVES_INLINE Floats widened(Words half) {
+    const Signed normal = (as<Signed>(half & 0x7fff) << 13) + kRebias;
+    // Read with the least exponent, a subnormal has gained a leading one.
+    const auto subnormal = as<Signed>(as<Floats>(normal + (1 << 23)) - 0x1p-14f);
+    const Signed finite = normal < kLeastNormal ? subnormal : normal;
+    const Signed magnitude = finite | ((normal > kTooLarge - 1) & kInfinity);
+    return as<Floats>(as<Words>(magnitude) | ((half & 0x8000) << 16));
+  }
+
+  static COLLECTIVES_INLINE Words narrowed(Floats value) {
+    const Signed magnitude = as<Signed>(value) & 0x7fffffff;
+    const Signed normal = (magnitude - kRebias + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    // The last place of 0.5 is that of a subnormal half, so the addition does the rounding.
+    const Signed subnormal = as<Signed>(as<Floats>(magnitude) + 0.5f) & 0x7ff;
+    const Signed finite = magnitude < kLeastNormal ? subnormal : normal;
+    const Signed special = 0x7c00 | ((magnitude > kInfinity) & 0x200);
+    return as<Words>(magnitude < kTooLarge ? finite : special) |
+           ((as<Words>(value) >> 16) & 0x8000);
+  }
+};
+
+#endif
+
+}  // namespace
+
+constexpr KernelSet kBaselineKernels = {"baseline", kFolds<Float16>};
+
+}  // namespace collectives

@@ -1,0 +1,29 @@
+// The folds as compiled for one instruction set.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "core/types.h"
+#include "kernels/fold.h"
+
+namespace collectives {
+
+struct KernelSet {
+  const char* name;
+  std::array<std::array<Fold, kOpCount>, kDTypeCount> folds;
+
+  Fold foldFor(DType dtype, Op op) const {
+    return folds[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+  }
+};
+
+extern const KernelSet kBaselineKernels;
+#ifdef __x86_64__
+extern const KernelSet kAvx2Kernels;
+#endif
+
+// Those that this CPU can run, best first.
+std::vector<const KernelSet*> runnableKernelSets();
+
+}  // namespace collectives
