@@ -1,13 +1,14 @@
 // Other people's programs that tests and benchmarks run: found on this machine, or installed from
-// conda-forge into .cache/programs (or the folder that COLLECTIVES_INTERNAL_PROGRAMS names).
+// conda-forge into ~/.cache/node-collectives-dev, which every clone shares (or into the folder that
+// COLLECTIVES_INTERNAL_PROGRAMS names).
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 
 const CACHE =
   process.env.COLLECTIVES_INTERNAL_PROGRAMS ??
-  fileURLToPath(new URL('../../.cache/programs', import.meta.url));
+  join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'node-collectives-dev');
 const COMPLETE = '.complete';
 
 const PACKAGES = {
@@ -32,7 +33,7 @@ export function findPrefix(name) {
 
 /**
  * The prefix of an environment, installing it first if need be; undefined without a conda client.
- * This downloads, so only `*.full.test.ts` files call it.
+ * This downloads, so only `*.full.test.ts` files and `npm run bench -- --install` call it.
  */
 export function installPrefix(name, packages = PACKAGES[name]) {
   const client = onPath('micromamba') ?? onPath('mamba') ?? onPath('conda');
