@@ -1,0 +1,165 @@
+#include "accelerator/bkcl/card.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <iterator>
+#include <new>
+
+namespace collectives::bkcl {
+namespace {
+
+constexpr std::align_val_t kPage{4096};
+
+// The current device belongs to the thread, and a framework on that thread counts on its own.
+class OnCard {
+ public:
+  explicit OnCard(const KunlunCard& card) : card_(card) {
+    card.sdk().checkRuntime("xpu_current_device", card.sdk().currentDevice(&previous_));
+    if (previous_ != card.number()) card.bindThread();
+  }
+  ~OnCard() {
+    if (previous_ != card_.number()) card_.sdk().setDevice(previous_);
+  }
+  OnCard(const OnCard&) = delete;
+  OnCard& operator=(const OnCard&) = delete;
+
+ private:
+  const KunlunCard& card_;
+  int previous_ = 0;
+};
+
+template <typename Handle>
+void dispose(const KunlunCard& card, int (*function)(Handle), Handle handle) noexcept {
+  try {
+    const OnCard current(card);
+    function(handle);
+  } catch (...) {
+    // A card that cannot be selected has nothing left to give back.
+  }
+}
+
+}  // namespace
+
+void KunlunCard::bindThread() const {
+  sdk_.checkRuntime("xpu_set_device", sdk_.setDevice(number_));
+}
+
+std::string KunlunCard::name() const {
+  uint64_t model = 0;
+  sdk_.checkRuntime("xpu_device_get_attr", sdk_.deviceModel(&model, number_));
+  if (sdk_.describeModel == nullptr) return "Kunlun model " + std::to_string(model);
+  return std::string("Kunlun ") + sdk_.describeModel(static_cast<int>(model));
+}
+
+std::byte* KunlunCard::allocate(size_t bytes) {
+  const OnCard current(*this);
+  void* address = nullptr;
+  const int status = sdk_.deviceMalloc(&address, bytes);
+  if (std::abs(status) == sdk_.noDeviceMemory || std::abs(status) == ENOMEM) {
+    throw Error(ErrorCode::OutOfMemory,
+                "The card has no room for " + std::to_string(bytes) +
+                    " bytes: " + sdk_.runtimeFailure("xpu_malloc", status).message +
+                    ". Free some of its arrays");
+  }
+  sdk_.checkRuntime("xpu_malloc", status);
+  return static_cast<std::byte*>(address);
+}
+
+void KunlunCard::release(std::byte* address) noexcept {
+  dispose<void*>(*this, sdk_.deviceFree, address);
+}
+
+// Some drivers cannot pin. The runtime copies ordinary memory too, only slower.
+std::byte* KunlunCard::allocateHost(size_t bytes) {
+  if (sdk_.hostAlloc != nullptr && sdk_.hostFree != nullptr) {
+    const OnCard current(*this);
+    void* pinned = nullptr;
+    if (sdk_.hostAlloc(&pinned, bytes, 0) == 0) return static_cast<std::byte*>(pinned);
+  }
+  auto* address = static_cast<std::byte*>(operator new(bytes, kPage));
+  const std::lock_guard lock(mutex_);
+  unpinned_[address] = bytes;
+  return address;
+}
+
+void KunlunCard::releaseHost(std::byte* address) noexcept {
+  if (isPinned(address)) return dispose<void*>(*this, sdk_.hostFree, address);
+  const std::lock_guard lock(mutex_);
+  unpinned_.erase(address);
+  operator delete(address, kPage);
+}
+
+bool KunlunCard::isPinned(const std::byte* address) const {
+  const std::lock_guard lock(mutex_);
+  const auto after = unpinned_.upper_bound(address);
+  if (after == unpinned_.begin()) return true;
+  const auto [start, bytes] = *std::prev(after);
+  return address >= start + bytes;
+}
+
+std::unique_ptr<Stream> KunlunCard::openStream() { return std::make_unique<KunlunStream>(*this); }
+
+void KunlunCard::checkCopies() {
+  constexpr size_t kBytes = 256;
+  const auto freeHost = [this](std::byte* address) { releaseHost(address); };
+  const auto freeCard = [this](std::byte* address) { release(address); };
+  const std::unique_ptr<std::byte, decltype(freeHost)> host(allocateHost(2 * kBytes), freeHost);
+  const std::unique_ptr<std::byte, decltype(freeCard)> card(allocate(2 * kBytes), freeCard);
+  std::byte* sent = host.get();
+  std::byte* received = sent + kBytes;
+  for (size_t i = 0; i < kBytes; ++i) {
+    sent[i] = static_cast<std::byte>(i);
+    received[i] = ~sent[i];
+  }
+
+  KunlunStream stream(*this);
+  // Each copy lands before the next starts, so that a failure leaves none to outlive its memory.
+  const auto copy = [&stream](Direction direction, std::byte* to, const std::byte* from) {
+    stream.copy(direction, to, from, kBytes);
+    stream.poll();
+  };
+  copy(Direction::Upload, card.get(), sent);
+  copy(Direction::WithinCard, card.get() + kBytes, card.get());
+  copy(Direction::Download, received, card.get() + kBytes);
+
+  for (size_t i = 0; i < kBytes; ++i) {
+    if (received[i] == static_cast<std::byte>(i)) continue;
+    throw Error(ErrorCode::Unavailable,
+                "Bytes copied to Kunlun card " + std::to_string(number_) +
+                    " came back changed. Check that libxpurt.so, its headers and the driver are of "
+                    "one release; COLLECTIVES_BKCL_PATH chooses the SDK");
+  }
+}
+
+KunlunStream::KunlunStream(const KunlunCard& card) : card_(card) {
+  const OnCard current(card);
+  card.sdk().checkRuntime("xpu_stream_create", card.sdk().streamCreate(&handle_));
+}
+
+KunlunStream::~KunlunStream() { dispose(card_, card_.sdk().streamDestroy, handle_); }
+
+void KunlunStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
+  const Sdk& sdk = card_.sdk();
+  const bool upload = direction == Direction::Upload;
+  const bool within = direction == Direction::WithinCard;
+  const BridgeCopyKind kind = within   ? sdk.deviceToDevice
+                              : upload ? sdk.hostToDevice
+                                       : sdk.deviceToHost;
+
+  const OnCard current(card_);
+  if (sdk.copyAsync != nullptr && (within || card_.isPinned(upload ? from : to))) {
+    return sdk.checkRuntime("xpu_memcpy_async", sdk.copyAsync(to, from, bytes, kind, handle_));
+  }
+  // xpu_memcpy knows no stream, so it would overtake the copies that are queued on this one.
+  if (sdk.copyAsync != nullptr) poll();
+  sdk.checkRuntime("xpu_memcpy", sdk.copy(to, from, bytes, kind));
+}
+
+// The runtime cannot query a stream, only wait for it.
+bool KunlunStream::poll() {
+  const OnCard current(card_);
+  card_.sdk().checkRuntime("xpu_wait", card_.sdk().wait(handle_));
+  return true;
+}
+
+}  // namespace collectives::bkcl

@@ -1,0 +1,92 @@
+#include "accelerator/hccl/card.h"
+
+namespace collectives::hccl {
+namespace {
+
+constexpr uint32_t kNoFlags = 0;
+constexpr uint64_t kAnyAddress = 0;
+
+uint64_t numberOf(const std::byte* address) { return reinterpret_cast<uintptr_t>(address); }
+
+template <typename Function>
+void checkAllocation(const Function& function, SynStatus status, size_t bytes, const char* kind) {
+  if (status == SynStatus::OutOfHostMemory || status == SynStatus::OutOfDeviceMemory ||
+      status == SynStatus::FailedToAllocateDeviceMemory) {
+    throw Error(ErrorCode::OutOfMemory,
+                "Could not allocate " + std::to_string(bytes) + " bytes of " + kind + ": " +
+                    function.error(status).message + ". Free some arrays, or use smaller ones");
+  }
+  function.check(status);
+}
+
+DmaDirection dmaDirectionOf(Direction direction) {
+  if (direction == Direction::WithinCard) return DmaDirection::CardToCard;
+  return direction == Direction::Upload ? DmaDirection::HostToCard : DmaDirection::CardToHost;
+}
+
+}  // namespace
+
+std::string GaudiCard::name() const {
+  char text[128] = {};
+  synapse_.deviceGetName(text, sizeof text - 1, kDevice);
+  return text;
+}
+
+std::byte* GaudiCard::allocate(size_t bytes) {
+  uint64_t address = 0;
+  addUser([&] {
+    const auto status =
+        synapse_.deviceMalloc.attempt(kDevice, bytes, kAnyAddress, kNoFlags, &address);
+    checkAllocation(synapse_.deviceMalloc, status, bytes, "card memory");
+  });
+  return reinterpret_cast<std::byte*>(address);
+}
+
+void GaudiCard::release(std::byte* address) noexcept {
+  synapse_.deviceFree.ifSound(kDevice, numberOf(address), kNoFlags);
+  removeUser();
+}
+
+std::byte* GaudiCard::allocateHost(size_t bytes) {
+  void* address = nullptr;
+  addUser([&] {
+    const auto status = synapse_.hostMalloc.attempt(kDevice, bytes, kNoFlags, &address);
+    checkAllocation(synapse_.hostMalloc, status, bytes, "pinned host memory (see ulimit -l)");
+  });
+  return static_cast<std::byte*>(address);
+}
+
+void GaudiCard::releaseHost(std::byte* address) noexcept {
+  synapse_.hostFree.ifSound(kDevice, address, kNoFlags);
+  removeUser();
+}
+
+std::unique_ptr<Stream> GaudiCard::openStream() { return std::make_unique<GaudiStream>(*this); }
+
+bool GaudiCard::retire() noexcept {
+  int64_t none = 0;
+  return users_.compare_exchange_strong(none, INT64_MIN);
+}
+
+GaudiStream::GaudiStream(GaudiCard& card) : card_(card) {
+  card.addUser([&] { card.synapse().streamCreate(&handle_, GaudiCard::kDevice, kNoFlags); });
+}
+
+GaudiStream::~GaudiStream() {
+  if (card_.synapse().streamDestroy.ifSound(handle_)) card_.removeUser();
+}
+
+void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
+  card_.synapse().memCopyAsync(handle_, numberOf(from), bytes, numberOf(to),
+                               dmaDirectionOf(direction));
+}
+
+bool GaudiStream::poll() {
+  const auto& query = card_.synapse().streamQuery;
+  const SynStatus status = query.attempt(handle_);
+  if (status == SynStatus::Busy) return false;
+  query.check(status);
+  return true;
+}
+
+}  // namespace collectives::hccl

@@ -1,0 +1,67 @@
+// The one Gaudi card of this process.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "accelerator/card.h"
+#include "accelerator/hccl/synapse.h"
+
+namespace collectives::hccl {
+
+class GaudiCard final : public Card {
+ public:
+  explicit GaudiCard(Synapse& synapse) : synapse_(synapse) {}
+
+  std::string name() const override;
+  std::byte* allocate(size_t bytes) override;
+  void release(std::byte* address) noexcept override;
+  std::byte* allocateHost(size_t bytes) override;
+  void releaseHost(std::byte* address) noexcept override;
+  std::unique_ptr<Stream> openStream() override;
+
+  Synapse& synapse() const { return synapse_; }
+
+  // Counts whatever lives on the card, so that it is never released from under a user.
+  template <typename Create>
+  void addUser(const Create& create) {
+    if (users_++ < 0) throw Error(ErrorCode::Closed, "The card was released as the process exits");
+    try {
+      create();
+    } catch (...) {
+      removeUser();
+      throw;
+    }
+  }
+  void removeUser() noexcept { --users_; }
+
+  // Whether nothing lives on the card. If so, nothing can from now on.
+  bool retire() noexcept;
+
+  // A process has one card, and Synapse always calls it 0.
+  static constexpr DeviceId kDevice = 0;
+
+ private:
+  Synapse& synapse_;
+  std::atomic<int64_t> users_{0};  // negative once retired
+};
+
+class GaudiStream final : public Stream {
+ public:
+  explicit GaudiStream(GaudiCard& card);
+  ~GaudiStream() override;
+  GaudiStream(const GaudiStream&) = delete;
+  GaudiStream& operator=(const GaudiStream&) = delete;
+
+  void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) override;
+  bool poll() override;
+
+  StreamHandle handle() const { return handle_; }
+
+ private:
+  GaudiCard& card_;
+  StreamHandle handle_ = nullptr;
+};
+
+}  // namespace collectives::hccl
