@@ -1,0 +1,99 @@
+// The test's half of the suite: sends each rank its steps, and compares what it saw with the model.
+import assert from 'node:assert/strict';
+import type { DType } from 'node-collectives';
+import type { Rank } from '../support/job.js';
+import { floatAt, isFloat, type Elements } from './reference.js';
+import { bytesOf } from './values.js';
+
+export type Memory = 'ordinary' | 'shared' | 'alloc' | 'card';
+
+/** Where an array lives. With a margin, it is a subarray that starts so many elements in. */
+export interface Location {
+  memory: Memory;
+  margin: number;
+}
+
+export interface Contents {
+  dtype: DType;
+  values: Elements;
+  /** The result of a fold, whose NaNs may have any payload. */
+  folded?: boolean;
+  /** The error allowed in each element. */
+  slack?: Float64Array;
+}
+
+/** One call on one rank. */
+export interface Step {
+  method: string;
+  options: Record<string, unknown>;
+  /** `data`, `out` and `source`; or with `list`, the list's arrays by index. */
+  arrays: Record<string, Contents & Location>;
+  list?: boolean;
+  outIsData?: boolean;
+}
+
+export interface Prediction {
+  step: Step;
+  returned: 'data' | 'out' | 'new' | 'nothing';
+  /** Every other array of the step must be unchanged. */
+  written: Record<string, Contents>;
+}
+
+/** The communicator under test. */
+export interface Subject {
+  readonly ranks: readonly Rank[];
+  readonly size: number;
+  /** Whether floats fold in rank order, under the package's own rules. */
+  readonly exact: boolean;
+  /** Whether ranks compare their calls. */
+  readonly checked: boolean;
+  readonly memories: readonly Memory[];
+  /** The key in the ranks' `state` of a communicator other than their first. */
+  readonly group?: string;
+}
+
+interface Observation {
+  returned: Prediction['returned'];
+  arrays: Record<string, Elements>;
+}
+
+const PERFORM = { module: new URL('perform.mjs', import.meta.url), name: 'perform' };
+
+/** Has each rank issue its steps in one synchronous run, and checks every prediction. */
+export async function verify(subject: Subject, byRank: readonly Prediction[][]): Promise<void> {
+  const runs = subject.ranks.map(async (process, rank) => {
+    const predictions = byRank[rank]!;
+    const steps = predictions.map(({ step }) => step);
+    const seen = (await process.run(PERFORM, { steps, group: subject.group })) as Observation[];
+    for (const [index, { step, returned, written }] of predictions.entries()) {
+      const where = `${step.method} on rank ${rank}`;
+      assert.equal(seen[index]!.returned, returned, `${where} should return ${returned}`);
+      for (const [role, expected] of Object.entries({ ...step.arrays, ...written })) {
+        compare(`${where}, ${role}`, seen[index]!.arrays[role]!, expected);
+      }
+    }
+  });
+  // The next case must not start on one rank while this one still runs on another.
+  await Promise.allSettled(runs);
+  await Promise.all(runs);
+}
+
+export function compare(where: string, actual: Elements, expected: Contents): void {
+  const { dtype, values, folded, slack } = expected;
+  assert.equal(actual.constructor, values.constructor, `${where} has the wrong class`);
+  assert.equal(actual.length, values.length, `${where} has the wrong length`);
+  if (bytesOf(actual).equals(bytesOf(values))) return;
+
+  const bitsAt = (array: Elements, index: number) => bytesOf(array.subarray(index, index + 1));
+  const valueAt = (array: Elements, index: number) =>
+    isFloat(dtype) ? floatAt(dtype, array, index) : array[index]!;
+  for (let index = 0; index < values.length; index++) {
+    const [got, wanted] = [valueAt(actual, index), valueAt(values, index)];
+    let agrees = Object.is(got, wanted);
+    if (slack) agrees = Math.abs(Number(got) - Number(wanted)) <= slack[index]!;
+    else if (!folded) agrees = bitsAt(actual, index).equals(bitsAt(values, index));
+    if (!agrees) assert.fail(`${where}[${index}] is ${show(got)}, but should be ${show(wanted)}`);
+  }
+}
+
+const show = (value: number | bigint) => (Object.is(value, -0) ? '-0' : String(value));
