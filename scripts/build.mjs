@@ -1,7 +1,19 @@
 // `npm run build`: installs what is missing, and compiles what has changed.
-import { chmodSync, existsSync, readdirSync, rmSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { all, Failure, gypEnvironment, main, readJson, root, run, tool } from './tools.mjs';
+// With --prebuild, which npm passes before it packs, the addon also goes into prebuilds/.
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  statSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { all, compileAddon, main, readJson, root, run, tool } from './tools.mjs';
+
+const ADDON = 'build/Release/collectives.node';
 
 const has = (...path) => existsSync(join(root, ...path));
 const changedAt = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -44,21 +56,25 @@ async function compileTypeScript() {
   }
 }
 
-async function compileAddon() {
+async function updateAddon() {
+  const configuredAt = Math.min(changedAt('build/config.gypi'), changedAt('build/Makefile'));
   const inputs = ['binding.gyp', 'native/sources.txt'];
-  const isConfigured = inputs.every((input) => changedAt(input) <= changedAt('build/Makefile'));
-  const steps = isConfigured ? ['build'] : ['configure', 'build'];
-  await run(tool('node-gyp'), [...steps, '--loglevel=error'], {
-    env: { MAKEFLAGS: '--silent', ...gypEnvironment() },
-  }).catch(() => {
-    throw new Failure(
-      'The addon did not build. It needs Linux, Python 3, make and g++ 8 or later.',
-    );
-  });
+  const isConfigured = inputs.every((input) => changedAt(input) <= configuredAt);
+  await compileAddon(tool('node-gyp'), isConfigured ? ['build'] : ['configure', 'build']);
+}
+
+/** Makes this machine's binary the package's only prebuild, so that none is stale. */
+function replacePrebuilds() {
+  const folder = join(root, 'prebuilds', `${process.platform}-${process.arch}`);
+  rmSync(dirname(folder), { recursive: true, force: true });
+  mkdirSync(folder, { recursive: true });
+  copyFileSync(join(root, ADDON), join(folder, basename(ADDON)));
 }
 
 await main(async () => {
+  const { values } = parseArgs({ options: { prebuild: { type: 'boolean' } } });
   await installDependencies();
-  if (!has('build/Release/collectives.node')) console.error('Compiling the addon...');
-  await all([compileTypeScript(), compileAddon()]);
+  if (!has(ADDON)) console.error('Compiling the addon...');
+  await all([compileTypeScript(), updateAddon()]);
+  if (values.prebuild) replacePrebuilds();
 });

@@ -51,6 +51,11 @@ const CHECKS = {
     covers: (file) => /\.[cm]?[jt]s$/.test(file),
     check: (files) => run(tool('eslint'), ['--max-warnings=0', ...files]),
   },
+  // The build checks lib/. This is one project, so it is checked whole.
+  tsc: {
+    covers: (file) => /^(test|examples|bench)\/.*\.ts$/.test(file),
+    check: () => run(tool('tsc'), ['--project', 'test']),
+  },
   'clang-tidy': { covers: (file) => addonSources.includes(file), check: clangTidy },
 };
 

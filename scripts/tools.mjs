@@ -60,3 +60,12 @@ export function gypEnvironment() {
   const folder = nodeFolder();
   return { ...(folder && { npm_config_nodedir: folder }), ...process.env, JOBS: String(jobs) };
 }
+
+/** Runs these steps of node-gyp. */
+export async function compileAddon(nodeGyp, steps) {
+  const env = { MAKEFLAGS: '--silent', ...gypEnvironment() };
+  await run(nodeGyp, [...steps, '--loglevel=error'], { env }).catch((error) => {
+    const needs = 'It needs Linux, Python 3, make and g++ 8 or later.';
+    throw new Failure(`${error.message}\nThe addon did not build. ${needs}`);
+  });
+}

@@ -1,0 +1,34 @@
+# `npx cmake-js build` makes the addon, as binding.gyp does. Plain CMake needs no Node, and makes
+# only the library below the binding.
+cmake_minimum_required(VERSION 3.16)
+project(collectives LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -ffp-contract=off)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/sources.txt)
+file(STRINGS native/sources.txt sources)
+set(binding_sources ${sources})
+list(FILTER binding_sources INCLUDE REGEX "^native/binding/")
+list(FILTER sources EXCLUDE REGEX "^native/binding/")
+
+find_package(Threads REQUIRED)
+add_library(collectives_core OBJECT ${sources})
+target_include_directories(collectives_core PUBLIC native)
+target_link_libraries(collectives_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+if(CMAKE_JS_VERSION)
+  add_library(collectives MODULE ${binding_sources})
+  set_target_properties(collectives PROPERTIES PREFIX "" SUFFIX ".node")
+  target_include_directories(collectives SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_compile_definitions(collectives PRIVATE
+    NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+  target_link_libraries(collectives PRIVATE collectives_core)
+  # Our threads outlive the worker that first loaded the addon.
+  target_link_options(collectives PRIVATE LINKER:-z,nodelete)
+endif()
