@@ -1,4 +1,4 @@
-// Not part of the addon: lib/host/bkcl-bridge.ts compiles this against the user's SDK.
+// Not part of the addon: lib/host/kunlun/bridge.ts compiles this against the user's SDK.
 #include "bridge.h"
 
 #include <bkcl.h>
@@ -13,6 +13,8 @@ template <typename Plain>
 Plain toVendor(Plain plain) {
   return plain;
 }
+// Serves whether or not the header says const.
+auto toVendor(const void* input) { return const_cast<void*>(input); }
 auto toVendor(BridgeContext context) { return reinterpret_cast<BKCLContext_t>(context.handle); }
 auto toVendor(BridgeContext* context) { return reinterpret_cast<BKCLContext_t*>(&context->handle); }
 auto toVendor(BridgeStream stream) { return reinterpret_cast<XPUStream>(stream.handle); }

@@ -15,6 +15,7 @@ class BkclVendor final : public Vendor {
   Traits traits() const override {
     Traits traits;
     traits.word = DType::Float32;  // the one type of every release
+    traits.maxCount = INT32_MAX;   // how wide a count is inside the library is not public
     traits.reduceNeedsOutput = true;
     return traits;
   }

@@ -69,23 +69,40 @@ bool GaudiCard::retire() noexcept {
 }
 
 GaudiStream::GaudiStream(GaudiCard& card) : card_(card) {
-  card.addUser([&] { card.synapse().streamCreate(&handle_, GaudiCard::kDevice, kNoFlags); });
+  const Synapse& synapse = card.synapse();
+  card.addUser([&] {
+    synapse.streamCreate(&handle_, GaudiCard::kDevice, kNoFlags);
+    try {
+      synapse.eventCreate(&end_, GaudiCard::kDevice, kNoFlags);
+    } catch (...) {
+      synapse.streamDestroy.ifSound(handle_);
+      throw;
+    }
+  });
 }
 
 GaudiStream::~GaudiStream() {
+  card_.synapse().eventDestroy.ifSound(end_);
   if (card_.synapse().streamDestroy.ifSound(handle_)) card_.removeUser();
 }
 
 void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
-  card_.synapse().memCopyAsync(handle_, numberOf(from), bytes, numberOf(to),
+  card_.synapse().memCopyAsync(forWork(), numberOf(from), bytes, numberOf(to),
                                dmaDirectionOf(direction));
 }
 
+// Through an event, because synStreamQuery logs an error each time that it finds the stream busy,
+// and also waits for other streams that share its hardware queue.
 bool GaudiStream::poll() {
-  const auto& query = card_.synapse().streamQuery;
-  const SynStatus status = query.attempt(handle_);
+  if (progress_ == Progress::Idle) return true;
+  if (progress_ == Progress::Queued) card_.synapse().eventRecord(end_, handle_);
+  progress_ = Progress::Recorded;
+
+  const auto& query = card_.synapse().eventQuery;
+  const SynStatus status = query.attempt(end_);
   if (status == SynStatus::Busy) return false;
   query.check(status);
+  progress_ = Progress::Idle;
   return true;
 }
 

@@ -57,11 +57,19 @@ class GaudiStream final : public Stream {
   void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) override;
   bool poll() override;
 
-  StreamHandle handle() const { return handle_; }
+  // The stream's handle, for a call that queues work on it.
+  StreamHandle forWork() {
+    progress_ = Progress::Queued;
+    return handle_;
+  }
 
  private:
+  enum class Progress { Idle, Queued, Recorded };
+
   GaudiCard& card_;
   StreamHandle handle_ = nullptr;
+  EventHandle end_ = nullptr;  // once recorded, follows the last work
+  Progress progress_ = Progress::Idle;
 };
 
 }  // namespace collectives::hccl

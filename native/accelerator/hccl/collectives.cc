@@ -110,7 +110,7 @@ class HcclCollectives final : public Collectives {
   // HCCL checks its arguments before it queues anything.
   template <typename Function, typename... Arguments>
   void queue(const Function& function, Arguments... arguments) {
-    const HcclStatus status = function.attempt(arguments..., comm_.handle(), stream_.handle());
+    const HcclStatus status = function.attempt(arguments..., comm_.handle(), stream_.forWork());
     if (status == HcclStatus::InvalidArgument) throw Refusal(function.error(status));
     function.check(status);
   }
@@ -122,9 +122,9 @@ class HcclCollectives final : public Collectives {
     try {
       for (const auto& [outgoing, peer, address, count] : group) {
         if (outgoing) {
-          synapse_.send(address, count, DataType::Float32, peer, comm_.handle(), stream_.handle());
+          synapse_.send(address, count, DataType::Float32, peer, comm_.handle(), stream_.forWork());
         } else {
-          synapse_.recv(address, count, DataType::Float32, peer, comm_.handle(), stream_.handle());
+          synapse_.recv(address, count, DataType::Float32, peer, comm_.handle(), stream_.forWork());
         }
       }
     } catch (...) {

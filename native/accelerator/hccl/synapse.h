@@ -13,6 +13,7 @@ namespace collectives::hccl {
 
 using DeviceId = uint32_t;
 using StreamHandle = void*;
+using EventHandle = void*;
 using CommHandle = void*;
 
 // Passed by value.
@@ -124,7 +125,10 @@ class Synapse {
   const Syn<DeviceId, const void*, uint32_t> hostFree{*this, "synHostFree"};
   const Syn<StreamHandle*, DeviceId, uint32_t> streamCreate{*this, "synStreamCreateGeneric"};
   const Syn<StreamHandle> streamDestroy{*this, "synStreamDestroy"};
-  const Syn<StreamHandle> streamQuery{*this, "synStreamQuery"};
+  const Syn<EventHandle*, DeviceId, uint32_t> eventCreate{*this, "synEventCreate"};
+  const Syn<EventHandle> eventDestroy{*this, "synEventDestroy"};
+  const Syn<EventHandle, StreamHandle> eventRecord{*this, "synEventRecord"};
+  const Syn<EventHandle> eventQuery{*this, "synEventQuery"};
   // Source, size, destination.
   const Syn<StreamHandle, uint64_t, uint64_t, uint64_t, DmaDirection> memCopyAsync{
       *this, "synMemCopyAsync"};
