@@ -1,9 +1,9 @@
 // The search for a backend's library, which is the same for every backend.
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 
-import { CollectiveError } from '../errors.js';
+import { CollectiveError, messageOf } from '../errors.js';
 
 /** A library that was found and loads. */
 export interface Library {
@@ -14,22 +14,54 @@ export interface Library {
   version: string;
 }
 
-/** The folders that a variable such as PATH lists, made absolute. */
+/** The folders that a variable such as PATH lists, made absolute. A library stands for its folder. */
 export function foldersIn(variable: string): string[] {
   return (process.env[variable] ?? '')
     .split(delimiter)
-    .filter((folder) => folder.trim() !== '')
-    .map((folder) => resolve(expandHome(folder.trim())));
+    .filter((entry) => entry.trim() !== '')
+    .map((entry) => resolve(expandHome(entry.trim())))
+    .map((entry) => (/\.(h|so[.\d]*)$/.test(entry) && isFile(entry) ? dirname(entry) : entry));
 }
 
 // Shells leave a quoted tilde as it is, and so do Dockerfiles and .env files.
 function expandHome(folder: string): string {
-  return /^~(\/|$)/.test(folder) ? join(homedir(), folder.slice(1)) : folder;
+  return /^~(\/|$)/.test(folder) ? (inHome(folder.slice(1))[0] ?? folder) : folder;
 }
 
-/** Where to look, in order: the user's `variable`, LD_LIBRARY_PATH, then the usual places. */
-export function searchFolders(variable: string, usual: readonly string[]): string[] {
-  return [...new Set([...foldersIn(variable), ...foldersIn('LD_LIBRARY_PATH'), ...usual])];
+/**
+ * Where to look for the library `file`, in order: the user's `variable`, the copy that a framework
+ * has loaded into this process, LD_LIBRARY_PATH, then the usual places.
+ */
+export function searchFolders(variable: string, file: string, usual: readonly string[]): string[] {
+  return unique([
+    ...foldersIn(variable),
+    ...loadedFrom(file),
+    ...foldersIn('LD_LIBRARY_PATH'),
+    ...usual,
+  ]);
+}
+
+/** The folders from which this process has loaded any version of the library `file`. */
+export function loadedFrom(file: string): string[] {
+  try {
+    const mapped = readFileSync('/proc/self/maps', 'utf8').match(/\/.*/g) ?? [];
+    return unique(mapped.filter((path) => basename(path).startsWith(file)).map(dirname));
+  } catch {
+    return [];
+  }
+}
+
+/** That path in the user's home folder, or nothing for a user who has none, as in a container. */
+export function inHome(path: string): string[] {
+  try {
+    return [homedir()].filter(isAbsolute).map((home) => join(home, path));
+  } catch {
+    return [];
+  }
+}
+
+export function unique(paths: readonly string[]): string[] {
+  return [...new Set(paths)];
 }
 
 /** Whether this is a file, or a link to one. */
@@ -64,4 +96,23 @@ export function notFound(what: string, tried: readonly string[], fix: string): C
     'ERR_UNAVAILABLE',
     `Could not find ${what}. Tried ${tried.join(', ')}. ${fix}`,
   );
+}
+
+/** Loads a vendor's libraries and gives their version, or says where they were sought and the fix. */
+export function loadVersion(
+  backend: 'bkcl' | 'hccl',
+  libraries: string[],
+  tried: readonly string[],
+  fix: string,
+): string {
+  const { addon } = module.require('../addon.js') as {
+    addon: () => { libraryVersion(backend: string, libraries: string[]): string };
+  };
+  const native = addon();
+  try {
+    return native.libraryVersion(backend, libraries);
+  } catch (cause) {
+    const message = `${messageOf(cause)}. It was the first found in ${tried.join(', ')}. ${fix}`;
+    throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });
+  }
 }

@@ -1,0 +1,176 @@
+// Finds BKCL, the XPU runtime and their headers, in the vendor's packages or in a Python wheel.
+import { realpathSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+
+import {
+  entriesOf,
+  findFile,
+  foldersIn,
+  inHome,
+  isFile,
+  loadedFrom,
+  notFound,
+  searchFolders,
+  unique,
+} from '../libraries.js';
+
+export interface Sdk {
+  /** libbkcl.so. */
+  bkcl: string;
+  /** bkcl.h. */
+  header: string;
+  /** xpu/runtime.h. */
+  runtimeHeader: string;
+  /** Each comes after those that it needs, so BKCL is last. */
+  libraries: string[];
+  searched: string[];
+}
+
+const VARIABLE = 'COLLECTIVES_BKCL_PATH';
+const WHEELS = ['paddle', 'torch_xmlir'];
+
+/** Where an installation keeps its libraries, below its top folder. */
+const LIBRARY_FOLDERS = ['.', 'so', 'lib64', 'lib', 'libs', 'xccl/so', 'xre/so', 'xcudart/lib'];
+/** Where the runtime of the same installation lies, seen from BKCL's folder. */
+const RUNTIME_FOLDERS = ['.', 'xre/so', '../../xre/so', '../../xpu/so', '../../xpu/lib64'];
+/** Where the headers of the same package lie, seen from a library's folder. */
+const HEADER_FOLDERS = ['../include', 'xccl/include', 'include', '.'];
+/** Where they lie below a folder that the user has named. */
+const CHOSEN_HEADER_FOLDERS = ['.', 'include', 'xccl/include', 'xre/include'];
+
+/** The first installation that is complete. Throws what the first one lacks if none is. */
+export function findSdk(): Sdk {
+  const searched = searchFolders(VARIABLE, 'libbkcl.so', usualFolders());
+  // The user's own choice is never passed over for another.
+  const chosen = librariesIn(below(foldersIn(VARIABLE), LIBRARY_FOLDERS), 'bkcl');
+  const candidates =
+    chosen.length > 0 ? chosen : librariesIn(below(searched, LIBRARY_FOLDERS), 'bkcl');
+
+  const failures: unknown[] = [];
+  for (const bkcl of candidates) {
+    try {
+      return sdkAround(bkcl, searched);
+    } catch (error) {
+      failures.push(error);
+    }
+  }
+  if (failures.length > 0) throw failures[0];
+  throw notFound(
+    'libbkcl.so, the collective library of Kunlun cards',
+    [...searched, `the Python packages ${WHEELS.join(' and ')}`],
+    "It comes with the vendor's XCCL package (not with the XRE runtime) and with the " +
+      `paddlepaddle-xpu wheel. Install one, or set ${VARIABLE} to its folder`,
+  );
+}
+
+function sdkAround(bkcl: string, searched: string[]): Sdk {
+  // The constants in a header hold only for its own library, so no other installation's will do.
+  const header = findHeader(bkcl, [], ['bkcl.h', 'xpu/bkcl.h'], (tried) =>
+    notFound(
+      `bkcl.h, the header of ${bkcl}`,
+      tried,
+      "It comes with the vendor's XCCL package, and with paddlepaddle-xpu wheels built since " +
+        `March 2023. Add the folder with the header of this very release to ${VARIABLE}`,
+    ),
+  );
+  const runtime = findRuntime(bkcl, searched);
+  const nearBkcl = below([dirname(header)], ['.', '..', '../../xre/include']);
+  const runtimeHeader = findHeader(runtime, nearBkcl, ['xpu/runtime.h'], (tried) =>
+    notFound(
+      `xpu/runtime.h, the header of ${runtime}`,
+      tried,
+      `It comes with the vendor's XRE package. Add that package's folder to ${VARIABLE}`,
+    ),
+  );
+  return { bkcl, header, runtimeHeader, libraries: [...runtimeStack(runtime), bkcl], searched };
+}
+
+function findHeader(
+  library: string,
+  lastResorts: string[],
+  names: string[],
+  missing: (tried: string[]) => Error,
+): string {
+  const folders = unique([
+    ...below(homesOf(library), HEADER_FOLDERS),
+    ...below(foldersIn(VARIABLE), CHOSEN_HEADER_FOLDERS),
+    ...lastResorts,
+  ]);
+  const header = findFile(folders, names);
+  if (header === undefined) throw missing(folders);
+  return header;
+}
+
+function findRuntime(bkcl: string, searched: string[]): string {
+  const [runtime] = librariesIn(
+    [
+      ...below(foldersIn(VARIABLE), LIBRARY_FOLDERS),
+      ...loadedFrom('libxpurt.so'),
+      ...below(homesOf(bkcl), RUNTIME_FOLDERS),
+      ...below(searched, LIBRARY_FOLDERS),
+    ],
+    'xpurt',
+  );
+  if (runtime !== undefined) return runtime;
+  throw notFound(
+    `libxpurt.so, the XPU runtime that ${bkcl} needs`,
+    unique([dirname(bkcl), ...searched]),
+    `Install the vendor's XRE package, or add its folder to ${VARIABLE}`,
+  );
+}
+
+/** The runtime, between the libraries that it needs on a P800 and the one that BKCL may. */
+function runtimeStack(runtime: string): string[] {
+  const folders = below(homesOf(runtime), ['.', '../../xcudart/lib']);
+  const first = (name: string) => librariesIn(folders, name).slice(0, 1);
+  const driver = first('xpucuda');
+  // Without the vendor's imitation of CUDA beside it, a libcudart.so is NVIDIA's.
+  const cuda = driver.length > 0 ? [...driver, ...first('cudart')] : [];
+  return [...cuda, runtime, ...first('xpuml')];
+}
+
+/** The folder of a link comes second: it may gather the libraries of several packages. */
+function homesOf(library: string): string[] {
+  return unique([dirname(realpathSync(library)), dirname(library)]);
+}
+
+/** Each folder's libNAME.so, or failing that a numbered one. */
+function librariesIn(folders: string[], name: string): string[] {
+  const pattern = new RegExp(`^lib${name}\\.so(\\.\\d+)*$`);
+  return unique(folders).flatMap((folder) => entriesOf(folder, pattern).find(isFile) ?? []);
+}
+
+function below(folders: string[], paths: string[]): string[] {
+  return folders.flatMap((folder) => paths.map((path) => join(folder, path)));
+}
+
+function usualFolders(): string[] {
+  return [
+    ...foldersIn('KUNLUN_HOME'),
+    '/usr/local/xccl',
+    '/usr/local/xpu',
+    '/usr/local/xcudart',
+    ...installedWheels(),
+    ...foldersIn('CONDA_PREFIX'),
+  ];
+}
+
+/** Looks where Python would, without the seconds that starting it can take. */
+function installedWheels(): string[] {
+  const python = findFile(foldersIn('PATH'), ['python3', 'python']);
+  const prefixes = [
+    ...foldersIn('VIRTUAL_ENV'),
+    ...foldersIn('CONDA_PREFIX'),
+    ...(python === undefined ? [] : [python, realpathSync(python)].map((it) => join(it, '../..'))),
+    ...inHome('.local'),
+    '/usr/local',
+    '/usr',
+  ];
+  const versions = below(unique(prefixes), ['lib', 'lib64']).flatMap((folder) =>
+    entriesOf(folder, /^python3/),
+  );
+  return [
+    ...foldersIn('PYTHONPATH'),
+    ...below(versions, ['site-packages', 'dist-packages']),
+  ].flatMap((folder) => entriesOf(folder, new RegExp(`^(${WHEELS.join('|')})$`)));
+}
