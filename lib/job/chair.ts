@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { type CollectiveError, messageOf } from '../errors';
-import { Link } from './link';
+import { type CollectiveError, messageOf } from '../errors.js';
+import { Link } from './link.js';
 import {
   type ChairMessage,
   fromFailure,
@@ -9,9 +9,9 @@ import {
   rendezvousError,
   type Roster,
   toFailure,
-} from './meeting';
-import { Door } from './sockets';
-import { describeVenue, isLoopback } from './venue';
+} from './meeting.js';
+import { Door } from './sockets.js';
+import { describeVenue, isLoopback } from './venue.js';
 
 type GuestLink<Hello> = Link<GuestMessage<Hello>, ChairMessage<Hello>>;
 
@@ -33,6 +33,7 @@ export class Chair<Hello> extends Meeting<Hello> {
   /** Everyone who has arrived, with their end's address. */
   readonly #arrivals = new Map<number, string | undefined>([[0, undefined]]);
   readonly #hellos = new Map<number, Hello>();
+  #finished = 0;
 
   protected async start(): Promise<void> {
     const port = await this.#door.open().catch((error: NodeJS.ErrnoException) => {
@@ -71,6 +72,12 @@ export class Chair<Hello> extends Meeting<Hello> {
     }
   }
 
+  protected finish(): void {
+    if (++this.#finished < this.options.size) return;
+    Link.broadcast(this.#guests.values(), { type: 'finished' });
+    this.onAllFinished?.();
+  }
+
   /** The links stay open, so that those who are still there hear of each other's failures. */
   protected leave(): void {
     Link.broadcast(this.#guests.values(), { type: 'leave' });
@@ -98,6 +105,7 @@ export class Chair<Hello> extends Meeting<Hello> {
       if (!message) return this.fail(this.lost(rank), LINGER_AFTER_LOSS_MS);
       if (message.type === 'leave') return link.destroy();
       if (message.type === 'failure') return this.fail(fromFailure(message));
+      if (message.type === 'finished') this.finish();
       if (this.gathered) continue;
       if (message.type === 'overdue') this.onOverdue(message.timeout);
       if (message.type === 'hello') this.#record(rank, message.hello);

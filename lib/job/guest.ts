@@ -1,5 +1,5 @@
-import type { CollectiveError } from '../errors';
-import type { Link } from './link';
+import type { CollectiveError } from '../errors.js';
+import type { Link } from './link.js';
 import {
   type ChairMessage,
   fromFailure,
@@ -7,9 +7,9 @@ import {
   Meeting,
   rendezvousError,
   toFailure,
-} from './meeting';
-import { Dialler } from './sockets';
-import { describeVenue } from './venue';
+} from './meeting.js';
+import { Dialler } from './sockets.js';
+import { describeVenue } from './venue.js';
 
 /** How long rank 0 has, after our timeout, to say who is missing before it is blamed itself. */
 const VERDICT_MS = 2000;
@@ -55,6 +55,10 @@ export class Guest<Hello> extends Meeting<Hello> {
     this.#end(error);
   }
 
+  protected finish(): void {
+    this.#link?.send({ type: 'finished' });
+  }
+
   protected leave(): void {
     this.#link?.send({ type: 'leave' });
     this.#link?.close();
@@ -72,6 +76,9 @@ export class Guest<Hello> extends Meeting<Hello> {
           break;
         case 'roster':
           this.deliverRoster(message);
+          break;
+        case 'finished':
+          this.onAllFinished?.();
           break;
         case 'leave':
           chairLeft = true;

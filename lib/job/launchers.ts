@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
-import { invalidArgument } from '../errors';
-import { peerOf } from './peer';
-import { MAX_PORT, type Sourced, type Variables } from './variables';
+import { invalidArgument } from '../errors.js';
+import { peerOf } from './peer.js';
+import { statusOf } from './processes.js';
+import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 
 /** How `collectives run` gives its ranks the identity, and secret, of one attempt at a job. */
 export const JOB_VARIABLE = 'COLLECTIVES_INTERNAL_JOB';
@@ -166,21 +166,13 @@ function paddleLocal(vars: Variables, rank: number): Local | undefined {
 function hydraProxy(vars: Variables): string | undefined {
   // Ancestry is asked first: wrappers such as npx close PMI_FD, and its number is then reused.
   for (let pid = process.ppid; pid > 0;) {
-    const [, command, parent] = /^\d+ \((.*)\) \S (\d+)/s.exec(statusLine(pid)) ?? [];
-    if (command === 'hydra_pmi_proxy') return `proxy ${pid}`;
-    pid = Number(parent);
+    const status = statusOf(pid);
+    if (status?.command === 'hydra_pmi_proxy') return `proxy ${pid}`;
+    pid = status?.parent ?? 0;
   }
   const fd = vars.integer(['PMI_FD'], 0);
   const peer = fd && peerOf(fd.value);
   return peer && `proxy ${peer.pid}`;
-}
-
-function statusLine(pid: number): string {
-  try {
-    return readFileSync(`/proc/${pid}/stat`, 'utf8');
-  } catch {
-    return '';
-  }
 }
 
 /** The shell of `sbatch` or `salloc` has no step, or one of the reserved numbers at the top. */

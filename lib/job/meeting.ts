@@ -1,6 +1,6 @@
-import { CollectiveError, describeRanks, type ErrorCode } from '../errors';
-import { hmac } from './link';
-import type { Venue } from './venue';
+import { CollectiveError, describeRanks, type ErrorCode } from '../errors.js';
+import { hmac } from './link.js';
+import type { Venue } from './venue.js';
 
 export interface MeetOptions<Hello> {
   venue: Venue;
@@ -28,6 +28,8 @@ export interface Gathering<Hello> {
   /** Until `leave()`, resolves when any rank calls `fail` or is lost without having left. */
   failure: Promise<CollectiveError>;
   fail(error: CollectiveError): void;
+  /** Resolves once every rank has called it; never, if there is a `failure` first. */
+  finish(): Promise<void>;
   leave(): void;
 }
 
@@ -51,6 +53,7 @@ export type GuestMessage<Hello> =
   | { type: 'arrive'; rank: number; size: number; address?: string }
   | { type: 'hello'; hello: Hello }
   | { type: 'overdue'; timeout: number }
+  | { type: 'finished' }
   | { type: 'leave' }
   | Failure;
 
@@ -58,6 +61,7 @@ export type GuestMessage<Hello> =
 export type ChairMessage<Hello> =
   | { type: 'introduce'; address?: string }
   | { type: 'later' }
+  | { type: 'finished' }
   | { type: 'leave' }
   | Roster<Hello>
   | Failure;
@@ -81,6 +85,7 @@ export abstract class Meeting<Hello> {
   protected gathered = false;
   protected left = false;
   protected error?: CollectiveError;
+  protected onAllFinished?: () => void;
   #timer?: NodeJS.Timeout;
   #resolve!: (gathering: Gathering<Hello>) => void;
   #reject!: (error: CollectiveError) => void;
@@ -102,6 +107,7 @@ export abstract class Meeting<Hello> {
   protected abstract onOverdue(timeout: number): void;
   /** Tells everyone, this rank included, unless a failure is known already. */
   protected abstract fail(error: CollectiveError): void;
+  protected abstract finish(): void;
   protected abstract leave(): void;
 
   /** Replaces the one deadline, which lapses when the roster or a failure is delivered. */
@@ -122,6 +128,11 @@ export abstract class Meeting<Hello> {
       fail: (error) => {
         if (!this.left) this.fail(error);
       },
+      finish: () =>
+        new Promise((resolve) => {
+          this.onAllFinished = resolve;
+          if (!this.error) this.finish();
+        }),
       leave: () => {
         if (!this.left) this.leave();
         this.left = true;

@@ -1,9 +1,9 @@
-import { CollectiveError } from '../errors';
-import { type Launcher, LAUNCHERS } from './launchers';
-import { type Sourced, Variables } from './variables';
-import { isLoopback, type Venue } from './venue';
+import { CollectiveError } from '../errors.js';
+import { type Launcher, LAUNCHERS } from './launchers.js';
+import { type Sourced, Variables } from './variables.js';
+import { isLoopback, type Venue } from './venue.js';
 
-export type { Venue } from './venue';
+export type { Venue } from './venue.js';
 
 /** This process's place in its job. */
 export interface Placement {

@@ -1,9 +1,9 @@
-import { Chair } from './chair';
-import { Guest } from './guest';
-import type { Gathering, MeetOptions } from './meeting';
+import { Chair } from './chair.js';
+import { Guest } from './guest.js';
+import type { Gathering, MeetOptions } from './meeting.js';
 
-export type { Gathering } from './meeting';
-export type { Venue } from './venue';
+export type { Gathering } from './meeting.js';
+export type { Venue } from './venue.js';
 
 /**
  * Brings the ranks of a job together, in a star on rank 0, and gives each the hellos of all.

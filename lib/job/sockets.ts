@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
-import { messageOf } from '../errors';
-import { Link } from './link';
-import { peerOf } from './peer';
-import type { Venue } from './venue';
+import { messageOf } from '../errors.js';
+import { Link } from './link.js';
+import { peerOf } from './peer.js';
+import type { Venue } from './venue.js';
 
 const SUN_PATH_BYTES = 108;
 /** Connections that may wait without having proved the secret, beyond one for each member. */

@@ -1,4 +1,4 @@
-import { CollectiveError, invalidArgument } from '../errors';
+import { CollectiveError, invalidArgument } from '../errors.js';
 
 /** A value, with where it came from, for errors to name. */
 export interface Sourced<T> {

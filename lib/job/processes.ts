@@ -1,0 +1,21 @@
+import { readFileSync } from 'node:fs';
+
+interface ProcessStatus {
+  command: string;
+  /** The kernel's letter: `Z` is a process that has ended, `T` one that is stopped. */
+  state: string;
+  parent: number;
+  group: number;
+}
+
+/** What the kernel says of a process, if there is one with this id. */
+export function statusOf(pid: number): ProcessStatus | undefined {
+  try {
+    const line = readFileSync(`/proc/${pid}/stat`, 'utf8');
+    const [, command = '', state, parent, group] =
+      /^\d+ \((.*)\) (\S) (\d+) (\d+)/s.exec(line) ?? [];
+    return state ? { command, state, parent: Number(parent), group: Number(group) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
