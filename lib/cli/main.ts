@@ -1,14 +1,14 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { CollectiveError } from '../errors';
+import { CollectiveError } from '../errors.js';
 
 /**
  * Each module's `register(program)` adds its command with `program.command(...)`. Its action sets
  * `process.exitCode`, and calls `command.error(...)` for a usage error.
  */
 const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
-  // One line each: `name: () => import('./name.js'),`
+  run: () => import('./run/index.js'),
 };
 
 const USAGE_ERROR = 2;

@@ -1,0 +1,60 @@
+// One run of this host's ranks: which of them failed first, and stopping the rest.
+import { statusOf } from '../../job/processes.js';
+import { GRACE_MS, type Groups } from './groups.js';
+import type { Program } from './program.js';
+import { type Failure, type RankSetup, runRank } from './rank.js';
+import type { Stop } from './stop.js';
+
+/**
+ * How long a failure waits before it is taken for the cause. The likelier it is to follow from
+ * another, the longer, so that the true cause overtakes it, also from another host. The other ranks
+ * use this time to report what they saw.
+ */
+const PATIENCE_MS: Record<Failure['kind'], number> = { killed: 250, own: 500, consequence: 2000 };
+
+export class Attempt {
+  /** Resolves when nothing is left of any rank. */
+  readonly ended: Promise<unknown>;
+  /** Resolves to the first failure, or to `undefined` once every rank has succeeded. */
+  readonly verdict: Promise<Stop | undefined>;
+  readonly #failed = new Set<number | undefined>();
+  #suspect?: Stop & { due: number };
+  #timer?: NodeJS.Timeout;
+  #decide!: (verdict: Stop | undefined) => void;
+
+  constructor(
+    program: Program,
+    ranks: readonly RankSetup[],
+    private readonly groups: Groups,
+    isWholeJob: boolean,
+  ) {
+    this.verdict = new Promise((resolve) => (this.#decide = resolve));
+    this.ended = Promise.all(
+      ranks.map((rank) => runRank(program, rank, groups, (failure) => this.#weigh(rank, failure))),
+    ).then(() => {
+      if (isWholeJob || !this.#suspect) this.#decide(this.#suspect);
+    });
+  }
+
+  /** Signals the ranks, kills those that outstay their time, and waits for all. */
+  async stop(signal: NodeJS.Signals): Promise<void> {
+    // A rank that is already exiting may be in the middle of printing its error.
+    const exiting = [...this.#failed].filter((pid) => pid && statusOf(pid));
+    this.groups.signal(signal, new Set(exiting));
+    // A stopped process acts on no other signal.
+    this.groups.signal('SIGCONT');
+    const timer = setTimeout(() => this.groups.signal('SIGKILL'), GRACE_MS);
+    await this.ended;
+    clearTimeout(timer);
+    clearTimeout(this.#timer);
+  }
+
+  #weigh({ name }: RankSetup, { pid, kind, status, how }: Failure): void {
+    this.#failed.add(pid);
+    const due = performance.now() + PATIENCE_MS[kind];
+    if (this.#suspect && this.#suspect.due <= due) return;
+    this.#suspect = { message: `${name} failed first: it ${how}`, status, due };
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#decide(this.#suspect), PATIENCE_MS[kind]);
+  }
+}

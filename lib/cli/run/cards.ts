@@ -1,0 +1,41 @@
+// How many ranks this host runs, and on which cards.
+import { invalidArgument } from '../../errors.js';
+import { findCards, parseCardList } from '../../host/card-list.js';
+import { MAKERS } from '../../host/makers.js';
+import { autoVendor, type CardBackend } from '../../host/presence.js';
+import { Variables } from '../../job/variables.js';
+import type { LaunchOptions } from './options.js';
+
+/** For each rank of this host, the variables that give it its backend and card. */
+export async function assignRanks(
+  { nprocPerNode, backend, xpus, hpus }: LaunchOptions,
+  defaultRanks: number,
+): Promise<NodeJS.ProcessEnv[]> {
+  const list = xpus ?? hpus;
+  if (list !== undefined) {
+    const [flag, vendor] =
+      list === xpus ? ['--xpus', 'bkcl' as const] : ['--hpus', 'hccl' as const];
+    if (backend && backend !== 'auto' && backend !== vendor) {
+      throw invalidArgument(`with ${flag}, --backend`, vendor, backend);
+    }
+    const ranks = await onePerCard(vendor, parseCardList(list));
+    if (nprocPerNode === undefined || nprocPerNode === ranks.length) return ranks;
+    throw invalidArgument(`with ${flag} ${list}, -n`, `${ranks.length} or left out`, nprocPerNode);
+  }
+  if (nprocPerNode === undefined) {
+    const asked = backend ?? new Variables(process.env).text('COLLECTIVES_BACKEND') ?? 'auto';
+    const chosen = asked === 'auto' ? autoVendor() : asked;
+    if (chosen === 'bkcl' || chosen === 'hccl') return onePerCard(chosen, 'all');
+  }
+  const shared = backend ? { COLLECTIVES_BACKEND: backend } : {};
+  return Array.from({ length: nprocPerNode ?? defaultRanks }, () => shared);
+}
+
+async function onePerCard(vendor: CardBackend, indices: number[] | 'all') {
+  const maker = MAKERS[vendor];
+  const inventory = await maker.listCards();
+  return findCards(vendor, inventory, indices).map((card, _position, job) => ({
+    COLLECTIVES_BACKEND: vendor,
+    ...maker.assignment(card, job, inventory.cards),
+  }));
+}

@@ -1,0 +1,77 @@
+// Each rank leads a process group, so that a signal also reaches whatever it has started.
+import { spawn } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { statusOf } from '../../job/processes.js';
+import { say } from './output.js';
+
+/** How long a process has to end by itself before it is killed. */
+export const GRACE_MS = 5000;
+
+/** Each line lists the groups that are left. The input ends when the launcher does, however. */
+const GUARD = 'while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left';
+
+/** The process groups of this launcher's ranks, none of which outlives it. */
+export class Groups {
+  readonly #leaders = new Set<number>();
+  readonly #guard = spawn('/bin/sh', ['-c', GUARD, 'collectives-guard'], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  });
+  readonly #guardEnded = new Promise((resolve) => this.#guard.once('close', resolve));
+
+  constructor() {
+    this.#guard.on('error', ({ message }) => {
+      void say(`ranks will be left running if this launcher is killed: ${message}`);
+    });
+    this.#guard.stdin.on('error', () => undefined);
+  }
+
+  add(leader: number): void {
+    this.#leaders.add(leader);
+    this.#tellGuard();
+  }
+
+  signal(name: NodeJS.Signals, spared: ReadonlySet<number | undefined> = new Set()): void {
+    for (const leader of this.#leaders) if (!spared.has(leader)) signalGroup(leader, name);
+  }
+
+  /** Once a leader has exited: waits for the rest of its group, and kills what outstays its time. */
+  async clear(leader: number): Promise<void> {
+    const deadline = performance.now() + GRACE_MS;
+    for (let pause = 5; hasMembers(leader); pause = Math.min(2 * pause, 200)) {
+      if (performance.now() > deadline) signalGroup(leader, 'SIGKILL');
+      await sleep(pause);
+    }
+    // The number is now free for another process to take.
+    this.#leaders.delete(leader);
+    this.#tellGuard();
+  }
+
+  async close(): Promise<void> {
+    this.#guard.stdin.end();
+    await this.#guardEnded;
+  }
+
+  #tellGuard(): void {
+    this.#guard.stdin.write(`${[...this.#leaders].map((leader) => -leader).join(' ')}\n`);
+  }
+}
+
+/** False if the group has no process that we may signal. */
+function signalGroup(leader: number, name: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(-leader, name);
+  } catch {
+    return false;
+  }
+}
+
+/** Zombies do not count: in a container with no init process, nothing ever collects them. */
+function hasMembers(leader: number): boolean {
+  if (!signalGroup(leader, 0)) return false;
+  return readdirSync('/proc').some((entry) => {
+    const status = /^\d/.test(entry) ? statusOf(Number(entry)) : undefined;
+    return status?.group === leader && status.state !== 'Z';
+  });
+}

@@ -1,0 +1,124 @@
+// The launchers of a job of several hosts. They meet as ranks do, and stay in touch until it ends.
+import { lookup } from 'node:dns/promises';
+import { hostname, networkInterfaces } from 'node:os';
+import { CollectiveError, describeRanks, invalidArgument } from '../../errors.js';
+import { meet } from '../../job/rendezvous.js';
+import { Variables } from '../../job/variables.js';
+import { isLoopback } from '../../job/venue.js';
+import { DEFAULT_PORT, type LaunchOptions } from './options.js';
+import { say } from './output.js';
+import type { Stop } from './stop.js';
+
+/** This host's place in a job of several. */
+export interface HostPlace {
+  index: number;
+  count: number;
+  /** Where host 0 listens. */
+  address: string;
+  port: number;
+}
+
+/** The job's other hosts, once all have met. */
+export interface Hosts {
+  firstRank: number;
+  size: number;
+  /** Shared by all hosts, and fresh for this job. */
+  secret: string;
+  env: NodeJS.ProcessEnv;
+  /** Resolves when another host reports a failure, or is lost. */
+  failure: Promise<Stop>;
+  report(stop: Stop): void;
+  /** Resolves when the ranks of every host have succeeded. */
+  finish(): Promise<void>;
+}
+
+const ANNOUNCE_WAIT_MS = 3000;
+
+/** `undefined` for a job of one host. */
+export async function placeHost(options: LaunchOptions): Promise<HostPlace | undefined> {
+  const { ips, nnodes, nodeRank, masterAddr, masterPort = DEFAULT_PORT } = options;
+  const count = ips?.length ?? nnodes ?? 1;
+  if (nnodes !== undefined && nnodes !== count) {
+    throw invalidArgument('--nnodes', `${count}, the length of --ips, or left out`, nnodes);
+  }
+  if (nodeRank !== undefined && nodeRank >= count) {
+    throw invalidArgument('--node-rank', `below the number of hosts, ${count}`, nodeRank);
+  }
+  if (count === 1) return undefined;
+
+  if (options.maxRestarts) throw usage('--max-restarts works only for a job of one host');
+  const address = ips?.[0] ?? masterAddr;
+  if (!address) throw usage(`--nnodes ${count} needs --master-addr, the address of host 0`);
+  const index = nodeRank ?? (ips && (await findSelf(ips)));
+  if (index === undefined) throw usage(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
+  const port = new Variables(process.env).port('COLLECTIVES_PORT') ?? masterPort;
+  return { index, count, address, port };
+}
+
+/** Waits for the other launchers. The port is free again for rank 0 when this resolves. */
+export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Hosts> {
+  const { index, count, address, port } = place;
+  const vars = new Variables(process.env);
+  const secret = JSON.stringify([vars.token(), 'launchers']);
+  const timeout = vars.integer(['COLLECTIVES_JOIN_TIMEOUT', 'COLLECTIVES_TIMEOUT'], 1)?.value;
+  const notice = `${describeHost(place)} is waiting for all ${count} hosts at ${address}, port ${port}`;
+  const timer = setTimeout(() => void say(notice), ANNOUNCE_WAIT_MS);
+  const gathering = await meet({
+    venue: { hosts: [address], port, secret },
+    rank: index,
+    size: count,
+    timeout: timeout ?? 600_000,
+    hello: () => ranksHere,
+    noun: 'host',
+  })
+    .catch((error: CollectiveError) => {
+      throw withRanksOf(error, ranksHere);
+    })
+    .finally(() => clearTimeout(timer));
+
+  const total = (counts: number[]) => counts.reduce((sum, ranks) => sum + ranks, 0);
+  return {
+    firstRank: total(gathering.roster.slice(0, index)),
+    size: total(gathering.roster),
+    secret: gathering.sign('job').toString('hex'),
+    env: { MASTER_ADDR: address, MASTER_PORT: String(port) },
+    failure: gathering.failure.then(({ message, status = 1 }) => ({ message, status })),
+    report({ message, status }) {
+      gathering.fail(new CollectiveError('ERR_ABORTED', message, { status }));
+    },
+    async finish() {
+      await gathering.finish();
+      gathering.leave();
+    },
+  };
+}
+
+export function describeHost({ index }: HostPlace): string {
+  return `host ${index} (${hostname()})`;
+}
+
+/** A host that never came has not said how many ranks it has, so this assumes as many as here. */
+function withRanksOf(error: CollectiveError, each: number): CollectiveError {
+  const ranks = error.ranks.flatMap((host) =>
+    Array.from({ length: each }, (_, local) => host * each + local),
+  );
+  if (ranks.length === 0) return error;
+  const message = `${error.message}. At ${each} a host, the job lacks ${describeRanks(ranks)}`;
+  return new CollectiveError(error.code, message, { ranks, cause: error });
+}
+
+/** The position in --ips of the one entry that leads to this host. */
+async function findSelf(ips: string[]): Promise<number> {
+  const own = Object.values(networkInterfaces()).flatMap((list = []) => list);
+  const isOwn = ({ address }: { address: string }) =>
+    isLoopback(address) || own.some((ours) => ours.address === address);
+  const resolved = await Promise.all(ips.map((ip) => lookup(ip, { all: true }).catch(() => [])));
+  const [match, rival] = resolved.flatMap((addresses, at) => (addresses.some(isOwn) ? [at] : []));
+  if (match !== undefined && rival === undefined) return match;
+  const problem = match === undefined ? 'no entry of --ips is' : 'several entries of --ips are';
+  throw usage(`${problem} this host. Give its position in the list with --node-rank, from 0`);
+}
+
+function usage(message: string): CollectiveError {
+  return new CollectiveError('ERR_INVALID_ARGUMENT', message);
+}

@@ -1,0 +1,25 @@
+// `collectives run`, and what the commands that start ranks of their own share with it.
+import type { Command } from 'commander';
+import { launch } from './launch.js';
+import { addLaunchOptions, type LaunchOptions } from './options.js';
+
+export { addLaunchOptions, launch, type LaunchOptions };
+
+const EXAMPLES = `
+Examples:
+  collectives run -n 4 train.ts --epochs 3
+  collectives run --xpus 0,1 train.ts
+  collectives run --ips 10.0.0.1,10.0.0.2 --xpus all train.ts    (on both hosts)`;
+
+export function register(program: Command): void {
+  const run = program
+    .command('run')
+    .description('Start the ranks of a job on this host.')
+    .argument('<program>', 'a JavaScript or TypeScript file, or any executable')
+    .argument('[args...]', "the program's own arguments")
+    .passThroughOptions()
+    .addHelpText('after', EXAMPLES);
+  addLaunchOptions(run).action(async (file: string, args: string[], options: LaunchOptions) => {
+    process.exitCode = await launch(options, [file, ...args]);
+  });
+}

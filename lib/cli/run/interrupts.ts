@@ -1,0 +1,48 @@
+// What reaches the launcher from outside the job: signals, and a reader that stops reading.
+import type { Groups } from './groups.js';
+import { statusAfter, type Stop } from './stop.js';
+
+const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
+/** npx passes on the Ctrl-C that the terminal has already sent us, which is not a second one. */
+const ECHO_MS = 500;
+
+export class Interrupts {
+  /** The first reason to stop, once there is one. */
+  stop?: Stop;
+  readonly first: Promise<Stop>;
+  readonly #handlers = new Map<NodeJS.Signals, () => void>();
+
+  /** `launcher` is what messages call this process. */
+  constructor(groups: Groups, launcher: string) {
+    let raise: (stop: Stop) => void;
+    this.first = new Promise((resolve) => (raise = (stop) => resolve((this.stop ??= stop))));
+
+    let firstSignalAt: number | undefined;
+    for (const signal of ENDING_SIGNALS) {
+      this.#handlers.set(signal, () => {
+        firstSignalAt ??= performance.now();
+        if (performance.now() - firstSignalAt > ECHO_MS) groups.signal('SIGKILL');
+        raise({ message: `${launcher} received ${signal}`, status: statusAfter(signal), signal });
+      });
+    }
+    // Ctrl-Z. The ranks are in sessions of their own, where only SIGSTOP stops them.
+    this.#handlers.set('SIGTSTP', () => {
+      groups.signal('SIGSTOP');
+      process.kill(process.pid, 'SIGSTOP');
+      groups.signal('SIGCONT');
+    });
+    for (const [signal, handler] of this.#handlers) process.on(signal, handler);
+
+    for (const stream of [process.stdout, process.stderr]) {
+      stream.on('error', ({ code, message }: NodeJS.ErrnoException) => {
+        const status = code === 'EPIPE' ? statusAfter('SIGPIPE') : 1;
+        raise({ message: `${launcher} cannot write its output: ${message}`, status });
+      });
+    }
+  }
+
+  /** Gives signals their usual effect again. */
+  release(): void {
+    for (const [signal, handler] of this.#handlers) process.off(signal, handler);
+  }
+}

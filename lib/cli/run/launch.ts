@@ -1,0 +1,127 @@
+// A job on this host, from the flags to the exit status.
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CollectiveError, messageOf } from '../../errors.js';
+import { JOB_VARIABLE } from '../../job/launchers.js';
+import { Attempt } from './attempt.js';
+import { assignRanks } from './cards.js';
+import { Groups } from './groups.js';
+import { describeHost, type Hosts, meetHosts, placeHost } from './hosts.js';
+import { Interrupts } from './interrupts.js';
+import type { LaunchOptions } from './options.js';
+import { Log, print, say } from './output.js';
+import { findProgram, type Program } from './program.js';
+import type { RankSetup } from './rank.js';
+import type { Stop } from './stop.js';
+
+interface LaunchSettings {
+  /** How many ranks to start with no flag for it. On a backend with cards it is one per card. */
+  defaultRanks?: number;
+  /** Whether each line of output starts with its rank. */
+  tagged?: boolean;
+}
+
+interface Job {
+  program: Program;
+  ranks: RankSetup[];
+  /** Where this is, for messages: empty in a job of one host. */
+  where: string;
+  hosts?: Hosts;
+  maxRestarts: number;
+}
+
+/** After a signal, how long a reader that has stalled may keep the launcher alive. */
+const FLUSH_MS = 2000;
+
+/**
+ * Runs `command`, a program and its arguments, as this host's ranks, and resolves to the status to
+ * exit with. If a signal ends the job, this process dies of it too, as its shell expects.
+ */
+export async function launch(
+  options: LaunchOptions,
+  command: readonly string[],
+  settings: LaunchSettings = {},
+): Promise<number> {
+  const job = await prepare(options, command, settings);
+  const groups = new Groups();
+  const interrupts = new Interrupts(groups, `the launcher${job.where}`);
+  const stop = await runWithRestarts(job, groups, interrupts).finally(() => groups.close());
+  interrupts.release();
+
+  const flushed = stop ? say(stop.message) : print(process.stdout, '');
+  const signal = interrupts.stop?.signal;
+  await (signal ? Promise.race([flushed, sleep(FLUSH_MS, undefined, { ref: false })]) : flushed);
+  if (signal) process.kill(process.pid, signal);
+  return (stop ?? interrupts.stop)?.status ?? 0;
+}
+
+async function prepare(
+  options: LaunchOptions,
+  command: readonly string[],
+  { defaultRanks = 1, tagged = true }: LaunchSettings,
+): Promise<Job> {
+  const place = await placeHost(options);
+  const local = await assignRanks(options, defaultRanks);
+  if (options.backend === 'mpi' && (place || local.length > 1)) {
+    const message = 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js';
+    throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
+  }
+  const program = await findProgram(command);
+  const hosts = place && (await meetHosts(place, local.length));
+  const where = place ? ` on ${describeHost(place)}` : '';
+  const { firstRank = 0, size = local.length } = hosts ?? {};
+
+  const setUp = (assigned: NodeJS.ProcessEnv, localRank: number): RankSetup => {
+    const rank = firstRank + localRank;
+    return {
+      name: `rank ${rank}${where}`,
+      env: {
+        ...assigned,
+        ...hosts?.env,
+        RANK: String(rank),
+        WORLD_SIZE: String(size),
+        LOCAL_RANK: String(localRank),
+        LOCAL_WORLD_SIZE: String(local.length),
+      },
+      tag: tagged ? `[${String(rank).padStart(String(size - 1).length)}] ` : '',
+      log: options.logDir === undefined ? undefined : new Log(options.logDir, rank),
+      readsInput: rank === 0,
+    };
+  };
+  try {
+    const ranks = local.map(setUp);
+    return { program, ranks, where, hosts, maxRestarts: options.maxRestarts ?? 0 };
+  } catch (error) {
+    hosts?.report({ message: `the launcher${where} failed: ${messageOf(error)}`, status: 1 });
+    throw error;
+  }
+}
+
+async function runWithRestarts(job: Job, groups: Groups, interrupts: Interrupts) {
+  for (let restart = 1; ; restart++) {
+    const stop = await runOnce(job, groups, interrupts);
+    if (!stop || interrupts.stop || restart > job.maxRestarts) return stop;
+    void say(`${stop.message}\ncollectives: restart ${restart} of ${job.maxRestarts}`);
+  }
+}
+
+async function runOnce(
+  { program, ranks, hosts }: Job,
+  groups: Groups,
+  interrupts: Interrupts,
+): Promise<Stop | undefined> {
+  // Fresh for each attempt, so that a rank left over from the last cannot join this one.
+  const secret = hosts?.secret ?? randomBytes(32).toString('hex');
+  const env = { ...program.env, [JOB_VARIABLE]: secret };
+  const attempt = new Attempt({ ...program, env }, ranks, groups, !hosts);
+  const outcome = attempt.verdict.then(async (failure) => {
+    if (!failure) await hosts?.finish();
+    return failure;
+  });
+  const stop = await Promise.race([outcome, interrupts.first, ...(hosts ? [hosts.failure] : [])]);
+  if (stop) {
+    hosts?.report(stop);
+    await attempt.stop(stop.signal ?? 'SIGTERM');
+  }
+  return stop;
+}

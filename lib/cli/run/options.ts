@@ -1,0 +1,78 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { MAX_PORT } from '../../job/variables.js';
+
+const BACKENDS = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'] as const;
+type Backend = (typeof BACKENDS)[number];
+
+export const DEFAULT_PORT = 29500;
+const MAX_RANKS_PER_HOST = 1024;
+const MAX_HOSTS = 4096;
+
+/** The values of the flags that `addLaunchOptions` adds. */
+export interface LaunchOptions {
+  nprocPerNode?: number;
+  backend?: Backend | 'auto';
+  xpus?: string;
+  hpus?: string;
+  logDir?: string;
+  maxRestarts?: number;
+  nnodes?: number;
+  nodeRank?: number;
+  masterAddr?: string;
+  masterPort?: number;
+  ips?: string[];
+}
+
+export function addLaunchOptions(command: Command): Command {
+  const add = (flags: string, description: string, parse?: (text: string) => unknown) => {
+    const option = new Option(flags, description);
+    for (const spelling of [option, ...underscored(option)]) {
+      command.addOption(parse ? spelling.argParser(parse) : spelling);
+    }
+    return option;
+  };
+  add('-n, --nproc-per-node <count>', 'ranks on this host', integer(1, MAX_RANKS_PER_HOST));
+  add('--backend <name>', 'what the ranks run on').choices(['auto', ...BACKENDS]);
+  add('--xpus <list>', 'one rank on each of these Kunlun cards: 0,1 or 0-3 or all');
+  add('--hpus <list>', 'one rank on each of these Gaudi cards').conflicts('xpus');
+  add('--log-dir <folder>', "also write each rank's output to rank-N.log there");
+  add('--max-restarts <count>', 'start a failed job again, up to this often', integer(0, 1e6));
+  add('--nnodes <count>', 'hosts in the job', integer(1, MAX_HOSTS));
+  add('--node-rank <index>', "this host's number, from 0", integer(0, MAX_HOSTS - 1));
+  add('--master-addr <host>', 'the address of host 0', host);
+  add('--master-port <port>', `a free port on host 0 (${DEFAULT_PORT})`, integer(1, MAX_PORT));
+  add('--ips <list>', "every host's address, host 0 first", hosts).conflicts('masterAddr');
+  return command;
+}
+
+/** torchrun and fleetrun also take `--node_rank` for `--node-rank`. */
+function underscored(option: Option): Option[] {
+  const flag = option.long?.replace(/(?<=\w)-/g, '_');
+  if (flag === option.long) return [];
+  const alias = new Option(`${flag} <value>`).hideHelp();
+  alias.attributeName = () => option.attributeName();
+  return [alias];
+}
+
+function integer(min: number, max: number): (text: string) => number {
+  return (text) => {
+    const value = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
+    if (value >= min && value <= max) return value;
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
+  };
+}
+
+function host(text: string): string {
+  const address = text.trim().replace(/^\[(.*)\]$/, '$1');
+  const isIPv6 = /^[\da-f]*:[\da-f]*:[\da-f:.]*(%\S+)?$/i.test(address);
+  if (isIPv6 || /^[\w.-]+$/.test(address)) return address;
+  throw new InvalidArgumentError(
+    `"${text}" is not a host's name or address. A port goes in --master-port.`,
+  );
+}
+
+function hosts(text: string): string[] {
+  // NFKC turns the full-width comma of a Chinese keyboard into ASCII.
+  const list = text.normalize('NFKC').trim();
+  return list.split(/\s*,\s*|\s+/).map(host);
+}

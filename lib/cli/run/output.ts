@@ -1,0 +1,100 @@
+// Passes the ranks' output on in whole lines.
+import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Readable, Writable } from 'node:stream';
+import { CollectiveError, messageOf } from '../../errors.js';
+
+const NEWLINE = 0x0a;
+/** A longer line is broken, or a rank could fill the launcher's memory. */
+const MAX_LINE_BYTES = 16 << 20;
+
+let printed = Promise.resolve();
+
+/** One write at a time, over both streams: they may be one pipe, which takes a long write in parts. */
+export function print(stream: Writable, bytes: Buffer | string): Promise<void> {
+  const write = () => new Promise<void>((resolve) => stream.write(bytes, () => resolve()));
+  return (printed = printed.then(write));
+}
+
+/** A line of the launcher's own. */
+export function say(message: string): Promise<void> {
+  return print(process.stderr, `collectives: ${message}\n`);
+}
+
+/** Copies one stream of one rank. Text is never decoded, so any encoding gets through. */
+export class Relay {
+  readonly #ended: Promise<unknown>;
+  #partial: Buffer[] = [];
+  #partialBytes = 0;
+  #draining = false;
+
+  constructor(
+    private readonly source: Readable,
+    private readonly target: Writable,
+    private readonly tag: string,
+    private readonly log?: Log,
+  ) {
+    source.on('data', (chunk: Buffer) => this.#take(chunk)).on('error', () => undefined);
+    this.#ended = new Promise((resolve) => source.once('close', resolve));
+  }
+
+  /** Passes on what the rank left unread. A daemon that it started may hold the stream for good. */
+  async drain(): Promise<void> {
+    this.#draining = true;
+    this.source.resume();
+    // The event loop reads what is ready between a timer and an immediate, however late it runs.
+    const timer = setTimeout(() => setImmediate(() => this.source.destroy()), 200);
+    await this.#ended;
+    clearTimeout(timer);
+    this.#breakLine();
+  }
+
+  #take(chunk: Buffer): void {
+    const end = chunk.lastIndexOf(NEWLINE) + 1;
+    if (end > 0) this.#emit(chunk.subarray(0, end));
+    this.#partial.push(chunk.subarray(end));
+    this.#partialBytes += chunk.length - end;
+    if (this.#partialBytes > MAX_LINE_BYTES) this.#breakLine();
+  }
+
+  #breakLine(): void {
+    if (this.#partialBytes > 0) this.#emit(Buffer.of(NEWLINE));
+  }
+
+  #emit(ending: Buffer): void {
+    const lines = Buffer.concat([...this.#partial, ending]);
+    this.#partial = [];
+    this.#partialBytes = 0;
+    this.log?.append(lines);
+    const tagged = this.tag + lines.toString('latin1').replace(/\n(?!$)/g, `\n${this.tag}`);
+    // A slow reader slows the rank down.
+    if (!this.#draining) this.source.pause();
+    void print(this.target, Buffer.from(tagged, 'latin1')).then(() => this.source.resume());
+  }
+}
+
+/** One rank's file under --log-dir, which holds both its streams over all attempts. */
+export class Log {
+  readonly #path: string;
+  #broken = false;
+
+  constructor(folder: string, rank: number) {
+    this.#path = join(folder, `rank-${rank}.log`);
+    try {
+      mkdirSync(folder, { recursive: true });
+      writeFileSync(this.#path, '');
+    } catch (cause) {
+      const message = `--log-dir must be a folder that can be written to: ${messageOf(cause)}`;
+      throw new CollectiveError('ERR_INVALID_ARGUMENT', message, { cause });
+    }
+  }
+
+  append(lines: Buffer): void {
+    try {
+      if (!this.#broken) appendFileSync(this.#path, lines);
+    } catch (error) {
+      this.#broken = true;
+      void say(`the job goes on without ${this.#path}: ${messageOf(error)}`);
+    }
+  }
+}
