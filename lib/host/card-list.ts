@@ -1,8 +1,8 @@
 // Lists of cards as people type them after --xpus and --hpus.
-import { CollectiveError, invalidArgument } from '../errors';
-import { describeCards, repeatedIn, type Card, type Inventory } from './cards';
-import { MAKERS, noCardsFound } from './makers';
-import type { CardBackend } from './presence';
+import { CollectiveError, invalidArgument } from '../errors.js';
+import { describeCards, repeatedIn, type Card, type Inventory } from './cards.js';
+import { MAKERS, noCardsFound } from './makers.js';
+import type { CardBackend } from './presence.js';
 
 /** Reads `0,1`, `0, 1`, `0-3` or `all`, without looking at the host. */
 export function parseCardList(text: string): number[] | 'all' {
@@ -51,23 +51,4 @@ export function findCards(
       : `is absent: this host has ${describeCards(inventory.cards)}`;
     throw new CollectiveError('ERR_INVALID_ARGUMENT', `${title} card ${index} ${fault}.`);
   });
-}
-
-/** The smi indices in a list, in the order of the local ranks that will use them. */
-export async function selectCards(backend: CardBackend, text: string): Promise<number[]> {
-  const indices = parseCardList(text);
-  return findCards(backend, await MAKERS[backend].listCards(), indices).map((card) => card.index);
-}
-
-/** The variables under which a rank takes card `indices[localRank]`. */
-export async function cardEnvironment(
-  backend: CardBackend,
-  indices: number[],
-  localRank: number,
-): Promise<Record<string, string>> {
-  const inventory = await MAKERS[backend].listCards();
-  const job = findCards(backend, inventory, indices);
-  const card = job[localRank];
-  if (!card) throw invalidArgument('The local rank', `below ${job.length}`, localRank);
-  return MAKERS[backend].assignment(card, job, inventory.cards);
 }

@@ -1,6 +1,6 @@
 // What is known about a host's cards, in the terms that both vendors share.
-import { CollectiveError, describeRanks } from '../errors';
-import type { ToolProblem } from './smi';
+import { CollectiveError, describeRanks } from '../errors.js';
+import type { ToolProblem } from './smi.js';
 
 /** A card of this host. What neither the smi tool nor the driver tells is left out. */
 export interface CardInfo {
@@ -47,6 +47,11 @@ export function describeCards(cards: readonly Card[]): string {
 export function byIndex(cards: Card[]): Card[] {
   const unique = new Map(cards.map((card) => [card.index, card]));
   return [...unique.values()].sort((a, b) => a.index - b.index);
+}
+
+/** A card taken on trust where none can be found, with one number for every purpose. */
+export function assumedCard(index: number): Card {
+  return { index, name: 'unknown', moduleId: index, minor: index };
 }
 
 export function repeatedIn(numbers: readonly number[]): number | undefined {

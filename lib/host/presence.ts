@@ -1,6 +1,6 @@
 // Whose cards this host has. Every init() asks, so this looks at device nodes and runs nothing.
-import { CollectiveError } from '../errors';
-import { exists, numbered, readText } from './sysroot';
+import { CollectiveError } from '../errors.js';
+import { exists, numbered, readText } from './sysroot.js';
 
 /** The backends that run on a vendor's cards. */
 export type CardBackend = 'bkcl' | 'hccl';

@@ -109,6 +109,7 @@ function addGaudi({ cards, write, program }, driver = '1.21.0-ca59b5a') {
   const modules = ['habanalabs', 'habanalabs_cn', 'habanalabs_en', 'habanalabs_ib', 'ib_uverbs'];
   write('proc/modules', modules.map((name) => `${name} 4096 0 - Live 0x0\n`).join(''));
   write('sys/module/habanalabs/version', `${driver}\n`);
+  write('opt/habanalabs/rdma-core/src/build/lib/libhbl.so');
   program('hl-smi', print(hlSmiRows(cards, driver)));
 }
 

@@ -1,9 +1,9 @@
 // Gaudi cards: listing them, and the variables that hide and select them.
-import { CollectiveError } from '../../errors';
-import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards';
-import { gaudiNodes } from '../presence';
-import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi';
-import { namesIn, readText } from '../sysroot';
+import { CollectiveError } from '../../errors.js';
+import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
+import { gaudiNodes } from '../presence.js';
+import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
+import { namesIn, readText } from '../sysroot.js';
 
 const QUERY = 'index,module_id,bus_id,name,driver_version,memory.total';
 

@@ -1,9 +1,9 @@
 // Kunlun cards: listing them, and the variables that hide and select them.
-import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards';
-import { kunlunNodes } from '../presence';
-import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi';
-import type { ToolProblem } from '../smi';
-import { readText } from '../sysroot';
+import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
+import { kunlunNodes } from '../presence.js';
+import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
+import type { ToolProblem } from '../smi.js';
+import { readText } from '../sysroot.js';
 
 const UNKNOWN_MODEL = 'Kunlun XPU';
 

@@ -1,0 +1,97 @@
+// The known crash: a container that has more cards than Habana's runtime was told about.
+import { readFileSync } from 'node:fs';
+import { describeCards, type Card } from '../cards.js';
+import { failed, here, passed, warning, type Check } from '../checks.js';
+import { hostPath } from '../sysroot.js';
+
+const MAC_FILE = '/etc/habanalabs/macAddrInfo.json';
+const CRASH = 'crash with a segmentation fault in getMacInfo';
+const RESTART =
+  'start it with HABANA_VISIBLE_DEVICES naming every card that it exposes, ' +
+  'as "collectives container" does';
+
+interface MacFile {
+  path: string;
+  /** Undefined if the file is malformed. */
+  busIds?: unknown[];
+}
+
+/** Checks the `cards` that a job may acquire. */
+export function checkExposure(cards: Card[]): Check[] {
+  const file = readMacFile();
+  return [checkVisibleDevices(cards, file), checkMacFile(cards, file), ...checkRuntimeError()];
+}
+
+/** If HCL cannot open the file, it asks the driver instead and all is well. */
+function readMacFile(): MacFile | undefined {
+  const chosen = process.env.HCL_MAC_INFO_FILE;
+  const path = chosen ?? MAC_FILE;
+  try {
+    return { path, busIds: busIdsIn(readFileSync(chosen ?? hostPath(MAC_FILE), 'utf8')) };
+  } catch {
+    return undefined;
+  }
+}
+
+function busIdsIn(text: string): unknown[] | undefined {
+  try {
+    const file = JSON.parse(text.trim()) as { MAC_ADDR_INFO: { PCI_ID?: unknown }[] };
+    return file.MAC_ADDR_INFO.map((entry) => entry.PCI_ID);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The cards that the variable leaves out. The runtime reads it as the N of /dev/accel/accelN. */
+function unnamed(cards: Card[]): Card[] {
+  const value = process.env.HABANA_VISIBLE_DEVICES?.trim();
+  if (!value || value === 'all') return [];
+  const named = value.split(',').map((item) => item.trim());
+  return cards.filter((card) => !named.includes(String(card.minor)));
+}
+
+function setting(): string {
+  return `HABANA_VISIBLE_DEVICES=${process.env.HABANA_VISIBLE_DEVICES}`;
+}
+
+function checkVisibleDevices(cards: Card[], file?: MacFile): Check {
+  const name = 'visible-devices';
+  const extra = unnamed(cards);
+  if (extra.length === 0) return passed(name, 'HABANA_VISIBLE_DEVICES leaves out no exposed card');
+  const message = `${setting()} leaves out ${describeCards(extra)}, but does not hide it from a job`;
+  const remedy = here('unset it, and choose cards with --hpus or HABANA_VISIBLE_MODULES', RESTART);
+  const harmless = extra.every((card) => file?.busIds?.includes(card.busId));
+  return { ...(harmless ? warning : failed)(name, message, remedy), init: 'warns' };
+}
+
+function checkMacFile(cards: Card[], file?: MacFile): Check {
+  const name = 'mac-info';
+  if (!file) return passed(name, 'There is no macAddrInfo.json to read, so HCL asks the driver');
+  const { path, busIds } = file;
+  const refuse = (message: string): Check => ({
+    ...failed(name, message, here(`correct or remove ${path}`, RESTART)),
+    init: 'refuses',
+  });
+  if (!busIds) return refuse(`${path} holds no MAC_ADDR_INFO list in JSON, so HCL would ${CRASH}`);
+
+  // The file is made from the variable, which therefore speaks for a card of unknown address.
+  const extra = unnamed(cards);
+  const absent = cards.filter((card) =>
+    card.busId ? !busIds.includes(card.busId) : extra.includes(card),
+  );
+  if (absent.length === 0) return passed(name, `${path} lists ${describeCards(cards)}`);
+  const cause = extra.length > 0 ? ` More cards are exposed than ${setting()} names.` : '';
+  return refuse(
+    `${path} does not list ${describeCards(absent)}, and acquiring an unlisted card makes HCL ` +
+      `${CRASH}.${cause}`,
+  );
+}
+
+/** The runtime starts the container even when it fails, and leaves its complaint here. */
+function checkRuntimeError(): Check[] {
+  const complaint = process.env.HABANA_RUNTIME_ERROR;
+  if (!complaint) return [];
+  const fix = 'read /var/log/habana-container-runtime.log, and mend what it reports';
+  const message = `Habana's container runtime reported ${complaint}`;
+  return [warning('container-runtime', message, { fix, where: 'host' })];
+}
