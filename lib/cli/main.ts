@@ -9,6 +9,8 @@ import { CollectiveError } from '../errors.js';
  */
 const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
   run: () => import('./run/index.js'),
+  doctor: () => import('./doctor/index.js'),
+  container: () => import('./container/index.js'),
 };
 
 const USAGE_ERROR = 2;

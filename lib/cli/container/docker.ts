@@ -1,0 +1,88 @@
+// The rest of a `docker run` command, and running or printing it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { constants } from 'node:os';
+import { resolve } from 'node:path';
+import { isatty } from 'node:tty';
+import { CollectiveError, invalidArgument } from '../../errors.js';
+
+const FORWARDED_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
+
+export function sessionOptions(): string[] {
+  return [
+    '--rm',
+    // As process 1, a program would ignore the signals for which it has no handler.
+    '--init',
+    '--interactive',
+    ...(isatty(0) ? ['--tty'] : []),
+    ...['--network', 'host'],
+    // By name alone, which keeps the secret out of the list of processes.
+    ...(process.env.COLLECTIVES_TOKEN ? ['--env', 'COLLECTIVES_TOKEN'] : []),
+  ];
+}
+
+/** Runs as the caller, whose name the vendors' libraries look up. */
+export function userOptions(): string[] {
+  const group = process.getgid?.();
+  const otherGroups = process.getgroups?.().filter((each) => each !== group) ?? [];
+  return [
+    ...['--user', `${process.getuid?.()}:${group}`],
+    ...otherGroups.flatMap((each) => ['--group-add', String(each)]),
+    ...bind('/etc/passwd', 'ro'),
+    ...bind('/etc/group', 'ro'),
+    ...['--env', 'HOME=/tmp'],
+  ];
+}
+
+/** The working folder, and each `--mount`. A printed command may be meant for another host. */
+export function mountOptions(specs: string[], isDryRun = false): string[] {
+  const project = process.cwd();
+  if (project === '/') throw invalidArgument('The working folder', 'below the root', project);
+  const targetOf = (spec: string) => resolve(spec.split(':')[1] ?? spec);
+  const mounts = specs.flatMap((spec) => {
+    if (spec.includes(':')) return ['--volume', spec];
+    // Docker would create it, empty and owned by root.
+    if (spec === '' || !(isDryRun || existsSync(spec))) {
+      throw invalidArgument('--mount', 'a path that exists, or HOST:CONTAINER[:OPTIONS]', spec);
+    }
+    return bind(resolve(spec), 'ro');
+  });
+  // Docker refuses two mounts at one place.
+  const isMounted = specs.some((spec) => targetOf(spec) === project);
+  return [...(isMounted ? [] : bind(project, 'rw')), ...mounts, '--workdir', project];
+}
+
+function bind(path: string, mode: 'ro' | 'rw'): string[] {
+  const isReadOnly = mode === 'ro';
+  if (!path.includes(':')) return ['--volume', `${path}:${path}${isReadOnly ? ':ro' : ''}`];
+  // --volume cannot escape a colon, but --mount is a line of CSV.
+  const fields = ['source', 'target'].map((key) => `"${key}=${path.replaceAll('"', '""')}"`);
+  return ['--mount', ['type=bind', ...fields, ...(isReadOnly ? ['readonly'] : [])].join(',')];
+}
+
+/** A line from which a POSIX shell reads back exactly these words. */
+export function shellLine(words: string[]): string {
+  const quote = (word: string) =>
+    /^[\w./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return words.map(quote).join(' ');
+}
+
+/** Resolves to Docker's exit status, which is the command's. */
+export async function runDocker(args: string[]): Promise<number> {
+  // In a group of its own, Docker gets a Ctrl-C once, from us. On a terminal it reads the key itself.
+  const docker = spawn('docker', args, { stdio: 'inherit', detached: !isatty(0) });
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, () => docker.kill(signal));
+  try {
+    const [status, signal] = (await once(docker, 'exit')) as [number | null, NodeJS.Signals];
+    return status ?? 128 + constants.signals[signal];
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    throw new CollectiveError(
+      'ERR_UNAVAILABLE',
+      `docker ${code === 'ENOENT' ? 'is not on PATH' : `could not be run (${code})`}. ` +
+        'Install Docker, or print the command with --dry-run.',
+      { cause },
+    );
+  }
+}

@@ -1,0 +1,50 @@
+// `collectives doctor`
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { BACKENDS } from '../../host/backends.js';
+import { examine } from './report.js';
+import { render } from './screen.js';
+
+interface Flags {
+  backend?: string;
+  json?: boolean;
+  sysroot?: string;
+}
+
+const EPILOGUE = `
+Exits with 1 if the addon, the backend asked for, or one whose cards are present is broken.
+
+Example:
+  collectives doctor --backend hccl`;
+
+export function register(program: Command): void {
+  program
+    .command('doctor')
+    .description('List cards and backends, and check the host.')
+    .addOption(
+      new Option('--backend <name>', 'fail unless this backend can run')
+        .choices(['auto', ...BACKENDS])
+        .env('COLLECTIVES_BACKEND'),
+    )
+    .option('--json', 'print the report as JSON')
+    .option('--sysroot <dir>', 'read /dev, /sys, /proc, /etc and /opt below this folder', folder)
+    .addHelpText('after', EPILOGUE)
+    .action(async ({ backend, json, sysroot }: Flags) => {
+      if (sysroot !== undefined) process.env.COLLECTIVES_INTERNAL_SYSROOT = sysroot;
+      const report = await examine(program.version() ?? '', backend);
+      // A file or pipe gets whole lines, which can be searched.
+      const width = process.stdout.isTTY ? process.stdout.columns || 80 : 10_000;
+      console.log(json ? JSON.stringify(report, null, 2) : render(report, width));
+      process.exitCode = report.ok ? 0 : 1;
+    });
+}
+
+function folder(path: string): string {
+  try {
+    if (statSync(path).isDirectory()) return resolve(path);
+  } catch {
+    // Whatever the reason, it cannot be inspected.
+  }
+  throw new InvalidArgumentError('It is not a folder.');
+}

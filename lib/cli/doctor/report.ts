@@ -1,0 +1,58 @@
+// What `collectives doctor` finds. This is also its JSON, which docs/doctor.md describes.
+import { loadAddon } from '../../loader.js';
+import { messageOf } from '../../errors.js';
+import { inspectBackends, type BackendReport } from '../../host/inspect.js';
+import { autoVendor } from '../../host/presence.js';
+import { inContainer } from '../../host/sysroot.js';
+import type { Backend } from '../../host/backends.js';
+
+export interface Report {
+  ok: boolean;
+  version: string;
+  node: string;
+  platform: string;
+  container: boolean;
+  addon: { loaded: true; kernels: string } | { loaded: false; reason: string };
+  auto: { backend: Backend } | { backend: null; reason: string };
+  /** The backends that were asked for or have cards here, and are not available. */
+  broken: Backend[];
+  backends: BackendReport[];
+}
+
+export async function examine(version: string, asked?: string): Promise<Report> {
+  const addon = examineAddon();
+  const backends = await inspectBackends(asked);
+  const broken = backends
+    .filter(({ name, available, devices }) => !available && (name === asked || devices.length > 0))
+    .map(({ name }) => name);
+  return {
+    ok: addon.loaded && broken.length === 0,
+    version,
+    node: process.versions.node,
+    platform: `${process.platform}-${process.arch}`,
+    container: inContainer(),
+    addon,
+    auto: examineAuto(),
+    broken,
+    backends,
+  };
+}
+
+function examineAddon(): Report['addon'] {
+  try {
+    return {
+      loaded: true,
+      kernels: (loadAddon() as { kernels(): { active: string } }).kernels().active,
+    };
+  } catch (error) {
+    return { loaded: false, reason: messageOf(error) };
+  }
+}
+
+function examineAuto(): Report['auto'] {
+  try {
+    return { backend: autoVendor() ?? 'cpu' };
+  } catch (error) {
+    return { backend: null, reason: messageOf(error) };
+  }
+}
