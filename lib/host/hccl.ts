@@ -7,7 +7,6 @@ const FILE = 'libSynapse.so';
 const USUAL_FOLDERS = ['/usr/lib/habanalabs'];
 
 /** Acquires no card. */
-// eslint-disable-next-line @typescript-eslint/require-await -- every backend's search rejects alike
 export async function findHccl(): Promise<Library> {
   const folders = searchFolders('COLLECTIVES_HCCL_PATH', FILE, USUAL_FOLDERS);
   const path = findFile(folders, [FILE]);
