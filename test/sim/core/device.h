@@ -1,0 +1,89 @@
+// One card of the simulated host, with everything that the process holds on it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "accelerator/mock/card.h"
+#include "core/fabric.h"
+#include "core/stream.h"
+
+namespace standin {
+
+struct Slot {
+  int index;  // as the smi tool counts
+  std::string busId;
+  uint32_t module;
+};
+
+// The cards of the host, by index.
+const std::vector<Slot>& slots();
+
+struct Holdings {
+  size_t cardBlocks = 0;
+  size_t hostBlocks = 0;
+  size_t streams = 0;
+  size_t communicators = 0;
+  size_t peakCardBytes = 0;
+  size_t peakHostBytes = 0;
+};
+
+// Streams and communicators are known by handles that are never reused and cannot be followed.
+class Device {
+ public:
+  static Device& at(int index);
+  static std::vector<Device*> used();
+  static Holdings holdings();
+
+  int index() const { return index_; }
+  collectives::SimulatedCard& memory() { return memory_; }
+
+  // Null when there is no room.
+  std::byte* allocate(size_t bytes);
+  void release(const void* address);
+
+  // Pins fresh memory, or the caller's own.
+  std::byte* pin(size_t bytes, const void* own = nullptr);
+  void unpin(const void* address, bool own);
+
+  // Checks the ranges now, and copies when the work's turn comes.
+  Work copy(collectives::Direction direction, void* to, const void* from, size_t bytes);
+
+  void* openStream();
+  bool hasStream(const void* handle) const { return streams_.count(handle) > 0; }
+  Stream& stream(const void* handle) const;
+  void closeStream(const void* handle);
+  // Waits for the streams that hold work of this communicator, or for all.
+  void drain(const Fabric* fabric = nullptr);
+  bool isBusy(const Fabric& fabric) const;
+
+  struct Communicator {
+    std::shared_ptr<Fabric> fabric;
+    uint64_t thread;
+  };
+  void* addCommunicator(std::shared_ptr<Fabric> fabric);
+  const Communicator* findCommunicator(const void* handle) const;
+  void removeCommunicator(const void* handle) { communicators_.erase(handle); }
+
+ private:
+  struct HostBlock {
+    size_t bytes;
+    bool own;
+  };
+
+  explicit Device(int index);
+  void requireUnused(const void* address, size_t bytes) const;
+
+  const int index_;
+  collectives::SimulatedCard memory_;
+  std::map<const void*, size_t> cardBlocks_;
+  std::map<const void*, HostBlock> hostBlocks_;
+  std::map<const void*, std::shared_ptr<Stream>> streams_;
+  std::map<const void*, Communicator> communicators_;
+};
+
+}  // namespace standin

@@ -1,0 +1,58 @@
+// What every stand-in function shares: one lock, call counts, injected faults and misuse.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace standin {
+
+// Makes the current function return `code`, as the real library would.
+struct Status {
+  int code;
+  std::string message;
+};
+
+// Something that a real library might punish with a hang, a crash or a wrong answer. The function
+// returns an error, and the process ends with kMisuseExitCode even if the caller swallows that.
+struct Misuse {
+  std::string message;
+  int code = 0;  // 0 for the library's usual code
+};
+constexpr int kMisuseExitCode = 70;
+
+inline void require(bool condition, const char* message, int code = 0) {
+  if (!condition) throw Misuse{message, code};
+}
+
+constexpr const char* kInjected = "an injected fault";
+
+// How one library reports errors.
+struct Library {
+  int injectedCode;
+  int misuseCode;
+  void (*onError)(int code, const std::string& message) = nullptr;
+};
+
+// Runs the body of an exported function under the lock, and gives its status.
+int serve(const Library& library, const char* function, const std::function<void()>& body);
+
+// Within serve: lets other threads into the libraries while this one sleeps.
+void sleepUnlocked(const std::function<void()>& sleep);
+
+// Unlike a thread id, never reused.
+uint64_t threadNumber();
+
+// The variable STAND_IN_`name`, or nothing.
+std::string setting(const char* name);
+bool hasQuirk(const char* quirk);
+std::vector<std::string> split(const std::string& text, char separator);
+
+// Replaces the faults. Each is "function:effect:after:times:status"; commas part them.
+void inject(const std::string& faults);
+
+// The calls made, the resources held and the misuse seen, as JSON.
+std::string report();
+
+}  // namespace standin

@@ -1,0 +1,44 @@
+// Collectives and messages, as work for a stream. Making one checks its arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/device.h"
+
+namespace standin {
+
+enum class Pattern : uint8_t { AllReduce, Reduce, ReduceScatter, Broadcast, AllGather, AllToAll };
+
+struct Collective {
+  Pattern pattern;
+  const void* send;
+  void* receive;
+  size_t count;  // of one rank's block
+  Type type;
+  Fold fold = Fold::None;
+  int root = 0;
+  bool blockInPlace = false;   // whether a rank's own block may serve as the smaller buffer
+  bool spoilsReceive = false;  // whether a reduce writes junk to `receive` off the root
+};
+
+struct Transfer {
+  bool sending;
+  const void* address;
+  size_t count;
+  Type type;
+  int peer;
+};
+
+// It finishes on no rank until every rank has begun it.
+Work collectiveWork(Device& device, const std::shared_ptr<Fabric>& fabric,
+                    const Collective& collective);
+
+// Transfers that progress together. A send finishes only once it has been received.
+Work transferWork(Device& device, const std::shared_ptr<Fabric>& fabric,
+                  const std::vector<Transfer>& transfers);
+
+}  // namespace standin

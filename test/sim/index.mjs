@@ -1,0 +1,113 @@
+// Stand-ins for the vendors' libraries, on simulated hosts. README.md describes them.
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { jobs, nodeFolder, root } from '../../scripts/tools.mjs';
+import { createFakeHost } from '../host/fake-host.mjs';
+import { encodeFaults } from './probe.cjs';
+
+/**
+ * The first of each vendor is its default. `build` is a target of the Makefile.
+ *
+ * @type {Record<'bkcl' | 'hccl', Record<string, { build: string, quirks?: string[], driver?: string }>>}
+ */
+export const VARIANTS = {
+  bkcl: {
+    p800: { build: 'bkcl-5' },
+    r200: { build: 'bkcl-4' },
+    k200: { build: 'bkcl-4', quirks: ['float32-only', 'blocking', 'no-pinning'] },
+    'no-product': { build: 'bkcl-5', quirks: ['no-product'] },
+    'wrong-product': { build: 'bkcl-5', quirks: ['wrong-product'] },
+    'no-reduce': { build: 'bkcl-5', quirks: ['no-reduce'] },
+    'lossy-int32': { build: 'bkcl-5', quirks: ['lossy-int32'] },
+  },
+  hccl: {
+    1.21: { build: 'hccl-21' },
+    '1.20': { build: 'hccl-20', driver: '1.20.0-bd87f71' },
+    1.19: { build: 'hccl-19', driver: '1.19.0-2427ed8' },
+    'port-down': { build: 'hccl-21', quirks: ['port-down'] },
+  },
+};
+
+const digest = (text) => createHash('sha256').update(text).digest('hex').slice(0, 8);
+
+// The libraries hold their own absolute path, so a moved checkout builds afresh.
+const OUT = join('out', 'sim', digest(root));
+const built = new Set();
+
+function build(target) {
+  if (built.has(target)) return;
+  mkdirSync(join(root, OUT), { recursive: true });
+  const make = ['make', '-rs', `-j${jobs}`, '-f', 'test/sim/Makefile', `OUT=${OUT}`, target];
+  const NODE_HEADERS = join(nodeFolder() ?? '/usr', 'include', 'node');
+  execFileSync('flock', [join(OUT, 'lock'), ...make], {
+    cwd: root,
+    env: { ...process.env, NODE_HEADERS },
+    stdio: ['ignore', 2, 2],
+  });
+  built.add(target);
+}
+
+/** A host that every test shares, and so none may change. */
+function sharedHost(vendor, options) {
+  const recipe = readFileSync(join(root, 'test/host/fake-host.mjs')) + JSON.stringify(options);
+  const folder = join(root, OUT, `host-${vendor}-${digest(recipe)}`);
+  if (!existsSync(folder)) {
+    const draft = mkdtempSync(`${folder}-`);
+    const { cards } = createFakeHost(draft, vendor, options);
+    writeFileSync(join(draft, 'cards.json'), JSON.stringify(cards));
+    try {
+      renameSync(draft, folder);
+    } catch (error) {
+      rmSync(draft, { recursive: true });
+      if (!existsSync(folder)) throw error;
+    }
+  }
+  return { folder, cards: JSON.parse(readFileSync(join(folder, 'cards.json'), 'utf8')) };
+}
+
+/**
+ * The variables under which a process finds a host with this vendor's cards, and a stand-in for
+ * its library. Builds the stand-in if it must. There is nothing to clean up.
+ *
+ * @param {'bkcl' | 'hccl'} vendor
+ * @param {object} [options]
+ * @param {string} [options.variant] A key of VARIANTS[vendor].
+ * @param {string | number} [options.host] Ranks that give different ones are on different hosts.
+ * @param {number} [options.cards] How many the host has: 8 by default.
+ * @param {number} [options.cardBytes] The memory of each.
+ * @param {readonly import('./probe.cjs').Fault[]} [options.faults]
+ * @param {string} [options.reports] A folder in which each process leaves PID.json as it exits.
+ * @returns {Record<string, string>}
+ */
+export function simEnvironment(vendor, options = {}) {
+  const variants = VARIANTS[vendor];
+  const names = Object.keys(variants);
+  const { variant = names[0], host, cards: count, cardBytes = 2 ** 34 } = options;
+  if (!names.includes(variant)) {
+    throw new Error(`${vendor} has no variant "${variant}". Choose from ${names.join(', ')}.`);
+  }
+  const { build: target, quirks = [], driver } = variants[variant];
+  build(target);
+  const { folder, cards } = sharedHost(vendor, { cards: count, driver });
+  const libraries = join(root, OUT, target);
+  return {
+    PATH: join(folder, 'bin') + delimiter + process.env.PATH,
+    HABANA_LOGS: join(root, OUT, 'habana_logs'),
+    // Keeps the bridges that are built for stand-ins out of the user's cache.
+    XDG_CACHE_HOME: join(root, OUT, 'cache'),
+    COLLECTIVES_INTERNAL_SYSROOT: folder,
+    [`COLLECTIVES_${vendor.toUpperCase()}_PATH`]: libraries,
+    ...(host !== undefined && { COLLECTIVES_INTERNAL_HOST: String(host) }),
+    STAND_IN_HOST: String(host ?? ''),
+    STAND_IN_FOLDER: libraries,
+    STAND_IN_PROBE: join(root, OUT, 'probe.node'),
+    STAND_IN_CARDS: cards.map((card) => `${card.busId}=${card.moduleId ?? card.index}`).join(','),
+    STAND_IN_CARD_BYTES: String(cardBytes),
+    STAND_IN_QUIRKS: quirks.join(','),
+    STAND_IN_FAULTS: encodeFaults(options.faults ?? []),
+    STAND_IN_REPORTS: options.reports ?? '',
+  };
+}

@@ -1,0 +1,61 @@
+// Inside a process that runs under simEnvironment: questions and sabotages its stand-in.
+// A task of test/support/job.ts gets it with `require('../sim/probe.cjs')`.
+
+/**
+ * @typedef {object} Fault
+ * @property {string} call A vendor's function, such as 'hcclAllReduce' or 'xpu_wait'.
+ * @property {'fail' | 'hang' | 'skip'} [effect] It fails (the default), never returns, or reports
+ *   success and does nothing.
+ * @property {number} [after] How many calls go through first: 0 by default.
+ * @property {number} [times] How many calls are then struck: 1 by default; may be Infinity.
+ * @property {number} [status] What a failing call returns, if not a general error.
+ *
+ * @typedef {object} Report
+ * @property {Record<string, number>} calls How often each of the vendor's functions was called.
+ * @property {{ cardBlocks: number, hostBlocks: number, streams: number, communicators: number }} held
+ * @property {number} peakCardBytes
+ * @property {number} peakHostBytes Of pinned memory.
+ * @property {number[]} cards The smi index of each card that was used.
+ * @property {number} struck How many calls a fault has struck.
+ * @property {string[]} misuses
+ */
+
+const native = () => require(String(process.env.STAND_IN_PROBE));
+
+/** @param {readonly Fault[]} faults */
+function encodeFaults(faults) {
+  return faults
+    .map(({ call, effect = 'fail', after = 0, times = 1, status = 0 }) =>
+      [call, effect, after, times === Infinity ? -1 : times, status].join(':'),
+    )
+    .join(',');
+}
+
+/** Replaces the faults of this process. @param {Fault[]} faults */
+function inject(...faults) {
+  native().inject(encodeFaults(faults));
+}
+
+/** @returns {Report} */
+function report() {
+  return JSON.parse(native().report());
+}
+
+/**
+ * Calls a C function of the stand-in, as a framework would. An array is passed by its address.
+ *
+ * @param {string} name
+ * @param {(number | bigint | ArrayBufferView)[]} args
+ * @returns {number} Its status.
+ */
+function call(name, ...args) {
+  const words = args.map((arg) => (typeof arg === 'number' ? BigInt(arg) : arg));
+  const { STAND_IN_FOLDER: folder } = process.env;
+  const file = /^(syn|hccl)/.test(name) ? 'libSynapse.so' : `so/lib${libraryOf(name)}.so`;
+  return native().call(`${folder}/${file}`, name, ...words);
+}
+
+/** @param {string} name */
+const libraryOf = (name) => (name.startsWith('xpu_') ? 'xpurt' : 'bkcl');
+
+module.exports = { call, encodeFaults, inject, report };
