@@ -35,17 +35,17 @@ function expandHome(folder: string): string {
 export function searchFolders(variable: string, file: string, usual: readonly string[]): string[] {
   return unique([
     ...foldersIn(variable),
-    ...loadedFrom(file),
+    ...loadedCopies(file).map(dirname),
     ...foldersIn('LD_LIBRARY_PATH'),
     ...usual,
   ]);
 }
 
-/** The folders from which this process has loaded any version of the library `file`. */
-export function loadedFrom(file: string): string[] {
+/** The real paths under which this process has loaded any version of the library `file`. */
+export function loadedCopies(file: string): string[] {
   try {
     const mapped = readFileSync('/proc/self/maps', 'utf8').match(/\/.*/g) ?? [];
-    return unique(mapped.filter((path) => basename(path).startsWith(file)).map(dirname));
+    return unique(mapped.filter((path) => basename(path).startsWith(file)));
   } catch {
     return [];
   }

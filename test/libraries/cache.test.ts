@@ -81,6 +81,14 @@ test('is built again for another library of the same size', async () => {
   expect(await bridge()).not.toBe(before);
 });
 
+test('is shared with a link to the same library', async () => {
+  const before = await bridge();
+  mkdirSync(at('links'));
+  symlinkSync(at('sdk/so/libbkcl.so'), at('links/libbkcl.so'));
+  vi.stubEnv('COLLECTIVES_BKCL_PATH', at('links'));
+  expect(await bridge()).toBe(before);
+});
+
 test('gives eight ranks that all build at once the same whole file', async () => {
   const untilAllRun = 'until [ "$(wc -l < "$RUNS")" -ge 8 ]; do sleep 0.1; done';
   write(at('bin/g++'), compilerThat(untilAllRun));

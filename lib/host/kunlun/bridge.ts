@@ -1,7 +1,7 @@
 // Compiles native/accelerator/bkcl/bridge.cc against the user's SDK, once for each SDK.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync, realpathSync, statSync } from 'node:fs';
 import { link, mkdtemp, open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
@@ -23,8 +23,10 @@ const QUOTED_LINES = 6;
 type Command = [program: string, ...args: string[]];
 
 /** The path of the compiled bridge. Any number of processes may ask at once. */
-export async function bridgeFor(sdk: Sdk): Promise<string> {
+export async function bridgeFor(found: Sdk): Promise<string> {
   try {
+    // One bridge serves a library under all its names.
+    const sdk = { ...found, libraries: found.libraries.map((library) => realpathSync(library)) };
     const file = `bridge-${fingerprint(sdk)}.so`;
     const bridge = join(cacheFolderFor(file), file);
     if (!isFile(bridge)) await build(sdk, bridge);

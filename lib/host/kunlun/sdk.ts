@@ -8,7 +8,7 @@ import {
   foldersIn,
   inHome,
   isFile,
-  loadedFrom,
+  loadedCopies,
   notFound,
   searchFolders,
   unique,
@@ -105,7 +105,7 @@ function findRuntime(bkcl: string, searched: string[]): string {
   const [runtime] = librariesIn(
     [
       ...below(foldersIn(VARIABLE), LIBRARY_FOLDERS),
-      ...loadedFrom('libxpurt.so'),
+      ...loadedCopies('libxpurt.so').map(dirname),
       ...below(homesOf(bkcl), RUNTIME_FOLDERS),
       ...below(searched, LIBRARY_FOLDERS),
     ],
@@ -137,7 +137,12 @@ function homesOf(library: string): string[] {
 /** Each folder's libNAME.so, or failing that a numbered one. */
 function librariesIn(folders: string[], name: string): string[] {
   const pattern = new RegExp(`^lib${name}\\.so(\\.\\d+)*$`);
-  return unique(folders).flatMap((folder) => entriesOf(folder, pattern).find(isFile) ?? []);
+  // In a wheel the numbered names are copies, and a second runtime would not know the first's memory.
+  const loaded = loadedCopies(`lib${name}.so`);
+  return unique(folders).flatMap((folder) => {
+    const files = entriesOf(folder, pattern).filter(isFile);
+    return files.find((file) => loaded.includes(file)) ?? files[0] ?? [];
+  });
 }
 
 function below(folders: string[], paths: string[]): string[] {
