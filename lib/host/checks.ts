@@ -36,6 +36,10 @@ export function onHost(fix: string): Remedy {
   return { fix, where: 'host' };
 }
 
+export const STUCK_CARD = onHost(
+  'look for a stuck card in dmesg, then reload the driver or reboot',
+);
+
 /** For what is mended wherever this process runs, perhaps differently in a container. */
 export function here(fix: string, containerFix = fix): Remedy {
   return inContainer() ? { fix: containerFix, where: 'container' } : onHost(fix);
@@ -89,7 +93,7 @@ export function checkTool({ cards, source }: Inventory, tool: string): Check {
     missing: here(`put the ${tool} that comes with the driver on PATH`),
     unrelated: here(`put the ${tool} that comes with the driver first on PATH`),
     unreadable: here(`run ${tool} by itself, and mend what it reports`),
-    hung: onHost('look for a stuck card in the output of dmesg, then reload the driver or reboot'),
+    hung: STUCK_CARD,
   };
   const message = `The cards were listed from their device nodes, because ${source.message}`;
   return warning('smi', message, remedies[source.kind]);

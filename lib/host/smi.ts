@@ -1,5 +1,6 @@
 // Running the vendors' smi tools, and reading the values that they print.
 import { spawn } from 'node:child_process';
+import { stripVTControlCharacters } from 'node:util';
 
 const DEADLINE_MS = 10_000;
 const MAX_OUTPUT = 1 << 20;
@@ -54,7 +55,7 @@ export function runTool(tool: string, args: string[] = []): Promise<ToolOutput> 
 }
 
 function tidyLines(text: string): string[] {
-  return text
+  return stripVTControlCharacters(text)
     .split(/[\r\n]+/)
     .map((line) => line.replace(/\s+/g, ' ').trim())
     .filter(Boolean);

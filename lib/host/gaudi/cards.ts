@@ -34,9 +34,10 @@ function readSysfs(minor: number): Card {
 function readRow(line: string, exposed: Card[]): Card[] {
   const cells = line.split(',').map((cell) => cell.trim());
   const index = integerOf(cells[0]);
-  if (index === undefined || cells.length < 3) return [];
   const [, moduleId, bus, name, driver, memory] = cells;
   const busId = busIdOf(bus);
+  // A warning may start with a number and have commas too.
+  if (index === undefined || bus === undefined || (!busId && textOf(bus))) return [];
   // A container that has some of the cards keeps their nodes' names, but maybe not their indices.
   const node = exposed.find((card) =>
     busId && card.busId ? card.busId === busId : card.minor === index,

@@ -2,10 +2,10 @@
 import { constants, existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { describeCards, type Card, type Inventory } from '../cards.js';
-import { checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
-import { failed, here, passed, restartWith, warning } from '../checks.js';
+import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
+import { failed, here, passed, restartWith, STUCK_CARD, warning } from '../checks.js';
 import type { Library } from '../libraries.js';
-import { HABANA_PCI_VENDOR } from '../presence.js';
+import { gaudiNodes, HABANA_PCI_VENDOR } from '../presence.js';
 import { inContainer, namesIn, permitted, readText } from '../sysroot.js';
 import { accelNodes, assignedCards, visibleCards } from './cards.js';
 import { checkExposure } from './exposure.js';
@@ -25,13 +25,25 @@ export function checkHost(inventory: Inventory, used: Card[]): Check[] {
   const { cards } = inventory;
   const exposed = used.filter((card) => card.minor !== undefined);
   return [
-    checkTool(inventory, 'hl-smi'),
+    checkListing(inventory),
     checkCardNodes(cards, exposed),
     checkVisibility(() => [visibleCards(cards), assignedCards(cards)]),
     ...(exposed.length > 0 ? [...checkExposure(exposed), ...checkRdma(exposed)] : []),
     checkLogs(),
     checkLockedMemory(),
   ];
+}
+
+/** A card in trouble may have no index in hl-smi, and is then not used. */
+function checkListing(inventory: Inventory): Check {
+  const check = checkTool(inventory, 'hl-smi');
+  const unlisted = gaudiNodes()
+    .filter((minor) => !inventory.cards.some((card) => card.minor === minor))
+    .map((minor) => `/dev/accel/accel${minor}`)
+    .filter(canOpen);
+  if (unlisted.length === 0) return check;
+  const message = `${check.message}, but no card for ${unlisted.join(' or ')}`;
+  return warning(check.name, message, STUCK_CARD);
 }
 
 function checkCardNodes(cards: Card[], exposed: Card[]): Check {
@@ -86,7 +98,7 @@ export async function findLibrary(cards: Card[]): Promise<Library & { checks: Ch
   return { ...library, checks: [checkVersions(cards[0]?.driver, library.version)] };
 }
 
-export function checkVersions(driverText = '', softwareText = ''): Check {
+function checkVersions(driverText = '', softwareText = ''): Check {
   const name = 'versions';
   const [driver, driverSeries] = /(\d+\.\d+)\.\d+/.exec(driverText) ?? [];
   const [software, softwareSeries] = /(\d+\.\d+)\.\d+/.exec(softwareText) ?? [];

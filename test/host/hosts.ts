@@ -1,0 +1,54 @@
+// Fake hosts that last for one test.
+import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished, vi } from 'vitest';
+import type { Environment } from '../support/processes.js';
+import { createFakeHost } from './fake-host.mjs';
+
+export type Vendor = 'bkcl' | 'hccl';
+export type Host = ReturnType<typeof hostWith>;
+
+/** The machine that runs the tests may have settings of its own. */
+const UNSET: Environment = Object.fromEntries(
+  Object.keys(process.env)
+    .filter((name) => /^(COLLECTIVES|CUDA|FLAGS|HABANA|HCL|HLS|RDMA|XPU|XPULINK)_/.test(name))
+    .map((name) => [name, undefined]),
+);
+
+export function scratchFolder(): string {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'collectives-host-')));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** A healthy host whose PATH holds only its own programs. */
+export function hostWith(vendor: Vendor, options?: { cards?: number; driver?: string }) {
+  const root = scratchFolder();
+  const host = createFakeHost(root, vendor, options);
+  const env: Environment = { ...UNSET, ...host.env, PATH: join(root, 'bin') };
+  return {
+    ...host,
+    env,
+    remove(...paths: string[]) {
+      for (const path of paths) rmSync(join(root, path), { recursive: true });
+    },
+    /** Makes this process see the host, with these variables, until the test ends. */
+    enter(variables: Environment = {}) {
+      for (const [name, value] of Object.entries({ ...env, ...variables })) vi.stubEnv(name, value);
+      onTestFinished(() => void vi.unstubAllEnvs());
+    },
+  };
+}
+
+export function hostWithoutCards(): Host {
+  const host = hostWith('bkcl', { cards: 0 });
+  host.remove('dev', 'proc/kunlun', 'bin/xpu_smi', 'bin/xpu-smi');
+  return host;
+}
+
+/** Writes the file that Habana's container runtime makes for the cards that it was told about. */
+export function writeMacFile(host: Host, indices: number[]): void {
+  const entries = indices.map((index) => ({ PCI_ID: host.cards[index]?.busId, MAC_ADDR_LIST: [] }));
+  host.write('etc/habanalabs/macAddrInfo.json', JSON.stringify({ MAC_ADDR_INFO: entries }));
+}
