@@ -23,7 +23,7 @@ $(CORE): $(OUT)/core.o
 
 $(OUT)/probe.o: $(SIM)/probe.cc $(SIM)/hccl/api.h $(HEADERS)
 	$(COMPILE) -isystem "$$NODE_HEADERS" $<
-$(OUT)/probe.node: $(CORE) $(OUT)/probe.o
+$(OUT)/probe.node: $(OUT)/probe.o $(CORE)
 	$(LINK_WITH_CORE) -ldl
 
 # The stem is the N of release 1.N.

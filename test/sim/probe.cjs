@@ -12,7 +12,7 @@
  *
  * @typedef {object} Report
  * @property {Record<string, number>} calls How often each of the vendor's functions was called.
- * @property {{ cardBlocks: number, hostBlocks: number, streams: number, communicators: number }} held
+ * @property {Record<'cardBlocks' | 'hostBlocks' | 'streams' | 'events' | 'communicators', number>} held
  * @property {number} peakCardBytes
  * @property {number} peakHostBytes Of pinned memory.
  * @property {number[]} cards The smi index of each card that was used.

@@ -36,7 +36,11 @@ function commandFolder() {
   return dirname(link);
 }
 
-const [vendor, [program, ...args]] = sim.processedArgs;
+const [vendor, rest] = sim.processedArgs;
+// Our options may also follow the vendor.
+const { operands, unknown } = sim.parseOptions(rest);
+const [program, ...args] = [...operands, ...unknown];
+if (program === undefined) sim.error("error: missing required argument 'command'");
 let env;
 try {
   env = { ...process.env, ...simEnvironment(vendor, sim.opts()) };

@@ -58,6 +58,7 @@ Holdings Device::holdings() {
     sum.cardBlocks += device->cardBlocks_.size();
     sum.hostBlocks += device->hostBlocks_.size();
     sum.streams += device->streams_.size();
+    sum.events += device->events_.size();
     sum.communicators += device->communicators_.size();
     sum.peakCardBytes += device->memory_.usage().peakBytes;
     sum.peakHostBytes += device->memory_.hostUsage().peakBytes;
@@ -158,6 +159,22 @@ bool Device::isBusy(const Fabric& fabric) const {
     if (entry.second->uses(fabric)) return true;
   }
   return false;
+}
+
+void* Device::addEvent() {
+  void* handle = freshHandle();
+  events_[handle] = {};
+  return handle;
+}
+
+Device::Event& Device::event(const void* handle) {
+  require(events_.count(handle) > 0, "this is no live event");
+  return events_[handle];
+}
+
+void Device::removeEvent(const void* handle) {
+  event(handle);
+  events_.erase(handle);
 }
 
 void* Device::addCommunicator(std::shared_ptr<Fabric> fabric) {

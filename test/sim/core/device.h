@@ -27,12 +27,14 @@ struct Holdings {
   size_t cardBlocks = 0;
   size_t hostBlocks = 0;
   size_t streams = 0;
+  size_t events = 0;
   size_t communicators = 0;
   size_t peakCardBytes = 0;
   size_t peakHostBytes = 0;
 };
 
-// Streams and communicators are known by handles that are never reused and cannot be followed.
+// Streams, events and communicators are known by handles that are never reused and cannot be
+// followed.
 class Device {
  public:
   static Device& at(int index);
@@ -61,6 +63,14 @@ class Device {
   void drain(const Fabric* fabric = nullptr);
   bool isBusy(const Fabric& fabric) const;
 
+  struct Event {
+    Mark mark;
+    bool polled = true;  // since it was recorded
+  };
+  void* addEvent();
+  Event& event(const void* handle);
+  void removeEvent(const void* handle);
+
   struct Communicator {
     std::shared_ptr<Fabric> fabric;
     uint64_t thread;
@@ -83,6 +93,7 @@ class Device {
   std::map<const void*, size_t> cardBlocks_;
   std::map<const void*, HostBlock> hostBlocks_;
   std::map<const void*, std::shared_ptr<Stream>> streams_;
+  std::map<const void*, Event> events_;
   std::map<const void*, Communicator> communicators_;
 };
 

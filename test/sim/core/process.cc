@@ -178,7 +178,8 @@ std::string report() {
          field("struck", process().struck) + "," + field("peakCardBytes", held.peakCardBytes) +
          "," + field("peakHostBytes", held.peakHostBytes) + ",\"held\":{" +
          field("cardBlocks", held.cardBlocks) + "," + field("hostBlocks", held.hostBlocks) + "," +
-         field("streams", held.streams) + "," + field("communicators", held.communicators) + "}}";
+         field("streams", held.streams) + "," + field("events", held.events) + "," +
+         field("communicators", held.communicators) + "}}";
 }
 
 }  // namespace standin

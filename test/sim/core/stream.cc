@@ -6,7 +6,7 @@ namespace standin {
 
 Mark Stream::push(Work work) {
   queue_.push_back(std::move(work));
-  return {weak_from_this(), finished_ + queue_.size()};
+  return end();
 }
 
 Stream::Obstacle Stream::advanceTo(uint64_t position) {
@@ -25,13 +25,13 @@ Stream::Obstacle Stream::advanceTo(uint64_t position) {
 }
 
 bool Stream::poll() {
-  advanceTo(std::exchange(polled_, finished_ + queue_.size()));
+  advanceTo(std::exchange(polled_, end().position));
   return idle();
 }
 
 bool Stream::wait(Deadline deadline) {
   const auto keepAlive = shared_from_this();
-  const uint64_t position = finished_ + queue_.size();
+  const uint64_t position = end().position;
   for (;;) {
     const auto [fabric, rings] = advanceTo(position);
     if (!fabric) return true;

@@ -40,6 +40,10 @@ struct Work {
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   Mark push(Work work);
+  Mark end() { return {weak_from_this(), finished_ + queue_.size()}; }
+
+  // Does what it can of the first `position` pieces of work, and says whether they have finished.
+  bool reach(uint64_t position) { return !advanceTo(position).fabric; }
 
   // Whether the stream is idle. Work outlasts the first poll that sees it, so one poll is no wait.
   bool poll();

@@ -70,6 +70,10 @@ int synStreamCreateGeneric(void** stream, uint32_t device, uint32_t flags);
 int synStreamDestroy(void* stream);
 int synStreamSynchronize(void* stream);
 int synStreamQuery(void* stream);
+int synEventCreate(void** event, uint32_t device, uint32_t flags);
+int synEventDestroy(void* event);
+int synEventRecord(void* event, void* stream);
+int synEventQuery(void* event);
 int synMemCopyAsync(void* stream, uint64_t from, uint64_t bytes, uint64_t to, int direction);
 
 int hcclGetVersion(int* version);

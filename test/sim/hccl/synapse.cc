@@ -1,6 +1,7 @@
 // Synapse: the card, its memory and its streams.
 #include <cstdio>
 #include <string>
+#include <utility>
 
 #include "core/process.h"
 #include "hccl/api.h"
@@ -16,11 +17,10 @@ thread_local char synapseMessage[256];
 bool initialised = false;
 bool everAcquired = false;
 
-constexpr Library kSynapse{synFail, synInvalidArgument, [](int code, const std::string& message) {
-                             if (code == synBusy) return;
-                             std::snprintf(synapseMessage, sizeof synapseMessage, "%s",
-                                           message.c_str());
-                           }};
+constexpr Library kSynapse{
+    synFail, synInvalidArgument, [](int /*code*/, const std::string& message) {
+      std::snprintf(synapseMessage, sizeof synapseMessage, "%s", message.c_str());
+    }};
 
 int synapse(const char* function, const std::function<void()>& body) {
   return serve(kSynapse, function, [&] {
@@ -143,6 +143,7 @@ int synDeviceRelease(uint32_t device) {
     const Holdings held = Device::holdings();
     require(held.communicators == 0, "a communicator has leaked");
     require(held.streams == 0, "a stream has leaked");
+    require(held.events == 0, "an event has leaked");
     require(held.cardBlocks == 0, "card memory has leaked");
     require(held.hostBlocks == 0, "mapped host memory has leaked");
     acquiredCard = nullptr;
@@ -221,6 +222,29 @@ int synStreamQuery(void* stream) {
   bool idle = true;
   const int status = synapse(__func__, [&] { idle = card().stream(stream).poll(); });
   return idle ? status : synBusy;
+}
+
+int synEventCreate(void** event, uint32_t device, uint32_t flags) {
+  constexpr uint32_t kTimed = 1;
+  return synapse(__func__, [&] { *event = card(device, flags & ~kTimed).addEvent(); });
+}
+
+int synEventDestroy(void* event) {
+  return synapse(__func__, [&] { card().removeEvent(event); });
+}
+
+int synEventRecord(void* event, void* stream) {
+  return synapse(__func__, [&] { card().event(event) = {card().stream(stream).end(), false}; });
+}
+
+int synEventQuery(void* event) {
+  bool reached = true;
+  const int status = synapse(__func__, [&] {
+    auto& [mark, polled] = card().event(event);
+    const auto stream = mark.stream.lock();
+    reached = std::exchange(polled, true) && (!stream || stream->reach(mark.position));
+  });
+  return reached ? status : synBusy;
 }
 
 int synMemCopyAsync(void* stream, uint64_t from, uint64_t bytes, uint64_t to, int direction) {
