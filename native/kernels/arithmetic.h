@@ -41,28 +41,6 @@ struct Bfloat16 {
   }
 };
 
-// 16-bit floats as integers that sort alike, for min and max, which need no widening. That order
-// has NaNs at both ends, so it is rotated by their number, to bring all to the end that wins.
-template <int kRotation>
-struct SortKey {
-  using Value = Vector<int16_t>;
-  using Unsigned = Vector<uint16_t>;
-  static constexpr size_t kElementBytes = 2;
-
-  static COLLECTIVES_INLINE Value load(const std::byte* from) {
-    return as<Value>(mirrored(readUnaligned<Unsigned>(from)) + static_cast<uint16_t>(kRotation));
-  }
-
-  static COLLECTIVES_INLINE Bits pack(Value key) {
-    return as<Bits>(mirrored(as<Unsigned>(key) - static_cast<uint16_t>(kRotation)));
-  }
-
-  // Reverses the order of the negative numbers.
-  static COLLECTIVES_INLINE Unsigned mirrored(Unsigned bits) {
-    return bits ^ (as<Unsigned>(as<Value>(bits) >> 15) >> 1);
-  }
-};
-
 struct Add {
   template <typename Value>
   static COLLECTIVES_INLINE Value combine(Value a, Value b) {
@@ -114,6 +92,31 @@ struct FloatMax {
   static COLLECTIVES_INLINE Value combine(Value a, Value b) {
     const auto x = as<Bits>(Greater::combine(a, b)), y = as<Bits>(Greater::combine(b, a));
     return as<Value>(x | y) - as<Value>(x ^ y);
+  }
+};
+
+// Math.max of 16-bit floats, with no widening. As unsigned integers they run from +0 up to the
+// positive NaNs, then from -0 down to the negative NaNs. So the greater integer wins, unless it is
+// a negative number.
+template <uint16_t kInfinity>
+struct NarrowMax {
+  using Value = Vector<uint16_t>;
+
+  static COLLECTIVES_INLINE Value combine(Value a, Value b) {
+    const Value greater = Greater::combine(a, b);
+    const auto wins = as<Vector<int16_t>>(greater) > static_cast<int16_t>(kInfinity | 0x8000);
+    return wins ? greater : Lesser::combine(a, b);
+  }
+};
+
+// Math.min, likewise: as signed integers, the negative floats come first.
+template <uint16_t kInfinity>
+struct NarrowMin {
+  using Value = Vector<int16_t>;
+
+  static COLLECTIVES_INLINE Value combine(Value a, Value b) {
+    const Value greater = Greater::combine(a, b);
+    return as<Vector<uint16_t>>(greater) > kInfinity ? greater : Lesser::combine(a, b);
   }
 };
 

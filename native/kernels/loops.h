@@ -77,26 +77,47 @@ struct Part {
   }
 };
 
-struct Arrays {
+// Any number of arrays. Their addresses are read again at each step, so the steps are long.
+struct ManyArrays {
+  static constexpr size_t kUnroll = 4;
   const std::byte* const* sources;
   size_t sourceCount;
   std::byte* const* targets;
   size_t targetCount;
+
+  COLLECTIVES_INLINE const std::byte* source(size_t index) const { return sources[index]; }
+  COLLECTIVES_INLINE std::byte* target(size_t index) const { return targets[index]; }
+};
+
+// Two sources and one or two targets, whose addresses stay in registers.
+struct FewArrays {
+  static constexpr size_t kUnroll = 2;
+  static constexpr size_t sourceCount = 2;
+  const std::byte *firstSource, *lastSource;
+  std::byte *firstTarget, *lastTarget;
+  size_t targetCount;
+
+  COLLECTIVES_INLINE const std::byte* source(size_t index) const {
+    return index == 0 ? firstSource : lastSource;
+  }
+  COLLECTIVES_INLINE std::byte* target(size_t index) const {
+    return index == 0 ? firstTarget : lastTarget;
+  }
 };
 
 // Every source is read before any target is written, since a target may be a source.
-template <typename Format, typename Rule, typename Span, typename Finish>
+template <typename Format, typename Rule, typename Arrays, typename Span, typename Finish>
 COLLECTIVES_INLINE void foldSpan(const Arrays& arrays, size_t offset, Span span,
                                  const Finish& finish) {
   typename Format::Value values[Span::kVectors];
-  const std::byte* from = arrays.sources[0] + offset;
+  const std::byte* from = arrays.source(0) + offset;
   for (size_t i = 0; i < Span::kVectors; ++i) {
-    values[i] = span.template load<Format>(from + i * kVectorBytes);
+    values[i] = span.template load<Format>(from + i * sizeof(Bits));
   }
   for (size_t source = 1; source < arrays.sourceCount; ++source) {
-    from = arrays.sources[source] + offset;
+    from = arrays.source(source) + offset;
     for (size_t i = 0; i < Span::kVectors; ++i) {
-      values[i] = combine<Rule>(values[i], span.template load<Format>(from + i * kVectorBytes));
+      values[i] = combine<Rule>(values[i], span.template load<Format>(from + i * sizeof(Bits)));
     }
   }
 
@@ -104,28 +125,36 @@ COLLECTIVES_INLINE void foldSpan(const Arrays& arrays, size_t offset, Span span,
   for (size_t i = 0; i < Span::kVectors; ++i) results[i] = Format::pack(finish(values[i]));
   size_t target = 0;
   do {
-    std::byte* to = arrays.targets[target] + offset;
-    for (size_t i = 0; i < Span::kVectors; ++i) span.store(to + i * kVectorBytes, results[i]);
+    std::byte* to = arrays.target(target) + offset;
+    for (size_t i = 0; i < Span::kVectors; ++i) span.store(to + i * sizeof(Bits), results[i]);
   } while (++target < arrays.targetCount);
+}
+
+template <typename Format, typename Rule, typename Finish, typename Arrays>
+COLLECTIVES_INLINE void foldArrays(const Arrays& arrays, size_t count) {
+  constexpr size_t kStep = Arrays::kUnroll * sizeof(Bits);
+  const Finish finish(arrays.sourceCount);
+  const size_t bytes = count * Format::kElementBytes;
+  size_t offset = 0;
+  for (; offset < bytes / kStep * kStep; offset += kStep) {
+    foldSpan<Format, Rule>(arrays, offset, Whole<Arrays::kUnroll>{}, finish);
+  }
+  for (; offset + sizeof(Bits) <= bytes; offset += sizeof(Bits)) {
+    foldSpan<Format, Rule>(arrays, offset, Whole<1>{}, finish);
+  }
+  if (offset < bytes) {
+    foldSpan<Format, Rule>(arrays, offset, Part<Format::kElementBytes>{bytes - offset}, finish);
+  }
 }
 
 template <typename Format, typename Rule, typename Finish = Keep>
 void fold(const std::byte* const* sources, size_t sourceCount, std::byte* const* targets,
           size_t targetCount, size_t count) {
-  // Enough to hide the loops over sources and targets, and few enough to stay in registers.
-  constexpr size_t kUnroll = 4;
-  const Arrays arrays{sources, sourceCount, targets, targetCount};
-  const Finish finish(sourceCount);
-  const size_t bytes = count * Format::kElementBytes;
-  size_t offset = 0;
-  for (; offset + kUnroll * kVectorBytes <= bytes; offset += kUnroll * kVectorBytes) {
-    foldSpan<Format, Rule>(arrays, offset, Whole<kUnroll>{}, finish);
-  }
-  for (; offset + kVectorBytes <= bytes; offset += kVectorBytes) {
-    foldSpan<Format, Rule>(arrays, offset, Whole<1>{}, finish);
-  }
-  if (offset < bytes) {
-    foldSpan<Format, Rule>(arrays, offset, Part<Format::kElementBytes>{bytes - offset}, finish);
+  if (sourceCount == 2 && targetCount <= 2) {
+    const FewArrays few{sources[0], sources[1], targets[0], targets[targetCount - 1], targetCount};
+    foldArrays<Format, Rule, Finish>(few, count);
+  } else {
+    foldArrays<Format, Rule, Finish>(ManyArrays{sources, sourceCount, targets, targetCount}, count);
   }
 }
 
@@ -138,10 +167,10 @@ constexpr FoldsByOp kIntegerFolds = {fold<Plain<Unsigned>, Add>, fold<Plain<Unsi
                                      fold<Plain<Lane>, Greater>, fold<Plain<Lane>, Lesser>,
                                      nullptr};
 
-template <typename Format, int kMantissaBits, int kNans = (1 << kMantissaBits) - 1>
+template <typename Format, uint16_t kInfinity>
 constexpr FoldsByOp kNarrowFloatFolds = {
-    fold<Format, Add>, fold<Format, Multiply>, fold<SortKey<-kNans>, Greater>,
-    fold<SortKey<kNans>, Lesser>, fold<Format, Add, Average<float>>};
+    fold<Format, Add>, fold<Format, Multiply>, fold<Plain<uint16_t>, NarrowMax<kInfinity>>,
+    fold<Plain<int16_t>, NarrowMin<kInfinity>>, fold<Format, Add, Average<float>>};
 
 template <typename Lane>
 constexpr FoldsByOp kFloatFolds = {fold<Plain<Lane>, Add>, fold<Plain<Lane>, Multiply>,
@@ -158,8 +187,8 @@ constexpr std::array<FoldsByOp, kDTypeCount> kFolds = {kIntegerFolds<int8_t, uin
                                                        kIntegerFolds<uint32_t>,
                                                        kIntegerFolds<int64_t, uint64_t>,
                                                        kIntegerFolds<uint64_t>,
-                                                       kNarrowFloatFolds<Float16, 10>,
-                                                       kNarrowFloatFolds<Bfloat16, 7>,
+                                                       kNarrowFloatFolds<Float16, 0x7c00>,
+                                                       kNarrowFloatFolds<Bfloat16, 0x7f80>,
                                                        kFloatFolds<float>,
                                                        kFloatFolds<double>};
 

@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 // A call inside a loop would spill every vector to memory.
 #define COLLECTIVES_INLINE inline __attribute__((always_inline))
@@ -14,11 +13,9 @@
 namespace collectives {
 namespace {
 
-constexpr size_t kVectorBytes = COLLECTIVES_VECTOR_BYTES;
-
 template <typename Lane>
 struct VectorOf {
-  typedef Lane Type __attribute__((vector_size(kVectorBytes)));
+  typedef Lane Type __attribute__((vector_size(COLLECTIVES_VECTOR_BYTES)));
 };
 
 template <typename Lane>
@@ -37,16 +34,20 @@ COLLECTIVES_INLINE To as(From vector) {
   return reinterpret_cast<To>(vector);
 }
 
+// Not memcpy, which GCC turns into moves of 128-bit integers that pass through the stack.
+template <typename Value>
+struct __attribute__((packed, may_alias)) Unaligned {
+  Value value;
+};
+
 template <typename Value>
 COLLECTIVES_INLINE Value readUnaligned(const std::byte* from) {
-  Value value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
+  return reinterpret_cast<const Unaligned<Value>*>(from)->value;
 }
 
 template <typename Value>
 COLLECTIVES_INLINE void writeUnaligned(std::byte* to, Value value) {
-  std::memcpy(to, &value, sizeof value);
+  reinterpret_cast<Unaligned<Value>*>(to)->value = value;
 }
 
 }  // namespace

@@ -151,8 +151,9 @@ class Checker {
 
   // Every length through each of the loops and tails, with any number of arrays.
   void checkShapes() {
-    const size_t shapes[][2] = {{1, 1}, {2, 1}, {2, 2}, {3, 1}, {4, 4}, {5, 2}, {7, 3}};
+    const size_t shapes[][2] = {{1, 1}, {2, 1}, {2, 2}, {2, 3}, {3, 1}, {4, 4}, {5, 2}, {7, 3}};
     for (size_t count = 0; count * sizeOf(dtype_) <= 300; ++count) {
+      check(randomSources(2, count), 1 + random_() % 2);
       const auto& [sources, targets] = shapes[random_() % std::size(shapes)];
       check(randomSources(sources, count), targets);
     }
