@@ -42,7 +42,11 @@ const KernelSet& activeKernels() {
 
 std::vector<const KernelSet*> runnableKernelSets() {
 #ifdef __x86_64__
-  if (hasAvx2AndF16c()) return {&kAvx2Kernels, &kBaselineKernels};
+  if (hasAvx2AndF16c()) {
+    if (__builtin_cpu_supports("avx512bw"))
+      return {&kAvx512Kernels, &kAvx2Kernels, &kBaselineKernels};
+    return {&kAvx2Kernels, &kBaselineKernels};
+  }
 #endif
   return {&kBaselineKernels};
 }

@@ -12,15 +12,19 @@ namespace collectives {
 struct KernelSet {
   const char* name;
   std::array<std::array<Fold, kOpCount>, kDTypeCount> folds;
+  // Supplies the folds that are null here.
+  const KernelSet* fallback = nullptr;
 
   Fold foldFor(DType dtype, Op op) const {
-    return folds[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+    const Fold own = folds[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+    return own != nullptr || fallback == nullptr ? own : fallback->foldFor(dtype, op);
   }
 };
 
 extern const KernelSet kBaselineKernels;
 #ifdef __x86_64__
 extern const KernelSet kAvx2Kernels;
+extern const KernelSet kAvx512Kernels;
 #endif
 
 // Those that this CPU can run, best first.

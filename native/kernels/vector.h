@@ -1,6 +1,6 @@
 // Vectors as wide as one kernel set's registers. The set defines COLLECTIVES_VECTOR_BYTES first.
 //
-// This header, arithmetic.h and loops.h are compiled once for each set. All that they define has
+// This header and those built on it are compiled once for each set. All that they define has
 // internal linkage, or the linker could give one set's code to another, whose CPU cannot run it.
 #pragma once
 
