@@ -6,12 +6,13 @@ import {
   existsSync,
   mkdirSync,
   readdirSync,
+  renameSync,
   rmSync,
   statSync,
 } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { all, compileAddon, main, readJson, root, run, tool } from './tools.mjs';
+import { all, compileAddon, jobs, main, readJson, root, run, tool } from './tools.mjs';
 
 const ADDON = 'build/Release/collectives.node';
 
@@ -60,15 +61,17 @@ async function updateAddon() {
   const configuredAt = Math.min(changedAt('build/config.gypi'), changedAt('build/Makefile'));
   const inputs = ['binding.gyp', 'native/sources.txt'];
   const isConfigured = inputs.every((input) => changedAt(input) <= configuredAt);
-  await compileAddon(tool('node-gyp'), isConfigured ? ['build'] : ['configure', 'build']);
+  if (isConfigured) await compileAddon('make', ['-C', 'build', `-j${jobs}`]);
+  else await compileAddon(tool('node-gyp'), ['configure', 'build', '--loglevel=error']);
 }
 
-/** Makes this machine's binary the package's only prebuild, so that none is stale. */
-function replacePrebuilds() {
+/** By renaming, since another `npm pack` may be reading the last one. */
+function updatePrebuild() {
   const folder = join(root, 'prebuilds', `${process.platform}-${process.arch}`);
-  rmSync(dirname(folder), { recursive: true, force: true });
+  const copy = join(root, 'build', `prebuild-${process.pid}`);
   mkdirSync(folder, { recursive: true });
-  copyFileSync(join(root, ADDON), join(folder, basename(ADDON)));
+  copyFileSync(join(root, ADDON), copy);
+  renameSync(copy, join(folder, basename(ADDON)));
 }
 
 await main(async () => {
@@ -76,5 +79,5 @@ await main(async () => {
   await installDependencies();
   if (!has(ADDON)) console.error('Compiling the addon...');
   await all([compileTypeScript(), updateAddon()]);
-  if (values.prebuild) replacePrebuilds();
+  if (values.prebuild) updatePrebuild();
 });

@@ -16,5 +16,5 @@ await main(async () => {
   // Elsewhere the types are still of use, and loading the addon says what is wrong.
   if (process.platform !== 'linux') return;
   if (process.env.npm_config_build_from_source !== 'true' && addonLoads()) return;
-  await compileAddon('node-gyp', ['rebuild']);
+  await compileAddon('node-gyp', ['rebuild', '--loglevel=error']);
 });

@@ -1,14 +1,13 @@
 // `npm run lint [-- CHECK... FILE...]`: the checks named, or all, on the files named, or all.
-import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { all, Failure, jobs, main, nodeFolder, root, run, tool } from './tools.mjs';
+import { all, Failure, jobs, main, nodeFolder, outputOf, root, run, tool } from './tools.mjs';
 
 const lines = (text) => text.split('\n').filter(Boolean);
 
 function projectFiles() {
   const args = ['ls-files', '--cached', '--others', '--exclude-standard'];
-  const files = lines(execFileSync('git', args, { cwd: root, encoding: 'utf8' }));
+  const files = lines(outputOf('git', args));
   return files.filter((file) => existsSync(join(root, file)));
 }
 
@@ -55,6 +54,10 @@ const CHECKS = {
   tsc: {
     covers: (file) => /^(test|examples|bench)\/.*\.ts$/.test(file),
     check: () => run(tool('tsc'), ['--project', 'test']),
+  },
+  api: {
+    covers: (file) => file.startsWith('api/'),
+    check: () => run(process.execPath, ['scripts/api.mjs', '--check']),
   },
   'clang-tidy': { covers: (file) => addonSources.includes(file), check: clangTidy },
 };

@@ -1,5 +1,5 @@
 // What the scripts share. It needs nothing but Node, since it runs before anything is installed.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -34,6 +34,11 @@ export function run(program, args, options = {}) {
   });
 }
 
+/** What a program prints. */
+export function outputOf(program, args) {
+  return execFileSync(program, args, { cwd: root, encoding: 'utf8', stdio: ['ignore', 'pipe', 2] });
+}
+
 /** Like Promise.all, but leaves no program running behind a failure. */
 export async function all(promises) {
   const failed = (await Promise.allSettled(promises)).find(({ status }) => status === 'rejected');
@@ -55,16 +60,17 @@ export function nodeFolder() {
   return existsSync(join(folder, 'include', 'node', 'node_api.h')) ? folder : undefined;
 }
 
-/** An environment in which node-gyp uses every core, and downloads no headers that are here. */
-export function gypEnvironment() {
+/** Runs a build tool so that it is quiet, uses every core and downloads no headers that are here. */
+export async function compileAddon(program, args, variables = {}) {
   const folder = nodeFolder();
-  return { ...(folder && { npm_config_nodedir: folder }), ...process.env, JOBS: String(jobs) };
-}
-
-/** Runs these steps of node-gyp. */
-export async function compileAddon(nodeGyp, steps) {
-  const env = { MAKEFLAGS: '--silent', ...gypEnvironment() };
-  await run(nodeGyp, [...steps, '--loglevel=error'], { env }).catch((error) => {
+  const env = {
+    MAKEFLAGS: '--silent',
+    ...(folder && { npm_config_nodedir: folder }),
+    ...process.env,
+    JOBS: String(jobs),
+    ...variables,
+  };
+  await run(program, args, { env }).catch((error) => {
     const needs = 'It needs Linux, Python 3, make and g++ 8 or later.';
     throw new Failure(`${error.message}\nThe addon did not build. ${needs}`);
   });

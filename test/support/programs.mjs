@@ -15,6 +15,7 @@ const PACKAGES = {
   openmpi5: ['openmpi=5'],
   mpich5: ['mpich=5'],
   pytorch: ['pytorch-cpu'],
+  gcc8: ['gxx_linux-64=8.5', 'sysroot_linux-64=2.28'],
 };
 
 /** The first executable of that name on PATH, or undefined. */
@@ -25,6 +26,11 @@ export function onPath(command) {
     .find((path) => existsSync(path));
 }
 
+/** A program that installs from conda-forge, or undefined. */
+export function condaClient() {
+  return onPath('micromamba') ?? onPath('mamba') ?? onPath('conda');
+}
+
 /** The prefix of an environment that is already installed, or undefined. */
 export function findPrefix(name) {
   const prefix = join(CACHE, name);
@@ -33,10 +39,10 @@ export function findPrefix(name) {
 
 /**
  * The prefix of an environment, installing it first if need be; undefined without a conda client.
- * This downloads, so only `*.full.test.ts` files and `npm run bench -- --install` call it.
+ * This downloads, so `npm test` never calls it.
  */
 export function installPrefix(name, packages = PACKAGES[name]) {
-  const client = onPath('micromamba') ?? onPath('mamba') ?? onPath('conda');
+  const client = condaClient();
   if (findPrefix(name) === undefined && client !== undefined) {
     mkdirSync(CACHE, { recursive: true });
     const prefix = join(realpathSync(CACHE), name);
