@@ -1,3 +1,4 @@
+import type { Communicator } from 'node-collectives';
 import { expect, test } from 'vitest';
 import { anyCase, forAll } from './arbitraries.js';
 import { verifyCases, type Case } from './model.js';
@@ -16,7 +17,7 @@ export const groups: Part = ({ subject, job }) => {
       const rank = members[color]!.indexOf(parentRank);
       const place = await process.run(
         async ({ communicator, state }, { from, group, color, key }) => {
-          const parent = from ? (state[from] as typeof communicator) : communicator;
+          const parent = from ? (state[from] as Communicator) : communicator;
           const { rank, size, backend } = (state[group] = await parent.split({ color, key }));
           return { rank, size, inherited: backend === parent.backend };
         },
@@ -39,8 +40,8 @@ export const groups: Part = ({ subject, job }) => {
   }
 
   const closeGroups = (...names: string[]) =>
-    job.run(async ({ communicator, state }, names) => {
-      for (const name of names) await (state[name] as typeof communicator).close();
+    job.run(async ({ state }, names) => {
+      for (const name of names) await (state[name] as Communicator).close();
     }, names);
 
   test('split groups by color, orders by key, and nests', async () => {

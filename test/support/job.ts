@@ -40,7 +40,8 @@ const EXIT_DEADLINE = 20_000;
 export class Job {
   readonly ranks: Rank[] = [];
   readonly #server = createServer((socket) => Rank.accept(socket, this.ranks));
-  #folder?: string;
+  /** For the tests' own files; it goes with the job. */
+  folder = '';
 
   constructor(readonly size: number) {}
 
@@ -87,7 +88,7 @@ export class Job {
       rank.process.destroy();
     }
     this.#server.close();
-    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
+    if (this.folder) rmSync(this.folder, { recursive: true, force: true });
     await within(EXIT_DEADLINE, this.#exits(), 'the killed ranks to end');
   }
 
@@ -103,8 +104,8 @@ export class Job {
   async #spawn(options: JobOptions): Promise<void> {
     const { env = {}, prefix = [], launcher, nodeFlags = [], deadline = DEADLINE } = options;
     // A path, unlike an abstract name, can be reached from another network namespace.
-    this.#folder = mkdtempSync(join(tmpdir(), 'collectives-test-'));
-    const socketPath = join(this.#folder, 'channel');
+    this.folder = mkdtempSync(join(tmpdir(), 'collectives-test-'));
+    const socketPath = join(this.folder, 'channel');
     await once(this.#server.listen(socketPath), 'listening');
 
     const size = String(this.size);
