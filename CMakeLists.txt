@@ -30,5 +30,6 @@ if(CMAKE_JS_VERSION)
     NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
   target_link_libraries(collectives PRIVATE collectives_core)
   # Our threads outlive the worker that first loaded the addon.
-  target_link_options(collectives PRIVATE LINKER:-z,nodelete)
+  target_link_options(collectives PRIVATE
+    LINKER:-z,nodelete "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
 endif()

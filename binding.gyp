@@ -7,7 +7,7 @@
     'cflags_cc!': ['-fno-exceptions', '-fno-rtti'],
     'cflags_cc': ['-std=c++17', '-Wall', '-Wextra', '-fvisibility=hidden', '-ffp-contract=off'],
     # nodelete: our threads outlive the worker that first loaded the addon.
-    'ldflags': ['-Wl,-z,nodelete'],
+    'ldflags': ['-Wl,-z,nodelete', '-Wl,--version-script=../native/exports.map'],
     'libraries': ['-ldl'],
   }],
 }

@@ -1,5 +1,5 @@
 // `npm run release`: makes the tarball for publishing, with portable binaries for x64 and Arm.
-import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installPrefix } from '../test/support/programs.mjs';
 import { compileAddon, Failure, main, outputOf, root, run, tool } from './tools.mjs';
@@ -25,6 +25,8 @@ function toolchainFor({ arch, platform, triple }) {
 }
 
 function prebuild(arch, toolchain) {
+  // GCC's own rules replace conda's, which write the compiler's folder into the binary's RPATH.
+  writeFileSync(join(folder, 'specs'), outputOf(toolchain('g++'), ['-dumpspecs']));
   const args = [
     ...['--cwd', stage, '--name', 'collectives', '--arch', arch, '--tag-libc'],
     ...['--target', process.versions.node, '--strip', '--strip-bin', toolchain('strip')],
@@ -33,7 +35,7 @@ function prebuild(arch, toolchain) {
     CXX: toolchain('g++'),
     CXXFLAGS: '',
     // A private copy of libstdc++ asks nothing of the system's, and clashes with nothing in it.
-    LDFLAGS: '-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections',
+    LDFLAGS: '-static-libstdc++ -Wl,--gc-sections -specs=../../specs',
     npm_config_loglevel: 'error',
   });
 }
