@@ -30,12 +30,12 @@ export function findCards(
   inventory: Inventory,
   indices: readonly number[] | 'all',
 ): Card[] {
-  const { title, visibleCards } = MAKERS[backend];
+  const { title } = MAKERS[backend];
   if (inventory.cards.length === 0) {
     const message = `${noCardsFound(backend, inventory)} Run "collectives doctor --backend ${backend}".`;
     throw new CollectiveError('ERR_UNAVAILABLE', message);
   }
-  const { cards, setting } = visibleCards(inventory.cards);
+  const { cards, setting } = MAKERS[backend].visibleCards(inventory.cards);
   const hidden = setting
     ? `is hidden by ${setting}. Change or unset that variable`
     : 'has no device node here. Run "collectives doctor"';

@@ -1,7 +1,7 @@
 // The known crash: a container that has more cards than Habana's runtime was told about.
 import { readFileSync } from 'node:fs';
 import { describeCards, type Card } from '../cards.js';
-import { failed, here, passed, warning, type Check } from '../checks.js';
+import { failed, here, onHost, passed, warning, type Check } from '../checks.js';
 import { hostPath } from '../sysroot.js';
 
 const MAC_FILE = '/etc/habanalabs/macAddrInfo.json';
@@ -91,7 +91,8 @@ function checkMacFile(cards: Card[], file?: MacFile): Check {
 function checkRuntimeError(): Check[] {
   const complaint = process.env.HABANA_RUNTIME_ERROR;
   if (!complaint) return [];
-  const fix = 'read /var/log/habana-container-runtime.log, and mend what it reports';
   const message = `Habana's container runtime reported ${complaint}`;
-  return [warning('container-runtime', message, { fix, where: 'host' })];
+  return [
+    warning('container-runtime', message, onHost('mend that, and start the container again')),
+  ];
 }
