@@ -1,6 +1,7 @@
 // One run of this host's ranks: which of them failed first, and stopping the rest.
 import { statusOf } from '../../job/processes.js';
 import { GRACE_MS, type Groups } from './groups.js';
+import { say } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';
 import type { Stop } from './stop.js';
@@ -43,7 +44,10 @@ export class Attempt {
     this.groups.signal(signal, new Set(exiting));
     // A stopped process acts on no other signal.
     this.groups.signal('SIGCONT');
-    const timer = setTimeout(() => this.groups.signal('SIGKILL'), GRACE_MS);
+    const timer = setTimeout(() => {
+      void say(`killing what is still running ${GRACE_MS / 1000} s after ${signal}`);
+      this.groups.signal('SIGKILL');
+    }, GRACE_MS);
     await this.ended;
     clearTimeout(timer);
     clearTimeout(this.#timer);

@@ -27,8 +27,13 @@ export async function assignRanks(
     const chosen = asked === 'auto' ? autoVendor() : asked;
     if (chosen === 'bkcl' || chosen === 'hccl') return onePerCard(chosen, 'all');
   }
-  const shared = backend ? { COLLECTIVES_BACKEND: backend } : {};
-  return Array.from({ length: nprocPerNode ?? defaultRanks }, () => shared);
+  const length = nprocPerNode ?? defaultRanks;
+  const shared: NodeJS.ProcessEnv = backend ? { COLLECTIVES_BACKEND: backend } : {};
+  // One card, named in the user's shell for one process, must not go to several ranks.
+  for (const name of ['FLAGS_selected_xpus', 'HLS_MODULE_ID']) {
+    if (length > 1 && !process.env[name]?.includes(',')) shared[name] = undefined;
+  }
+  return Array.from({ length }, () => shared);
 }
 
 async function onePerCard(vendor: CardBackend, indices: number[] | 'all') {

@@ -21,7 +21,11 @@ export class Interrupts {
     for (const signal of ENDING_SIGNALS) {
       this.#handlers.set(signal, () => {
         firstSignalAt ??= performance.now();
-        if (performance.now() - firstSignalAt > ECHO_MS) groups.signal('SIGKILL');
+        if (performance.now() - firstSignalAt > ECHO_MS) {
+          groups.signal('SIGKILL');
+          // A rank that is stuck in a driver may never die, so the next signal ends the launcher.
+          this.release();
+        }
         raise({ message: `${launcher} received ${signal}`, status: statusAfter(signal), signal });
       });
     }
