@@ -13,7 +13,7 @@ const SPARE_CONNECTIONS = 128;
 const CONNECT_TIMEOUT_MS = 10_000;
 
 /** Node 20 pads an abstract name with zeros and Node 22 does not, so give both a full one. */
-function abstractPath(name: string): string {
+export function abstractPath(name: string): string {
   const digest = createHash('sha256').update(`${process.geteuid?.()} ${name}`).digest('hex');
   return `\0collectives-${digest.slice(0, 32)}`.padEnd(SUN_PATH_BYTES, '\0');
 }
