@@ -18,6 +18,8 @@ const PACKAGES = {
   gcc8: ['gxx_linux-64=8.5', 'sysroot_linux-64=2.28'],
 };
 
+export const INSTALLABLE = Object.keys(PACKAGES);
+
 /** The first executable of that name on PATH, or undefined. */
 export function onPath(command) {
   return (process.env.PATH ?? '')

@@ -1,0 +1,87 @@
+// Contenders take short turns, round after round. A virtual machine's speed can change severalfold
+// within seconds, so only times from the same round are compared.
+import { performance } from 'node:perf_hooks';
+import { Failure } from '../scripts/tools.mjs';
+import { turnOf, workOf } from './workload.mjs';
+
+const WARM_UP_TURNS = 4;
+
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** One job doing one piece of work. */
+export class Entry {
+  /** Microseconds per call in each round, on the slowest rank. */
+  times = [];
+  #callsPerTurn = 1;
+
+  constructor(job, work, title = job.title) {
+    this.job = job;
+    this.work = workOf(work);
+    this.title = title;
+  }
+
+  get time() {
+    return median(this.times);
+  }
+
+  /** Takes a turn, and sizes the next to last about `milliseconds`. */
+  async turn(milliseconds) {
+    const { job, work } = this;
+    const calls = Math.min(this.#callsPerTurn, work.mostCalls);
+    const batches = Math.round(this.#callsPerTurn / calls);
+    const requests = job.ranks.map((rank) => turnOf(work, { calls, batches }, rank, job.size));
+    const start = performance.now();
+    const answers = await job.ask((rank) => requests[rank]);
+    const elapsed = performance.now() - start;
+    if (answers.some(({ wrong }) => wrong !== 0)) {
+      throw new Failure(`${this.title} gave a wrong result for ${JSON.stringify(work)}`);
+    }
+    this.#callsPerTurn = Math.ceil((calls * batches * milliseconds) / elapsed);
+    return (1e6 * Math.max(...answers.map(({ seconds }) => seconds))) / (calls * batches);
+  }
+
+  /** Pays for page faults and compilation. Calls that outlast a turn need only one. */
+  async warmUp(milliseconds) {
+    for (let turn = 0; turn < WARM_UP_TURNS; turn++) {
+      if ((await this.turn(milliseconds)) > 1e3 * milliseconds) break;
+    }
+  }
+}
+
+/** Fills in the `times` of these entries, of which any may be undefined. */
+export async function race(entries, { rounds, turn }) {
+  const order = entries.filter(Boolean);
+  await Promise.all(order.map(({ job }) => job.start()));
+  for (const entry of order) {
+    entry.times = [];
+    await entry.warmUp(turn);
+  }
+  for (let round = 0; round < rounds; round++, order.reverse()) {
+    for (const entry of order) entry.times.push(await entry.turn(turn));
+  }
+}
+
+/** The median over the rounds of one entry's time over another's. */
+export function ratio(over, under) {
+  return over && under && median(over.times.map((time, round) => time / under.times[round]));
+}
+
+export function fastest(entries) {
+  return entries.toSorted((a, b) => a.time - b.time)[0];
+}
+
+/** The best of these entries in a short race of their own. */
+export async function audition(entries, { turn }) {
+  await race(entries, { rounds: 2, turn: turn / 3 });
+  return fastest(entries);
+}
+
+/** The results of `rounds` runs of `measure`, after one that warms up. */
+export async function repeat(rounds, measure) {
+  const results = [];
+  while (results.length <= rounds) results.push(await measure());
+  return results.slice(1);
+}

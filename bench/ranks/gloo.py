@@ -1,0 +1,42 @@
+"""One rank of PyTorch's Gloo. It takes turns of float32 allreduce, as bench/workload.mjs describes."""
+
+import json
+import os
+import socket
+import sys
+import time
+
+import numpy
+import torch
+import torch.distributed as dist
+
+
+def take(turn):
+    length = turn["pieceBytes"] // 4
+    given, expected = (
+        numpy.resize(numpy.frombuffer(bytes.fromhex(turn[key][0]), numpy.float32), length)
+        for key in ("input", "expected")
+    )
+    values = numpy.empty_like(given)
+    tensor = torch.from_numpy(values)
+    seconds = wrong = 0
+    for _ in range(turn["batches"]):
+        values[:] = given
+        dist.barrier()
+        start = time.monotonic()
+        for _ in range(turn["calls"]):
+            dist.all_reduce(tensor)
+        seconds += time.monotonic() - start
+        wrong += not numpy.array_equal(values, expected)
+    return {"seconds": seconds, "wrong": wrong}
+
+
+path = sys.argv[1]
+rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+dist.init_process_group("gloo", f"file://{path}.store", rank=rank, world_size=size)
+with socket.socket(socket.AF_UNIX) as driver:
+    driver.connect(path)
+    driver.sendall(f"{rank}\n".encode())
+    for line in driver.makefile():
+        driver.sendall(f"{json.dumps(take(json.loads(line)))}\n".encode())
+dist.destroy_process_group()

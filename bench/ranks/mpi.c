@@ -1,0 +1,188 @@
+// One rank of the MPI peer. It takes turns as bench/workload.mjs describes them, on float32 sums.
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+
+enum { MOST_PIECES = 8, TILE_BYTES = 251 * sizeof(float) };
+
+typedef struct {
+  int pieces;
+  unsigned char tiles[MOST_PIECES][TILE_BYTES];
+} Pattern;
+
+typedef struct {
+  char operation[32];
+  size_t pieceBytes;
+  int inPlace, calls, batches;
+  double skew;
+  Pattern input, expected;
+} Turn;
+
+static int rank, size, count;
+static char *input, *output;
+
+static void allreduce(void) {
+  MPI_Allreduce(MPI_IN_PLACE, input, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void iallreduce(void) {
+  MPI_Request request;
+  MPI_Iallreduce(MPI_IN_PLACE, input, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void reduce(void) {
+  MPI_Reduce(input, output, count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
+}
+
+static void broadcast(void) { MPI_Bcast(input, count, MPI_FLOAT, 0, MPI_COMM_WORLD); }
+
+static void allgather(void) {
+  MPI_Allgather(input, count, MPI_FLOAT, output, count, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void gather(void) {
+  MPI_Gather(input, count, MPI_FLOAT, output, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void scatter(void) {
+  MPI_Scatter(input, count, MPI_FLOAT, output, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void reduceScatter(void) {
+  MPI_Reduce_scatter_block(input, output, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void alltoall(void) {
+  MPI_Alltoall(input, count, MPI_FLOAT, output, count, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void sendOneWay(void) {
+  if (rank == 0) MPI_Send(input, count, MPI_FLOAT, 1, 0, MPI_COMM_WORLD);
+  if (rank == 1) MPI_Recv(input, count, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// The memory floor: any allreduce in place must read and write each element at least once.
+static void rewrite(void) {
+  float* values = (float*)input;
+  for (int i = 0, end = count; i < end; ++i) values[i] += values[i];
+}
+
+static const struct {
+  const char* name;
+  void (*call)(void);
+} OPERATIONS[] = {
+    {"allreduce", allreduce}, {"iallreduce", iallreduce},
+    {"reduce", reduce},       {"broadcast", broadcast},
+    {"allgather", allgather}, {"gather", gather},
+    {"scatter", scatter},     {"reduceScatter", reduceScatter},
+    {"alltoall", alltoall},   {"send", sendOneWay},
+    {"rewrite", rewrite},
+};
+
+static void require(int condition, const char* otherwise) {
+  if (condition) return;
+  fprintf(stderr, "%s\n", otherwise);
+  exit(1);
+}
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static void fill(char* piece, size_t bytes, const Pattern* pattern) {
+  for (int i = 0; i < pattern->pieces; ++i, piece += bytes) {
+    size_t done = least(bytes, TILE_BYTES);
+    memcpy(piece, pattern->tiles[i], done);
+    for (; done < bytes; done *= 2) memcpy(piece + done, piece, least(done, bytes - done));
+  }
+}
+
+static int matches(const char* piece, size_t bytes, const Pattern* pattern) {
+  const size_t head = least(bytes, TILE_BYTES);
+  for (int i = 0; i < pattern->pieces; ++i, piece += bytes) {
+    if (memcmp(piece, pattern->tiles[i], head) != 0) return 0;
+    if (memcmp(piece, piece + head, bytes - head) != 0) return 0;
+  }
+  return 1;
+}
+
+static void reserve(char** buffer, size_t* capacity, size_t bytes) {
+  if (bytes <= *capacity) return;
+  free(*buffer);
+  *buffer = malloc(bytes);
+  *capacity = bytes;
+  require(*buffer != NULL, "Out of memory");
+}
+
+static void take(const Turn* turn, FILE* answers) {
+  void (*call)(void) = NULL;
+  for (size_t i = 0; i < sizeof OPERATIONS / sizeof *OPERATIONS; ++i) {
+    if (strcmp(OPERATIONS[i].name, turn->operation) == 0) call = OPERATIONS[i].call;
+  }
+  require(call != NULL, "Unknown operation");
+
+  static size_t inputCapacity, outputCapacity;
+  const size_t outputBytes = turn->inPlace ? 0 : turn->pieceBytes * turn->expected.pieces;
+  reserve(&input, &inputCapacity, turn->pieceBytes * turn->input.pieces);
+  reserve(&output, &outputCapacity, outputBytes);
+  count = (int)(turn->pieceBytes / sizeof(float));
+
+  double seconds = 0;
+  int wrong = 0;
+  for (int batch = 0; batch < turn->batches; ++batch) {
+    fill(input, turn->pieceBytes, &turn->input);
+    if (outputBytes > 0) memset(output, 0xff, outputBytes);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+    const double start = now() + turn->skew * (batch + 1) / turn->batches;
+    while (turn->skew > 0 && batch % size == rank && now() < start) continue;
+    for (int i = 0; i < turn->calls; ++i) call();
+    seconds += now() - start;
+    wrong += !matches(turn->inPlace ? input : output, turn->pieceBytes, &turn->expected);
+  }
+  fprintf(answers, "{\"seconds\":%.9f,\"wrong\":%d}\n", seconds, wrong);
+}
+
+static void readPattern(FILE* requests, Pattern* pattern) {
+  require(fscanf(requests, "%d", &pattern->pieces) == 1 && pattern->pieces <= MOST_PIECES,
+          "Bad pattern");
+  for (int i = 0; i < pattern->pieces; ++i) {
+    for (int j = 0; j < TILE_BYTES; ++j) {
+      require(fscanf(requests, "%2hhx", &pattern->tiles[i][j]) == 1, "Bad tile");
+    }
+  }
+}
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+
+  require(argc == 2, "Start this with `npm run bench`");
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  strncpy(address.sun_path, argv[1], sizeof address.sun_path - 1);
+  const int driver = socket(AF_UNIX, SOCK_STREAM, 0);
+  require(connect(driver, (struct sockaddr*)&address, sizeof address) == 0, "No driver");
+  FILE* requests = fdopen(driver, "r");
+  FILE* answers = fdopen(driver, "w");
+  setvbuf(answers, NULL, _IOLBF, 0);
+  fprintf(answers, "%d\n", rank);
+
+  static Turn turn;
+  while (fscanf(requests, "%31s %zu %d %d %d %lf", turn.operation, &turn.pieceBytes, &turn.inPlace,
+                &turn.calls, &turn.batches, &turn.skew) == 6) {
+    readPattern(requests, &turn.input);
+    readPattern(requests, &turn.expected);
+    take(&turn, answers);
+  }
+  return MPI_Finalize();
+}

@@ -1,0 +1,18 @@
+// One rank of ours. A request names a task: a turn of a race, or one of the probes.
+import { createConnection } from 'node:net';
+import { createInterface } from 'node:readline';
+import * as probes from './probes.mjs';
+import { take } from './turn.mjs';
+
+const { OMPI_COMM_WORLD_RANK, PMI_RANK, RANK } = process.env;
+const driver = createConnection(process.argv[2]);
+driver.write(`${OMPI_COMM_WORLD_RANK ?? PMI_RANK ?? RANK}\n`);
+
+// Tasks join when they are ready to, since some measure what joining costs.
+const join = async () => (await import('node-collectives')).init();
+const tasks = { ...probes, take };
+
+for await (const line of createInterface({ input: driver })) {
+  const { task = 'take', ...request } = JSON.parse(line);
+  driver.write(`${JSON.stringify(await tasks[task](join, request))}\n`);
+}

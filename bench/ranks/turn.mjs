@@ -1,0 +1,131 @@
+// Our side of a turn, as bench/workload.mjs describes it. It mirrors mpi.c.
+import { performance } from 'node:perf_hooks';
+import { storageOf } from '../../dist/dtypes.js';
+
+const withOut =
+  (method) =>
+  (communicator, { input, output, suffix }) => {
+    const call = communicator[method + suffix].bind(communicator);
+    const options = { out: output };
+    return () => call(input, options);
+  };
+
+/** Each returns the function that is timed. */
+const OPERATIONS = {
+  allreduce(communicator, { input, suffix, options }) {
+    return suffix
+      ? () => communicator.allreduceSync(input, options)
+      : () => communicator.allreduce(input, options);
+  },
+  fused: (communicator, { pieces, ...rest }) =>
+    OPERATIONS.allreduce(communicator, { ...rest, input: pieces }),
+  unfused(communicator, { pieces, suffix }) {
+    return suffix
+      ? () => pieces.forEach((piece) => communicator.allreduceSync(piece))
+      : () => Promise.all(pieces.map((piece) => communicator.allreduce(piece)));
+  },
+  reduce: withOut('reduce'),
+  broadcast(communicator, { input, suffix }) {
+    return () => communicator[`broadcast${suffix}`](input);
+  },
+  allgather: withOut('allgather'),
+  gather: withOut('gather'),
+  scatter(communicator, { input, output, suffix }) {
+    return () => communicator[`scatter${suffix}`](output, { source: input });
+  },
+  reduceScatter: withOut('reduceScatter'),
+  alltoall: withOut('alltoall'),
+  send(communicator, { input, suffix }) {
+    return communicator.rank === 0
+      ? () => communicator[`send${suffix}`](input, { to: 1 })
+      : () => communicator[`recv${suffix}`](input, { from: 0 });
+  },
+};
+
+const buffers = new Map();
+
+/** Memory is kept from turn to turn, so that no turn pays for page faults. */
+function reserve(communicator, key, { dtype, memory, offset }, bytes) {
+  if (bytes === 0) return undefined;
+  const Storage = storageOf(dtype);
+  const margin = offset * Storage.BYTES_PER_ELEMENT;
+  const needed = margin + bytes;
+  let buffer = buffers.get(`${memory} ${key}`);
+  if (!(buffer?.length >= needed)) {
+    buffer = memory === 'alloc' ? communicator.alloc('uint8', needed) : new Uint8Array(needed);
+    buffers.set(`${memory} ${key}`, buffer);
+  }
+  return new Storage(buffer.buffer, buffer.byteOffset + margin, bytes / Storage.BYTES_PER_ELEMENT);
+}
+
+const bytesOf = (array) => Buffer.from(array.buffer, array.byteOffset, array.byteLength);
+
+function cut(array, count) {
+  const length = array?.length / count;
+  return Array.from({ length: count }, (_, i) => array.subarray(i * length, (i + 1) * length));
+}
+
+function arraysOf(communicator, turn) {
+  const { pieceBytes, listLength, inPlace } = turn;
+  const take = (key, pieces) => reserve(communicator, key, turn, pieceBytes * pieces);
+  if (listLength) {
+    const pieces = Array.from({ length: listLength }, (_, index) => take(index, 1));
+    return { pieces, results: pieces };
+  }
+  const input = take('input', turn.input.length);
+  const output = inPlace ? undefined : take('output', turn.expected.length);
+  const pieces = cut(input, turn.input.length);
+  return { input, output, pieces, results: inPlace ? pieces : cut(output, turn.expected.length) };
+}
+
+/** Pairs each piece with its tile. A list has more pieces than tiles, and goes round them. */
+function tiled(pieces, tiles) {
+  const decoded = tiles.map((tile) => Buffer.from(tile, 'hex'));
+  return pieces.map((piece, index) => [bytesOf(piece), decoded[index % decoded.length]]);
+}
+
+function matches([piece, tile]) {
+  const head = Math.min(piece.length, tile.length);
+  return (
+    piece.compare(tile, 0, head, 0, head) === 0 &&
+    piece.compare(piece, head, piece.length, 0, piece.length - head) === 0
+  );
+}
+
+function repeat(call, calls) {
+  for (let i = 0; i < calls; i++) call();
+}
+
+async function repeatAwaited(call, calls) {
+  for (let i = 0; i < calls; i++) await call();
+}
+
+export async function take(join, turn) {
+  const communicator = await join();
+  const { rank, size } = communicator;
+  const { operation, form, dtype, op, calls, batches, skew } = turn;
+  const arrays = arraysOf(communicator, turn);
+  const inputs = tiled(arrays.pieces, turn.input);
+  const results = tiled(arrays.results, turn.expected);
+  const call = OPERATIONS[operation](communicator, {
+    ...arrays,
+    suffix: form === 'sync' ? 'Sync' : '',
+    options: dtype.endsWith('float16') ? { op, dtype } : op === 'sum' ? undefined : { op },
+  });
+
+  let milliseconds = 0;
+  let wrong = 0;
+  for (let batch = 0; batch < batches; batch++) {
+    for (const [piece, tile] of inputs) piece.fill(tile);
+    if (arrays.output) bytesOf(arrays.output).fill(0xff);
+    communicator.barrierSync();
+    communicator.barrierSync();
+    const start = performance.now() + (1e3 * skew * (batch + 1)) / batches;
+    while (skew > 0 && batch % size === rank && performance.now() < start);
+    if (form === 'sync') repeat(call, calls);
+    else await repeatAwaited(call, calls);
+    milliseconds += performance.now() - start;
+    if (!results.every(matches)) wrong++;
+  }
+  return { seconds: milliseconds / 1e3, wrong };
+}

@@ -1,0 +1,110 @@
+// What each rank does in one turn, and what must come of it. Ranks in every language follow this:
+//
+//   for each of `batches`:
+//     fill each piece of the input with its tile, and spoil the output
+//     two barriers: a rank may sleep in the first, and would leave it late
+//     one rank in turn waits for up to `skew` seconds; the clock starts when its wait ends
+//     make `calls` calls, and stop the clock
+//     compare each piece of the result with its expected tile
+//
+// A reduction in place feeds each call's result to the next, so one comparison covers them all.
+import { storageOf } from '../dist/dtypes.js';
+
+/** A prime, so that data which lands at a wrong offset shows. */
+const TILE_LENGTH = 251;
+const LIST_TILES = 7;
+
+// Calls in a batch. More would round or overflow, and results would depend on the fold's order.
+const FLOAT32_SUM_CALLS = 50;
+export const FEWEST_CALLS = 3;
+
+const sum = (values) => values.reduce((a, b) => a + b);
+const FOLDS = {
+  sum,
+  prod: (values) => values.reduce((a, b) => a * b),
+  max: (values) => Math.max(...values),
+  min: (values) => Math.min(...values),
+  avg: (values) => sum(values) / values.length,
+};
+
+const range = (length) => Array.from({ length }, (_, index) => index);
+
+/** Fills in what a piece of work leaves out. `bytes` is the largest buffer of any rank. */
+export function workOf({ dtype = 'float32', op = 'sum', skew = 0, ...rest }) {
+  const exactCalls = dtype === 'float32' && op === 'sum' ? FLOAT32_SUM_CALLS : FEWEST_CALLS;
+  const mostCalls = skew > 0 ? 1 : exactCalls;
+  const defaults = { operation: 'allreduce', form: 'sync', memory: 'ordinary', offset: 0 };
+  return { ...defaults, dtype, op, skew, mostCalls, ...rest };
+}
+
+/** The request for one rank of a job of 2 or 4. */
+export function turnOf(work, { calls, batches }, rank, size) {
+  const { bytes, dtype, listLength } = work;
+  const { input, expected, inPlace = false, divided = false } = flowOf(work, calls, rank, size);
+  const elementBytes = storageOf(dtype).BYTES_PER_ELEMENT;
+  const pieces = listLength ?? (divided ? size : 1);
+  return {
+    ...work,
+    calls,
+    batches,
+    inPlace,
+    pieceBytes: Math.max(1, Math.floor(bytes / pieces / elementBytes)) * elementBytes,
+    input: input.map((tile) => encode(tile, dtype)),
+    expected: expected.map((tile) => encode(tile, dtype)),
+  };
+}
+
+function flowOf({ operation, op }, calls, rank, size) {
+  const ranks = range(size);
+  const tile = (owner, piece = 0) =>
+    range(TILE_LENGTH).map((index) => {
+      const value = ((index + 1) * (index + 7 * owner + 3) + 11 * piece + 5 * owner) % 61;
+      return op === 'prod' ? 1 + (value % 2) : value;
+    });
+  const fold = (tiles) => range(TILE_LENGTH).map((i) => FOLDS[op](tiles.map((it) => it[i])));
+  const reduced = (piece) => fold(ranks.map((owner) => tile(owner, piece)));
+  const reducedInPlace = (piece) =>
+    range(calls - 1).reduce((last) => fold(ranks.map(() => last)), reduced(piece));
+  const own = [tile(rank)];
+  const ownPieces = ranks.map((piece) => tile(rank, piece));
+  const onRoot = (tiles) => (rank === 0 ? tiles : []);
+  const fromEach = (piece) => ranks.map((owner) => tile(owner, piece));
+
+  switch (operation) {
+    case 'allreduce':
+    case 'iallreduce':
+      return { input: own, expected: [reducedInPlace(0)], inPlace: true };
+    case 'fused':
+    case 'unfused': {
+      const input = range(LIST_TILES).map((piece) => tile(rank, piece));
+      return { input, expected: range(LIST_TILES).map(reducedInPlace), inPlace: true };
+    }
+    case 'rewrite':
+      return { input: own, expected: [own[0].map((value) => value * 2 ** calls)], inPlace: true };
+    case 'reduce':
+      return { input: own, expected: onRoot([reduced(0)]) };
+    case 'broadcast':
+    case 'send':
+      return { input: own, expected: [tile(0)], inPlace: true };
+    case 'allgather':
+      return { input: own, expected: fromEach(0), divided: true };
+    case 'gather':
+      return { input: own, expected: onRoot(fromEach(0)), divided: true };
+    case 'scatter':
+      return { input: onRoot(ownPieces), expected: [tile(0, rank)], divided: true };
+    case 'reduceScatter':
+      return { input: ownPieces, expected: [reduced(rank)], divided: true };
+    case 'alltoall':
+      return { input: ownPieces, expected: fromEach(rank), divided: true };
+  }
+}
+
+/** In hexadecimal. Every value is zero or a normal number that the dtype holds exactly. */
+function encode(values, dtype) {
+  const bits = () => [...new Uint32Array(Float32Array.from(values).buffer)];
+  let elements = values;
+  if (dtype.endsWith('int64')) elements = values.map(BigInt);
+  if (dtype === 'bfloat16') elements = bits().map((it) => it >>> 16);
+  if (dtype === 'float16') elements = bits().map((it) => it && (it >>> 13) - ((127 - 15) << 10));
+  return Buffer.from(storageOf(dtype).from(elements).buffer).toString('hex');
+}
