@@ -16,9 +16,9 @@ const char* nameOf(Op op) {
 
 const char* nameOf(Operation operation) {
   static constexpr const char* kNames[] = {
-      "allreduce", "reduce",  "reduceScatter", "broadcast", "allgather",       "gather",
-      "scatter",   "alltoall", "barrier",      "send",      "recv",            "broadcastObject",
-      "allgatherObject", "split"};
+      "allreduce", "reduce",          "reduceScatter",   "broadcast", "allgather",
+      "gather",    "scatter",         "alltoall",        "barrier",   "send",
+      "recv",      "broadcastObject", "allgatherObject", "split"};
   return kNames[static_cast<size_t>(operation)];
 }
 

@@ -47,6 +47,11 @@ constexpr size_t sizeOf(DType dtype) {
   return kSizes[static_cast<size_t>(dtype)];
 }
 
+// Elements in `bytes`. A shift, since a division would show in the time of a short call.
+constexpr size_t countOf(DType dtype, size_t bytes) {
+  return bytes >> __builtin_ctzl(sizeOf(dtype));
+}
+
 constexpr bool isFloat(DType dtype) { return dtype >= DType::Float16; }
 
 constexpr bool reduces(Operation operation) { return operation <= Operation::ReduceScatter; }

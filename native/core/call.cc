@@ -1,0 +1,13 @@
+#include "core/call.h"
+
+#include "core/arithmetic.h"
+
+namespace collectives {
+
+void Call::append(Buffer buffer, DType type, size_t size) {
+  const size_t start = roundUp(bytes, sizeof(uint64_t));
+  list->push_back({buffer, type, size, start});
+  bytes = start + size;
+}
+
+}  // namespace collectives

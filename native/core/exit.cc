@@ -1,0 +1,92 @@
+#include "core/exit.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "core/queue.h"
+#include "core/strand.h"
+
+namespace collectives {
+namespace {
+
+// A library that is stuck must not hold up the exit; one that is only slow may free its cards.
+constexpr Duration kHurriedLimit = 300ms;
+constexpr Duration kCleanLimit = 5s;
+
+struct Duties {
+  std::mutex mutex;
+  std::map<Queue*, std::shared_ptr<Queue>> queues;
+  std::vector<std::pair<std::function<void()>, Duration>> finishers;
+  std::vector<std::shared_ptr<void>> kept;
+  std::atomic<bool> spoiled{false};
+  std::atomic<bool> done{false};
+  pid_t process = getpid();
+};
+
+Duties& duties() {
+  static auto* instance = new Duties;
+  return *instance;
+}
+
+template <typename Read>
+auto locked(Read read) {
+  const std::lock_guard lock(duties().mutex);
+  return read(duties());
+}
+
+bool waitUntil(Condition ready, Duration limit) {
+  const Instant deadline = Clock::now() + limit;
+  while (!ready()) {
+    if (Clock::now() > deadline) return false;
+    std::this_thread::sleep_for(200us);
+  }
+  return true;
+}
+
+void onExit(int status, void* /*argument*/) {
+  // A forked child has none of our threads, and must not speak for its parent.
+  if (getpid() != duties().process || duties().done.exchange(true)) return;
+  for (const auto& entry : locked([](Duties& all) { return all.queues; })) entry.second->close();
+  const bool clean = status == 0 && !duties().spoiled;
+  const auto allGone = [] { return locked([](Duties& all) { return all.queues.empty(); }); };
+  if (!waitUntil(allGone, clean ? kCleanLimit : kHurriedLimit) || !clean || duties().spoiled)
+    return;
+
+  for (const auto& finisher : locked([](Duties& all) { return all.finishers; })) {
+    const auto finished = std::make_shared<std::atomic<bool>>(false);
+    Strand::create(Strand::Thread::Shared)->start([finish = finisher.first, finished] {
+      finish();
+      *finished = true;
+    });
+    waitUntil([&] { return finished->load(); }, finisher.second);
+  }
+}
+
+}  // namespace
+
+void closeAtExit(const std::shared_ptr<Queue>& queue) {
+  static std::once_flag once;
+  std::call_once(once, [] { on_exit(onExit, nullptr); });
+  locked([&](Duties& all) { all.queues[queue.get()] = queue; });
+  queue->whenGone([key = queue.get()] { locked([&](Duties& all) { all.queues.erase(key); }); });
+}
+
+void finishAtCleanExit(std::function<void()> finish, Duration limit) {
+  locked([&](Duties& all) { all.finishers.emplace_back(std::move(finish), limit); });
+  on_exit(onExit, nullptr);
+}
+
+void keepForGood(std::shared_ptr<void> thing) {
+  locked([&](Duties& all) { all.kept.push_back(std::move(thing)); });
+}
+
+void spoilCleanExit() { duties().spoiled = true; }
+
+}  // namespace collectives

@@ -1,0 +1,57 @@
+#include "core/signature.h"
+
+#include <vector>
+
+namespace collectives {
+namespace {
+
+uint64_t mix(uint64_t digest, uint64_t value) {
+  digest = (digest ^ value) * 0x9e3779b97f4a7c15U;
+  return digest ^ (digest >> 29U);
+}
+
+}  // namespace
+
+uint64_t digestOf(const Call& call) {
+  uint64_t digest = mix(1, call.name.size());
+  for (const char letter : call.name) digest = mix(digest, static_cast<uint8_t>(letter));
+  if (call.list) {
+    for (const Part& part : *call.list) {
+      digest = mix(digest, part.bytes * kDTypeCount + static_cast<size_t>(part.dtype));
+    }
+  }
+  return digest;
+}
+
+std::string describeArray(DType dtype, size_t bytes) {
+  return std::string(nameOf(dtype)) + "[" + std::to_string(bytes / sizeOf(dtype)) + "]";
+}
+
+std::string describe(const Signature& signature, const std::string& name, int ranks) {
+  const Operation operation = signature.operation;
+  if (signature.form == Signature::Form::Refused)
+    return std::string("a refused ") + nameOf(operation);
+
+  const Pattern pattern = patternOf(operation);
+  const bool transfer = operation == Operation::Send || operation == Operation::Recv;
+  std::vector<std::string> arguments;
+  if (signature.form == Signature::Form::List) {
+    arguments.push_back("a list of " + std::to_string(signature.size));
+  } else if (operation < Operation::Barrier || transfer) {
+    const size_t blocks = pattern.perTaker && !pattern.fromRoot ? ranks : 1;
+    arguments.push_back(describeArray(signature.dtype, signature.size * blocks));
+  }
+  if (reduces(operation)) arguments.push_back(std::string("op ") + nameOf(signature.op));
+  const std::string root = std::to_string(signature.root);
+  if (pattern.fromRoot || pattern.toRoot || operation == Operation::BroadcastObject) {
+    arguments.push_back("root " + root);
+  }
+  if (transfer) arguments.push_back((operation == Operation::Send ? "to " : "from ") + root);
+  if (!name.empty()) arguments.push_back("name \"" + name + "\"");
+
+  std::string text;
+  for (const std::string& argument : arguments) text += (text.empty() ? "" : ", ") + argument;
+  return nameOf(operation) + ("(" + text + ")");
+}
+
+}  // namespace collectives

@@ -1,0 +1,46 @@
+// What ranks must agree on: compactly for comparing, and in words for errors.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+
+#include "core/call.h"
+
+namespace collectives {
+
+struct Signature {
+  uint64_t size = 0;    // bytes of a block; for a list, how many arrays
+  uint64_t digest = 0;  // of the name and of a list's arrays
+  int32_t root = 0;
+  Operation operation = Operation::Barrier;
+  Op op = Op::Sum;
+  DType dtype = DType::Uint8;
+  enum class Form : uint8_t { Array, List, Refused } form = Form::Array;
+
+  bool operator==(const Signature& other) const {
+    return std::memcmp(this, &other, sizeof other) == 0;
+  }
+};
+static_assert(sizeof(Signature) == 24, "compared as bytes, so it must have no padding");
+
+uint64_t digestOf(const Call& call);
+
+inline Signature signatureOf(const Call& call) {
+  using Form = Signature::Form;
+  return {call.list ? call.list->size() : call.bytes,
+          call.list || !call.name.empty() ? digestOf(call) : 0,
+          call.root,
+          call.purpose.value_or(call.operation),
+          call.op,
+          call.dtype,
+          call.refusal ? Form::Refused : (call.list ? Form::List : Form::Array)};
+}
+
+// Such as "float32[100]".
+std::string describeArray(DType dtype, size_t bytes);
+
+// Such as `reduce(float32[100], op sum, root 0, name "loss")`, in a job of `ranks`.
+std::string describe(const Signature& signature, const std::string& name, int ranks);
+
+}  // namespace collectives
