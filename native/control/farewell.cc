@@ -1,0 +1,64 @@
+#include "control/farewell.h"
+
+#include <algorithm>
+
+#include "control/wire.h"
+
+namespace collectives {
+namespace {
+
+void write(Writer& writer, const Error& error) {
+  writer.put(error.code).putText(error.message);
+  writer.put(error.status.has_value()).put(error.status.value_or(0));
+  for (const int rank : error.ranks) writer.put(rank);
+}
+
+Error read(Reader& reader) {
+  Error error{reader.get<ErrorCode>(), reader.getText()};
+  const bool hasStatus = reader.get<bool>();
+  if (const int status = reader.get<int>(); hasStatus) error.status = status;
+  while (!reader.atEnd()) error.ranks.push_back(reader.get<int>());
+  return error;
+}
+
+}  // namespace
+
+void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause) {
+  for (const int peer : group.peers()) {
+    Writer writer;
+    writer.put(ledger.ended(peer));
+    if (cause.code != ErrorCode::Closed) write(writer, cause);
+    group.send(peer, {Letter::Kind::Farewell, writer.take(), {}});
+  }
+}
+
+std::optional<Error> consequenceOfDepartures(const Group& group, const Ledger& ledger) {
+  std::vector<int> leftEarly;
+  for (const auto& [rank, farewell] : group.departures()) {
+    // Only the first cause is named: whatever came later may have followed from it.
+    if (!farewell) {
+      if (!leftEarly.empty()) break;
+      return Error(ErrorCode::PeerLost,
+                   "Lost " + describeRanks({rank}) +
+                       ": its process died, or its host cannot be reached. Its own output may say "
+                       "why. The other ranks can connect() anew",
+                   {rank});
+    }
+    Reader reader(*farewell);
+    const bool covered = reader.get<Tally>().covers(ledger.begun(rank));
+    if (reader.atEnd()) {
+      if (!covered) leftEarly.push_back(rank);
+    } else if (leftEarly.empty() && !(covered && ledger.busyWith(rank))) {
+      return read(reader);
+    }
+  }
+  if (leftEarly.empty()) return std::nullopt;
+  std::sort(leftEarly.begin(), leftEarly.end());
+  return Error(ErrorCode::PeerLost,
+               "Lost " + describeRanks(leftEarly) +
+                   ", which exited or closed the communicator before finishing this call. Check "
+                   "that every rank makes as many calls, and awaits them",
+               leftEarly);
+}
+
+}  // namespace collectives

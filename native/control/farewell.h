@@ -1,0 +1,18 @@
+// How a rank leaves, and what its leaving means for the others.
+#pragma once
+
+#include <optional>
+
+#include "control/group.h"
+#include "control/ledger.h"
+
+namespace collectives {
+
+// Tells each peer how far this rank got and, unless it is merely closing, why it stops.
+void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause);
+
+// Why this rank cannot go on without those that have gone, if it cannot. A call that they
+// finished before leaving is left to finish here too.
+std::optional<Error> consequenceOfDepartures(const Group& group, const Ledger& ledger);
+
+}  // namespace collectives

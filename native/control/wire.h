@@ -1,0 +1,61 @@
+// Packs values into messages between ranks. They run one version, on hosts of one byte order.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "core/error.h"
+
+namespace collectives {
+
+class Writer {
+ public:
+  template <typename Value>
+  Writer& put(const Value& value) {
+    static_assert(std::is_trivially_copyable_v<Value>);
+    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    return *this;
+  }
+
+  Writer& putText(std::string_view text) {
+    put<uint64_t>(text.size());
+    bytes_.append(text);
+    return *this;
+  }
+
+  std::string take() { return std::move(bytes_); }
+
+ private:
+  std::string bytes_;
+};
+
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  template <typename Value>
+  Value get() {
+    Value value;
+    std::memcpy(static_cast<void*>(&value), next(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  std::string getText() { return std::string(next(get<uint64_t>())); }
+
+  bool atEnd() const { return rest_.empty(); }
+
+ private:
+  std::string_view next(size_t bytes) {
+    if (bytes > rest_.size()) throw Error(ErrorCode::Backend, "A peer sent a truncated message");
+    const std::string_view piece = rest_.substr(0, bytes);
+    rest_.remove_prefix(bytes);
+    return piece;
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace collectives
