@@ -16,9 +16,9 @@
 
 namespace collectives {
 
-// One collective on card memory: allreduce, reduce, reduceScatter, broadcast, allgather or alltoall.
-// Both addresses are valid on every rank, and aligned to the dtype. They are equal for a broadcast,
-// may be equal for an allreduce or on a reduce's root, and otherwise do not overlap.
+// One collective on card memory: allreduce, reduce, reduceScatter, broadcast, allgather or
+// alltoall. Both addresses are valid on every rank, and aligned to the dtype. They are equal for a
+// broadcast, may be equal for an allreduce or on a reduce's root, and otherwise do not overlap.
 struct Request {
   Operation operation;
   DType dtype;  // Traits::word, unless the operation reduces
@@ -63,6 +63,8 @@ class Collectives {
   virtual void abandon() noexcept {}
 };
 
+class Group;
+
 // The ranks that are making a communicator.
 struct Meeting {
   int rank;
@@ -71,6 +73,7 @@ struct Meeting {
   std::vector<int> jobRanks;  // for each rank, its rank before any split
   // Every rank gives some bytes and gets everyone's, in rank order.
   std::function<std::vector<std::string>(const std::string&)> exchange;
+  Group* group = nullptr;  // for the mock, which has no other wire between its cards
 };
 
 struct Traits {
@@ -79,6 +82,8 @@ struct Traits {
   bool oneThread = false;          // all Collectives of the process must share a thread
   bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
   bool usesHostMemory = false;     // the "card" is the host, so arrays need no staging
+  bool cancellable = false;        // destroying a Collectives drops its queued work
+  bool sharesCards = false;        // several ranks of a communicator may use one card
 };
 
 // A loaded library. There is one of each for the life of the process.

@@ -29,6 +29,7 @@ class MpiVendor final : public Vendor {
     traits.maxCount = INT_MAX;
     traits.oneThread = true;
     traits.usesHostMemory = true;
+    traits.sharesCards = true;
     return traits;
   }
 

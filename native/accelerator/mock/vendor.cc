@@ -1,0 +1,172 @@
+#include "accelerator/mock/vendor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "accelerator/mock/card.h"
+#include "control/group.h"
+#include "core/arithmetic.h"
+#include "core/call.h"
+#include "kernels/fold.h"
+
+namespace collectives {
+namespace {
+
+struct Limits {
+  std::string name;
+  std::vector<DType> missingDTypes;
+  std::vector<Op> missingOps;
+  Traits traits;
+};
+
+template <typename Value>
+bool contains(const std::vector<Value>& values, Value value) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+// Every giver sends each taker its block, and the taker folds them in rank order.
+class MockCollectives final : public Collectives {
+ public:
+  MockCollectives(const Limits& limits, const SimulatedCard& card, Group& group)
+      : limits_(limits), card_(card), group_(group) {}
+
+  bool offers(Operation /*operation*/) const override { return true; }
+
+  bool offers(DType dtype, Op op) const override {
+    return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
+  }
+
+  void enqueue(const Request& request) override {
+    const Pattern pattern = patternOf(request.operation);
+    const size_t bytes = request.count * sizeOf(request.dtype);
+    const int rank = group_.rank();
+    for (int other = 0; other < group_.size(); ++other) {
+      if (pattern.gives(rank, request.root) && pattern.takes(other, request.root)) {
+        send(other, request.input + (pattern.perTaker ? other * bytes : 0), bytes);
+      }
+      if (pattern.gives(other, request.root) && pattern.takes(rank, request.root)) {
+        expected_.push_back(
+            {other, request.output + (pattern.perGiver ? other * bytes : 0), bytes, {}});
+      }
+    }
+    if (reduces(request.operation) && !expected_.empty()) reduction_ = request;
+  }
+
+  void enqueue(const std::vector<Message>& messages) override {
+    for (const auto& [outgoing, peer, address, count] : messages) {
+      const size_t bytes = count * sizeOf(limits_.traits.word);
+      outgoing ? send(peer, address, bytes) : expected_.push_back({peer, address, bytes, {}});
+    }
+  }
+
+  bool poll() override {
+    for (Block& block : expected_) {
+      if (!block.letter && block.from == group_.rank()) block.letter = std::move(toSelf_);
+      if (!block.letter) block.letter = group_.take(block.from, Letter::Kind::Data);
+      if (!block.letter) return false;
+      if (block.letter->bytes.size() != block.bytes) {
+        throw Error(ErrorCode::Backend,
+                    "The mock's cards were given different calls. Turn the check "
+                    "on to see which");
+      }
+    }
+    land();
+    // Otherwise a rank that exits after this call would take its data with it.
+    return group_.mesh()->flushed();
+  }
+
+ private:
+  struct Block {
+    int from;
+    std::byte* to;
+    size_t bytes;
+    std::optional<Letter> letter;
+  };
+
+  void send(int to, const std::byte* address, size_t bytes) {
+    Letter letter{
+        Letter::Kind::Data, {reinterpret_cast<char*>(card_.reach(address, bytes)), bytes}, {}};
+    if (to == group_.rank()) {
+      toSelf_ = std::move(letter);
+    } else {
+      group_.send(to, letter);
+    }
+  }
+
+  void land() {
+    std::vector<const std::byte*> sources;
+    for (const Block& block : expected_) {
+      sources.push_back(reinterpret_cast<const std::byte*>(block.letter.value().bytes.data()));
+      if (!reduction_) std::memcpy(card_.reach(block.to, block.bytes), sources.back(), block.bytes);
+    }
+    if (const auto request = std::exchange(reduction_, std::nullopt)) {
+      std::byte* target = card_.reach(request->output, expected_.front().bytes);
+      foldFor(request->dtype, request->op)(sources.data(), sources.size(), &target, 1,
+                                           request->count);
+    }
+    expected_.clear();
+  }
+
+  const Limits& limits_;
+  const SimulatedCard& card_;
+  Group& group_;
+  std::vector<Block> expected_;
+  std::optional<Letter> toSelf_;
+  std::optional<Request> reduction_;
+};
+
+class MockVendor final : public Vendor {
+ public:
+  explicit MockVendor(Limits limits) : limits_(std::move(limits)) {
+    limits_.traits.maxCount = 4 * kMiB;  // so that a block fits in a letter
+    limits_.traits.cancellable = true;
+    limits_.traits.sharesCards = true;
+  }
+
+  Traits traits() const override { return limits_.traits; }
+  std::string version() const override { return limits_.name; }
+
+  std::shared_ptr<Card> openCard(int /*number*/) override {
+    return std::make_shared<SimulatedCard>(limits_.name);
+  }
+
+  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
+    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedCard&>(card),
+                                             *meeting.group);
+  }
+
+ private:
+  Limits limits_;
+};
+
+Limits likeBkcl() {
+  Limits limits{"Mock card, like Kunlun",
+                {DType::Int8, DType::Int16, DType::Uint16, DType::Uint32, DType::Uint64},
+                {Op::Avg},
+                {}};
+  limits.traits.reduceNeedsOutput = true;
+  return limits;
+}
+
+Limits likeHccl() {
+  Limits limits{"Mock card, like Gaudi",
+                {DType::Int8, DType::Uint8, DType::Int16, DType::Uint16, DType::Int64,
+                 DType::Uint64, DType::Float64},
+                {Op::Prod, Op::Avg},
+                {}};
+  limits.traits.oneThread = true;
+  return limits;
+}
+
+}  // namespace
+
+Vendor& mockVendor(const std::string& like) {
+  static auto* plain = new MockVendor({"Mock card", {}, {}, {}});
+  static auto* bkcl = new MockVendor(likeBkcl());
+  static auto* hccl = new MockVendor(likeHccl());
+  if (like == "bkcl") return *bkcl;
+  return like == "hccl" ? *hccl : *plain;
+}
+
+}  // namespace collectives
