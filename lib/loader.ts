@@ -14,8 +14,10 @@ export function loadAddon(): unknown {
     // A bundle that is an ES module has no __dirname.
     root = dirname(__dirname);
     file = findAddon(root);
-    // eslint-disable-next-line @typescript-eslint/no-require-imports -- addons cannot be imported
-    return require(file);
+    // Not through require's cache: each copy of our modules, as test runners make, needs its own.
+    const addon = { exports: {} };
+    process.dlopen(addon, file);
+    return addon.exports;
   } catch (cause) {
     const message = [
       `${PACKAGE} could not load its native addon on ${process.platform}-${process.arch}. Tried:`,

@@ -1,0 +1,146 @@
+// Joining, and the default communicator of this thread.
+import { isMainThread } from 'node:worker_threads';
+import { MOST_RANKS } from './addon.js';
+import { integerIn, optionsWith } from './checks.js';
+import type { Communicator } from './communicator.js';
+import { CollectiveError } from './errors.js';
+import { venueOf } from './job/id.js';
+import { join } from './job/join.js';
+import { placement } from './job/placement.js';
+import { channelOf } from './member.js';
+import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './options.js';
+
+/** The options of `connect`. */
+export interface ConnectOptions extends Options {
+  /** From `createId`; the same for all ranks of the group. */
+  id: string;
+  /** This rank's number, from 0. */
+  rank: number;
+  /** How many ranks there are. */
+  size: number;
+}
+
+type Call = (communicator: Communicator, data: unknown, options: unknown) => Promise<unknown>;
+
+let current: Communicator | undefined;
+let joining: { done: Promise<Communicator>; calls: ((joined: Communicator) => void)[] } | undefined;
+let hasAskedToJoin = false;
+let scoped: (() => Communicator | undefined) | undefined;
+
+/** Lets the mock world put a rank's communicator in the default one's place. */
+export function scopeDefault(find: () => Communicator | undefined): void {
+  scoped = find;
+}
+
+function openDefault(): Communicator | undefined {
+  return scoped?.() ?? (current && !channelOf(current).isClosed ? current : undefined);
+}
+
+/**
+ * Joins the job that the launcher's variables describe; with no launcher, a job of one rank. This
+ * is the default communicator: later calls return the same one until it is closed, and reject if
+ * their options contradict it.
+ */
+export async function init(options: Options = {}): Promise<Communicator> {
+  const settings = resolveOptions(options);
+  const communicator = openDefault() ?? (await (joining ??= joinDefault(settings)).done);
+  // A mock world's ranks stand in for any backend.
+  if (!scoped?.()) requireConsistent(options, communicator);
+  return communicator;
+}
+
+function joinDefault(settings: Settings): NonNullable<typeof joining> {
+  const place = placement();
+  hasAskedToJoin = true;
+  const calls: ((joined: Communicator) => void)[] = [];
+  const done = join(place, settings).then(
+    (communicator) => {
+      current = communicator;
+      joining = undefined;
+      // In one run with the above, so that no later call can overtake these.
+      for (const call of calls) call(communicator);
+      return communicator;
+    },
+    (error: unknown) => {
+      joining = undefined;
+      throw error;
+    },
+  );
+  return { done, calls };
+}
+
+function requireConsistent(options: Options, communicator: Communicator): void {
+  const { settings, backend, card } = channelOf(communicator).heritage;
+  const actual = { ...settings, backend, deviceIndex: card?.index ?? options.deviceIndex };
+  for (const name of OPTION_NAMES) {
+    const wanted = options[name];
+    if (wanted === undefined || wanted === 'auto' || wanted === actual[name]) continue;
+    throw new CollectiveError(
+      'ERR_INVALID_ARGUMENT',
+      `init() was given ${name} ${wanted}, but the default communicator is open with ` +
+        `${actual[name]}. Close it first, or make another with connect()`,
+    );
+  }
+}
+
+/** Makes a further communicator, with no launcher: for frameworks, `cluster` and workers. */
+export async function connect(options: ConnectOptions): Promise<Communicator> {
+  hasAskedToJoin = true;
+  const given = optionsWith(options, ['id', 'rank', 'size', ...OPTION_NAMES]);
+  const { id, rank: givenRank, size: givenSize, ...rest } = given;
+  const venue = venueOf(id);
+  const size = integerIn('size', givenSize, 1, MOST_RANKS);
+  const rank = integerIn('rank', givenRank, 0, size - 1);
+  return await join(
+    { launcher: 'connect', rank, size, venue: size === 1 ? 'alone' : venue },
+    resolveOptions(rest),
+  );
+}
+
+/** Makes a call on the default communicator, after joining if that is due. */
+export function onDefault(
+  call: Call,
+  data: unknown,
+  options: unknown,
+  clones: boolean,
+): Promise<unknown> {
+  const communicator = openDefault();
+  return communicator
+    ? call(communicator, data, options)
+    : afterJoining(call, data, options, clones);
+}
+
+async function afterJoining(
+  call: Call,
+  data: unknown,
+  options: unknown,
+  clones: boolean,
+): Promise<unknown> {
+  if (!joining && (hasAskedToJoin || !isMainThread)) {
+    throw new CollectiveError(
+      current ? 'ERR_CLOSED' : 'ERR_INVALID_ARGUMENT',
+      `The default communicator ${current ? 'has been closed' : 'is not open on this thread'}. ` +
+        'Call init() first, or use the methods of the communicator that connect() gave',
+    );
+  }
+  const { done, calls } = (joining ??= joinDefault(resolveOptions()));
+  // The program may change these while the call waits.
+  const value = clones ? cloneIfPossible(data) : data;
+  const copied =
+    Object.prototype.toString.call(options) === '[object Object]'
+      ? { ...(options as object) }
+      : options;
+  let result: Promise<unknown> | undefined;
+  calls.push((communicator) => (result = call(communicator, value, copied)));
+  await done;
+  return await result;
+}
+
+/** What cannot be cloned is left for the call to refuse. */
+function cloneIfPossible(value: unknown): unknown {
+  try {
+    return structuredClone(value);
+  } catch {
+    return value;
+  }
+}

@@ -1,0 +1,28 @@
+// What our own commands and tests may ask of a communicator. Not public.
+import { addon, DTYPE_CODES, OP_CODES } from './addon.js';
+import type { Communicator } from './communicator.js';
+import type { DType, Op } from './dtypes.js';
+import { channelOf } from './member.js';
+
+function handleOf(communicator: Communicator) {
+  const channel = channelOf(communicator);
+  channel.requireOpen();
+  return channel.handle;
+}
+
+/** How the backend has reduced this pair so far. */
+export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
+  return addon().route(handleOf(communicator), DTYPE_CODES[dtype], OP_CODES[op]);
+}
+
+/** The versions of the backend's libraries; for `cpu`, its kernels. */
+export function versionOf(communicator: Communicator): string {
+  const { backend, libraries } = channelOf(communicator).heritage;
+  if (backend === 'cpu') return `${addon().kernels().active} kernels`;
+  return addon().libraryVersion(backend, libraries);
+}
+
+/** On `cpu`: the bytes that this rank has read and written, and those that the ranks share. */
+export function trafficOf(communicator: Communicator) {
+  return addon().traffic(handleOf(communicator));
+}

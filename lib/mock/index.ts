@@ -1,0 +1,1 @@
+export { createMockWorld, type MockWorld } from './world.js';

@@ -1,0 +1,133 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { integerIn, oneOf, optionsWith } from '../checks.js';
+import type { Communicator } from '../communicator.js';
+import { scopeDefault } from '../default.js';
+import { CollectiveError, invalidArgument, messageOf } from '../errors.js';
+import { createId, venueOf } from '../job/id.js';
+import { join } from '../job/join.js';
+import { channelOf } from '../member.js';
+import { OPTION_NAMES, resolveOptions, type Options } from '../options.js';
+import { Circle, type MockCall } from './witness.js';
+
+/** Each rank has a socket to every other, and all lie in one process. */
+const MOST_RANKS = 128;
+const DEFAULT_TIMEOUT = 2000;
+/** The short timeout is for calls: a busy machine may take longer to link many ranks. */
+const DEFAULT_JOIN_TIMEOUT = 30_000;
+
+/** A job whose ranks all live on this thread, each with a simulated card. */
+export interface MockWorld {
+  /** The ranks' communicators. */
+  readonly ranks: readonly Communicator[];
+  /** Each of the program's calls so far, in the order that they were made. */
+  readonly calls: MockCall[];
+  /**
+   * Runs `fn` once for each rank, and resolves to the results in rank order. Inside it, `init()`
+   * and the top-level functions mean that rank's communicator. If one throws, the others are
+   * aborted, and `run` rejects with that error.
+   */
+  run<Result>(fn: (communicator: Communicator) => Result): Promise<Awaited<Result>[]>;
+  /** Loses a rank, as if its process had died. Its own calls reject too. */
+  kill(rank: number): void;
+  /** Keeps a rank's calls from arriving, so that they time out. */
+  stall(rank: number): void;
+  /** Makes a rank's next call fail with `ERR_BACKEND`, on every rank. */
+  failNext(rank: number): void;
+  /** Closes all ranks, and what was split from them. */
+  close(): Promise<void>;
+  /** The same as `close`. */
+  [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** The options of `createMockWorld`. `timeout` is 2000 by default. */
+export interface MockWorldOptions extends Options {
+  /** Gives the cards that vendor's limits. */
+  like?: 'bkcl' | 'hccl';
+}
+
+const scope = new AsyncLocalStorage<Communicator>();
+scopeDefault(() => scope.getStore());
+
+/** Makes a job of `size` ranks on this thread. They really compute. */
+export async function createMockWorld(
+  size: number,
+  options: MockWorldOptions = {},
+): Promise<MockWorld> {
+  integerIn('size', size, 1, MOST_RANKS);
+  const { like: givenLike, ...rest } = optionsWith(options, ['like', ...OPTION_NAMES]);
+  const like = givenLike === undefined ? '' : oneOf('like', givenLike, ['bkcl', 'hccl']);
+  if (rest.backend !== undefined) oneOf('backend', rest.backend, ['mock', 'auto']);
+  const joinTimeout = rest.joinTimeout ?? DEFAULT_JOIN_TIMEOUT;
+  const settings = resolveOptions({ ...rest, backend: 'mock', joinTimeout }, DEFAULT_TIMEOUT);
+
+  const venue = size === 1 ? 'alone' : venueOf(createId());
+  const ranks = await Promise.all(
+    Array.from({ length: size }, (_, rank) =>
+      join({ launcher: 'mock', rank, size, venue, like }, { deviceIndex: rank, ...settings }),
+    ),
+  );
+  return new World(ranks);
+}
+
+class World implements MockWorld {
+  readonly calls: MockCall[] = [];
+  readonly #circle = new Circle(this.calls);
+
+  constructor(readonly ranks: readonly Communicator[]) {
+    for (const communicator of ranks)
+      this.#circle.enrol(channelOf(communicator), communicator.rank);
+  }
+
+  async run<Result>(fn: (communicator: Communicator) => Result): Promise<Awaited<Result>[]> {
+    if (typeof fn !== 'function') throw invalidArgument('fn', 'a function', fn);
+    return await Promise.all(
+      this.ranks.map(async (communicator): Promise<Awaited<Result>> => {
+        try {
+          return await scope.run(communicator, fn, communicator);
+        } catch (error) {
+          this.#abort(communicator.rank, error);
+          throw error;
+        }
+      }),
+    );
+  }
+
+  kill(rank: number): void {
+    this.#sabotage(rank, 'kill');
+  }
+
+  stall(rank: number): void {
+    this.#sabotage(rank, 'stall');
+  }
+
+  failNext(rank: number): void {
+    this.#sabotage(rank, 'failNext');
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#circle.channels()].map(({ channel }) => channel.close()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** The open communicators of a rank: the world's, and those split from it. */
+  #channelsOf(rank: number) {
+    return [...this.#circle.channels()]
+      .filter((it) => it.worldRank === rank && it.channel.isAlive)
+      .map(({ channel }) => channel);
+  }
+
+  #abort(rank: number, error: unknown): void {
+    for (const { native, handle } of this.#channelsOf(rank)) native.abort(handle, messageOf(error));
+  }
+
+  #sabotage(rank: number, how: 'kill' | 'stall' | 'failNext'): void {
+    const channels = this.#channelsOf(integerIn('rank', rank, 0, this.ranks.length - 1));
+    if (channels.length === 0)
+      throw new CollectiveError('ERR_CLOSED', `Rank ${rank} has been closed`);
+    if (how === 'failNext') this.#circle.doomed.add(rank);
+    else for (const { native, handle } of channels) native.sabotage(handle, how);
+  }
+}

@@ -1,0 +1,254 @@
+// Everything that takes a place in a communicator's order. Each function returns the id of its
+// outcome, or undefined if the call has already finished. One that throws has done nothing.
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "binding/environment.h"
+#include "binding/exports.h"
+#include "binding/handle.h"
+#include "core/arithmetic.h"
+
+namespace collectives::binding {
+namespace {
+
+// A hand-off to the background costs as much as moving a megabyte, so short calls avoid it.
+constexpr Budget kSyncBudget{kForever, 2ms};
+constexpr Budget kAsyncBudget{700us, 300us};
+constexpr size_t kHopelessBytes = 4 * kMiB;
+
+// A call's small arguments in one integer, as lib/addon.ts packs them.
+struct Word {
+  explicit Word(Napi::Value value) : bits(value.As<Napi::Number>().Uint32Value()) {}
+
+  void fill(Call& call) const {
+    call.operation = static_cast<Operation>(bits & 15U);
+    call.op = static_cast<Op>(bits >> 4U & 7U);
+    call.dtype = static_cast<DType>(bits >> 7U & 15U);
+    call.root = static_cast<int>(bits >> 14U);
+  }
+  bool blocking() const { return (bits & 1U << 11U) != 0; }
+  bool behindOthers() const { return (bits & 1U << 12U) != 0; }  // whose promises are unsettled
+  bool inPlace() const { return (bits & 1U << 13U) != 0; }
+
+  uint32_t bits;
+};
+
+// Promises that are already resolved never let the event loop turn, so once in each tick of the
+// kernel's clock, which is the cheapest to read, an outcome goes the long way round.
+bool mustPause(Handle& handle) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  const int64_t tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  return std::exchange(handle.lastPause, tick) != tick;
+}
+
+bool tryOnCaller(Handle& handle, Task& task, Word word, size_t bytes) {
+  if (word.blocking()) return handle.communicator->tryOnCaller(task, kSyncBudget);
+  return bytes <= kHopelessBytes && handle.communicator->tryOnCaller(task, kAsyncBudget);
+}
+
+bool mayReturnAtOnce(Handle& handle, Word word) {
+  return word.blocking() || !(mustPause(handle) || word.behindOthers());
+}
+
+Napi::Value settleLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
+  const Napi::Value id = Environment::of(env).expect(env, *finished);
+  finished->listener->settled(finished, std::nullopt);
+  return id;
+}
+
+Error invalid(const std::string& message) { return {ErrorCode::InvalidArgument, message}; }
+
+// lib has checked the lengths, but by asking the arrays, and a subclass can answer what it likes.
+size_t blockBytes(const Call& call, const Group& group, const Operand& input,
+                  const Operand& output) {
+  const Pattern pattern = patternOf(call.operation);
+  const size_t inputs =
+      pattern.gives(group.rank(), call.root) ? pattern.inputBlocks(group.size()) : 0;
+  const size_t outputs =
+      pattern.takes(group.rank(), call.root) ? pattern.outputBlocks(group.size()) : 0;
+  const size_t bytes = inputs == 1 ? input.bytes : output.bytes / (pattern.perGiver ? outputs : 1);
+  if ((inputs > 0 && input.bytes != bytes * inputs) ||
+      (outputs > 0 && output.bytes != bytes * outputs)) {
+    throw invalid("An array's length property does not tell its real length");
+  }
+  if (input.overlaps(output) &&
+      (input.buffer.address != output.buffer.address || input.bytes != output.bytes)) {
+    throw invalid("The call's two arrays partly overlap. Pass arrays that share no memory");
+  }
+  return bytes;
+}
+
+// (handle, word, input, output, name)
+Napi::Value call(const Arguments& arguments) {
+  const Napi::Env env = arguments.Env();
+  auto& handle = unwrap<Handle>(arguments[0]);
+  const Word word(arguments[1]);
+  const Operand input(env, arguments[2]);
+  const Operand output = word.inPlace() ? input : Operand(env, arguments[3]);
+
+  if (!handle.spare) handle.spare = std::make_shared<CollectiveTask>(*handle.communicator);
+  Call& call = handle.spare->call;
+  word.fill(call);
+  call.bytes = blockBytes(call, handle.communicator->group(), input, output);
+  call.input = input.buffer;
+  call.output = output.buffer;
+  call.name.clear();
+  if (arguments.Length() > 4) call.name = textOf(arguments[4]);
+
+  if (tryOnCaller(handle, *handle.spare, word, call.bytes)) {
+    if (mayReturnAtOnce(handle, word)) return {};
+    return settleLater(env, std::exchange(handle.spare, nullptr));
+  }
+  Holdings holdings;
+  holdings.hold(env, *handle.spare, input);
+  if (!word.inPlace()) holdings.hold(env, *handle.spare, output);
+  return handle.submit(env, std::exchange(handle.spare, nullptr), holdings);
+}
+
+void requireDisjoint(const std::vector<Operand>& arrays) {
+  std::vector<const Operand*> sorted;
+  sorted.reserve(arrays.size());
+  for (const Operand& array : arrays) {
+    if (array.bytes > 0) sorted.push_back(&array);
+  }
+  std::sort(sorted.begin(), sorted.end(), [](const Operand* a, const Operand* b) {
+    return std::pair(a->buffer.onCard, a->buffer.address) <
+           std::pair(b->buffer.onCard, b->buffer.address);
+  });
+  const auto clash =
+      std::adjacent_find(sorted.begin(), sorted.end(),
+                         [](const Operand* a, const Operand* b) { return a->overlaps(*b); });
+  if (clash == sorted.end()) return;
+  const auto [first, second] = std::minmax(clash[0], clash[1]);
+  throw invalid("Arrays " + std::to_string(first - arrays.data()) + " and " +
+                std::to_string(second - arrays.data()) +
+                " of the list overlap. Pass arrays that share no memory");
+}
+
+// (handle, word, arrays, dtypes, name)
+Napi::Value callList(const Arguments& arguments) {
+  const Napi::Env env = arguments.Env();
+  auto& handle = unwrap<Handle>(arguments[0]);
+  const Word word(arguments[1]);
+  const auto arrays =
+      vectorOf(arguments[2], [&](Napi::Value array) { return Operand(env, array); });
+  const uint8_t* dtypes = arguments[3].As<Napi::Uint8Array>().Data();
+  requireDisjoint(arrays);
+
+  auto task = std::make_shared<CollectiveTask>(*handle.communicator);
+  Call& call = task->call;
+  word.fill(call);
+  call.name = textOf(arguments[4]);
+  call.list.emplace().reserve(arrays.size());
+  for (const Operand& array : arrays)
+    call.append(array.buffer, static_cast<DType>(*dtypes++), array.bytes);
+
+  if (tryOnCaller(handle, *task, word, call.bytes)) {
+    return mayReturnAtOnce(handle, word) ? Napi::Value() : settleLater(env, task);
+  }
+  Holdings holdings;
+  for (const Operand& array : arrays) holdings.hold(env, *task, array);
+  return handle.submit(env, std::move(task), holdings);
+}
+
+Batch& openBatch(Handle& handle) {
+  if (!handle.transfers) handle.transfers = std::make_shared<BatchTask>(*handle.communicator);
+  return handle.transfers->batch;
+}
+
+// (handle, word, array, name). It waits for `flush`.
+Napi::Value transfer(const Arguments& arguments) {
+  auto& handle = unwrap<Handle>(arguments[0]);
+  const Operand array(arguments.Env(), arguments[2]);
+  Transfer transfer;
+  Word(arguments[1]).fill(transfer.call);
+  transfer.call.bytes = array.bytes;
+  transfer.call.input = transfer.call.output = array.buffer;
+  transfer.call.name = textOf(arguments[3]);
+
+  for (size_t index = 0; index < handle.transferred.size(); ++index) {
+    if (array.overlaps(handle.transferred[index]) &&
+        !(transfer.outgoing() && handle.transfers->batch[index].outgoing())) {
+      throw invalid(
+          "Sends and receives that are issued together progress together, so an array that is "
+          "being "
+          "received cannot overlap another of them. Use a second array, or await the first call");
+    }
+  }
+  openBatch(handle).push_back(std::move(transfer));
+  handle.transferred.push_back(array);
+  handle.transferHoldings.hold(arguments.Env(), *handle.transfers, array);
+  return {};
+}
+
+// (handle, word)
+Napi::Value flush(const Arguments& arguments) {
+  auto& handle = unwrap<Handle>(arguments[0]);
+  const Word word(arguments[1]);
+  std::shared_ptr<BatchTask> task = std::move(handle.transfers);
+  const Holdings holdings = std::exchange(handle.transferHoldings, {});
+  size_t bytes = 0;
+  for (const Operand& array : handle.transferred) bytes += array.bytes;
+  handle.transferred.clear();
+
+  if (!tryOnCaller(handle, *task, word, bytes))
+    return handle.submit(arguments.Env(), std::move(task), holdings);
+  const auto hasError = [](const Transfer& transfer) { return transfer.error.has_value(); };
+  const bool clean = std::none_of(task->batch.begin(), task->batch.end(), hasError);
+  return clean && mayReturnAtOnce(handle, word) ? Napi::Value()
+                                                : settleLater(arguments.Env(), task);
+}
+
+// (handle, word, reason). A send or receive joins the open batch.
+Napi::Value refuse(const Arguments& arguments) {
+  auto& handle = unwrap<Handle>(arguments[0]);
+  Call call;
+  Word(arguments[1]).fill(call);
+  call.refusal = textOf(arguments[2]);
+  if (call.operation == Operation::Send || call.operation == Operation::Recv) {
+    openBatch(handle).push_back({std::move(call), std::nullopt});
+    handle.transferred.emplace_back();
+    return {};
+  }
+  auto task = std::make_shared<CollectiveTask>(*handle.communicator);
+  task->call = std::move(call);
+  return handle.submit(arguments.Env(), std::move(task));
+}
+
+// (handle, word, bytes, name)
+Napi::Value callObject(const Arguments& arguments) {
+  auto& handle = unwrap<Handle>(arguments[0]);
+  auto task = std::make_shared<ObjectTask>(*handle.communicator);
+  Word(arguments[1]).fill(task->call);
+  const Operand given(arguments.Env(), arguments[2]);
+  if (given.bytes > 0)
+    task->given.assign(reinterpret_cast<const char*>(given.buffer.address), given.bytes);
+  task->call.name = textOf(arguments[3]);
+  return handle.submit(arguments.Env(), std::move(task));
+}
+
+// (handle, color, key, name)
+Napi::Value split(const Arguments& arguments) {
+  auto& handle = unwrap<Handle>(arguments[0]);
+  auto task = std::make_shared<SplitTask>(*handle.communicator);
+  if (!arguments[1].IsUndefined()) task->color = longOf(arguments[1]);
+  task->key = longOf(arguments[2]);
+  task->name = textOf(arguments[3]);
+  return handle.submit(arguments.Env(), std::move(task));
+}
+
+}  // namespace
+
+void defineCalls(Napi::Object exports) {
+  define<call>(exports, "call");
+  define<callList>(exports, "callList");
+  define<transfer>(exports, "transfer");
+  define<flush>(exports, "flush");
+  define<refuse>(exports, "refuse");
+  define<callObject>(exports, "callObject");
+  define<split>(exports, "split");
+}
+
+}  // namespace collectives::binding

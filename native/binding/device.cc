@@ -1,0 +1,99 @@
+// Cards and their memory.
+#include "binding/environment.h"
+#include "binding/exports.h"
+#include "binding/handle.h"
+
+namespace collectives::binding {
+namespace {
+
+// It must not keep the card: only communicators and arrays do.
+using DeviceHandle = std::weak_ptr<Device>;
+
+std::shared_ptr<Device> deviceIn(Napi::Value handle) {
+  if (auto device = unwrap<DeviceHandle>(handle).lock()) return device;
+  throw Error(ErrorCode::Closed,
+              "This card has been released, since all its communicators were closed and all "
+              "its arrays freed. Use the device of an open communicator");
+}
+
+Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
+                   size_t ownedBytes) {
+  std::byte* address = memory.get();
+  auto allocation = std::make_shared<CardView::Allocation>(env, std::move(memory), ownedBytes);
+  return wrap(env, std::make_unique<CardView>(CardView{std::move(allocation), address, bytes}));
+}
+
+Napi::Value deviceOf(const Arguments& arguments) {
+  const std::shared_ptr<Device> device = unwrap<Handle>(arguments[0]).device();
+  if (!device) return {};
+  Napi::Object description = Napi::Object::New(arguments.Env());
+  description.Set("handle", wrap(arguments.Env(), std::make_unique<DeviceHandle>(device)));
+  description.Set("name", device->card()->name());
+  return description;
+}
+
+Napi::Value isHeld(const Arguments& arguments) {
+  return Napi::Boolean::New(arguments.Env(), !unwrap<DeviceHandle>(arguments[0]).expired());
+}
+
+Napi::Value allocateOnCard(const Arguments& arguments) {
+  const size_t bytes = longOf(arguments[1]);
+  return viewOf(arguments.Env(), deviceIn(arguments[0])->allocate(bytes), bytes, bytes);
+}
+
+Napi::Value wrapOnCard(const Arguments& arguments) {
+  bool lossless = false;
+  auto* address =
+      reinterpret_cast<std::byte*>(arguments[1].As<Napi::BigInt>().Uint64Value(&lossless));
+  return viewOf(arguments.Env(), {deviceIn(arguments[0]), address}, longOf(arguments[2]), 0);
+}
+
+Napi::Value subview(const Arguments& arguments) {
+  auto view = std::make_unique<CardView>(*Operand(arguments.Env(), arguments[0]).view);
+  view->address += longOf(arguments[1]);
+  view->bytes = longOf(arguments[2]);
+  return wrap(arguments.Env(), std::move(view));
+}
+
+Napi::Value addressOf(const Arguments& arguments) {
+  const Operand array(arguments.Env(), arguments[0]);
+  return Napi::BigInt::New(arguments.Env(), reinterpret_cast<uint64_t>(array.buffer.address));
+}
+
+Napi::Value freeOnCard(const Arguments& arguments) {
+  unwrap<CardView>(arguments[0]).allocation->free();
+  return {};
+}
+
+// (device, to, from, timeout)
+Napi::Value copy(const Arguments& arguments) {
+  const Napi::Env env = arguments.Env();
+  const Operand to(env, arguments[1]);
+  const Operand from(env, arguments[2]);
+  const std::shared_ptr<Device> device = deviceIn(arguments[0]);
+  std::shared_ptr<Task> task =
+      device->makeCopy(to.buffer, from.buffer, std::min(to.bytes, from.bytes));
+  task->timeout = durationOf(arguments[3]);
+  task->keepAlive.push_back(device);
+  Holdings holdings;
+  holdings.hold(env, *task, to);
+  holdings.hold(env, *task, from);
+  const Napi::Value id = Environment::of(env).expect(env, *task);
+  device->submitCopy(std::move(task), holdings.extents());
+  return id;
+}
+
+}  // namespace
+
+void defineDevice(Napi::Object exports) {
+  define<deviceOf>(exports, "deviceOf");
+  define<isHeld>(exports, "isHeld");
+  define<allocateOnCard>(exports, "allocateOnCard");
+  define<wrapOnCard>(exports, "wrapOnCard");
+  define<subview>(exports, "subview");
+  define<addressOf>(exports, "addressOf");
+  define<freeOnCard>(exports, "freeOnCard");
+  define<copy>(exports, "copy");
+}
+
+}  // namespace collectives::binding

@@ -1,0 +1,53 @@
+#include "binding/environment.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+namespace collectives::binding {
+namespace {
+
+// Enough for a queue to reject its tasks even if its library is stuck.
+constexpr Duration kEndLimit = 500ms;
+
+}  // namespace
+
+void Environment::setUp(Napi::Function makeError, Napi::Function notify, bool pinsArrays) {
+  Napi::Env env = notify.Env();
+  auto* environment = new Environment;
+  env.SetInstanceData(environment);
+  environment->makeError = Napi::Persistent(makeError);
+  environment->pinsArrays = pinsArrays;
+  environment->outbox = std::make_shared<Outbox>(notify);
+  // Hooks run in reverse, so this comes before the outbox's function is torn down.
+  env.AddCleanupHook([environment] { environment->end(); });
+}
+
+void Environment::own(const std::shared_ptr<Queue>& queue) {
+  const auto isGone = [](const std::weak_ptr<Queue>& each) { return each.expired(); };
+  queues_.erase(std::remove_if(queues_.begin(), queues_.end(), isGone), queues_.end());
+  queues_.push_back(queue);
+}
+
+Napi::Value Environment::expect(Napi::Env env, Task& task) {
+  task.listener = outbox;
+  task.id = ++lastId_;
+  return Napi::Number::New(env, static_cast<double>(task.id));
+}
+
+// The thread's arrays are about to be freed, and peers must not be left waiting for it.
+void Environment::end() {
+  const auto remaining = std::make_shared<std::atomic<int>>(0);
+  for (const std::weak_ptr<Queue>& each : queues_) {
+    const std::shared_ptr<Queue> queue = each.lock();
+    if (!queue) continue;
+    ++*remaining;
+    queue->whenGone([remaining] { --*remaining; });
+    queue->close();
+  }
+  const Instant deadline = Clock::now() + kEndLimit;
+  while (*remaining > 0 && Clock::now() < deadline) std::this_thread::sleep_for(100us);
+  outbox->detach();
+}
+
+}  // namespace collectives::binding

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+#include <vector>
+
+#include "binding/outbox.h"
+#include "core/queue.h"
+
+namespace collectives::binding {
+
+// What the addon keeps for one thread of JavaScript.
+class Environment {
+ public:
+  static Environment& of(Napi::Env env) { return *env.GetInstanceData<Environment>(); }
+
+  // `makeError` turns a Failure into a CollectiveError; `notify` is called when outcomes wait.
+  static void setUp(Napi::Function makeError, Napi::Function notify, bool pinsArrays);
+
+  // Has the queue closed when this thread ends.
+  void own(const std::shared_ptr<Queue>& queue);
+
+  // Has the task's outcome come to this thread, and returns the id that it will bear.
+  Napi::Value expect(Napi::Env env, Task& task);
+
+  std::shared_ptr<Outbox> outbox;
+  Napi::FunctionReference makeError;
+  bool pinsArrays = false;
+
+ private:
+  void end();
+
+  uint64_t lastId_ = 0;
+  std::vector<std::weak_ptr<Queue>> queues_;
+};
+
+}  // namespace collectives::binding

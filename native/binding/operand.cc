@@ -1,0 +1,99 @@
+#include "binding/operand.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <utility>
+
+#include "binding/environment.h"
+#include "core/host_block.h"
+
+namespace collectives::binding {
+namespace {
+
+size_t elementBytes(napi_typedarray_type type) {
+  constexpr std::array<uint8_t, 11> kSizes{1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 8};
+  // The only later type is Float16Array, which some releases of Node do not report at all.
+  return static_cast<size_t>(type) < kSizes.size() ? kSizes[type] : 2;
+}
+
+// A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer
+// does. This is v8::ArrayBuffer::GetBackingStore, whose `this` is the napi_value.
+std::shared_ptr<void> backingStoreOf(napi_value arrayBuffer) {
+  using Getter = std::shared_ptr<void> (*)(napi_value);
+  static const auto getter =
+      reinterpret_cast<Getter>(dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer15GetBackingStoreEv"));
+  return getter != nullptr ? getter(arrayBuffer) : nullptr;
+}
+
+napi_value arrayBufferOf(napi_env env, napi_value array) {
+  napi_value buffer = nullptr;
+  napi_get_typedarray_info(env, array, nullptr, nullptr, nullptr, &buffer, nullptr);
+  return buffer;
+}
+
+bool isDetached(napi_env env, napi_value array) {
+  bool detached = false;
+  napi_is_detached_arraybuffer(env, arrayBufferOf(env, array), &detached);
+  return detached;
+}
+
+}  // namespace
+
+CardView::Allocation::Allocation(Napi::Env env, std::shared_ptr<std::byte> memory,
+                                 size_t ownedBytes)
+    : env(env), memory(std::move(memory)), ownedBytes(static_cast<int64_t>(ownedBytes)) {
+  int64_t total = 0;
+  napi_adjust_external_memory(env, this->ownedBytes, &total);
+}
+
+void CardView::Allocation::free() {
+  int64_t total = 0;
+  if (ownedBytes > 0) napi_adjust_external_memory(env, -std::exchange(ownedBytes, 0), &total);
+  memory.reset();
+}
+
+Operand::Operand(napi_env env, napi_value value) : value(value) {
+  auto type = static_cast<napi_typedarray_type>(15);
+  size_t length = 0;
+  void* data = nullptr;
+  if (napi_get_typedarray_info(env, value, &type, &length, &data, nullptr, nullptr) == napi_ok) {
+    if (length == 0 && isDetached(env, value)) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "An array's buffer is detached, as after a transfer to another thread. Pass an "
+                  "array that this thread still owns");
+    }
+    buffer = {static_cast<std::byte*>(data), false};
+    bytes = length * elementBytes(type);
+  } else if (napi_get_value_external(env, value, &data) == napi_ok) {
+    view = static_cast<const CardView*>(data);
+    if (view->allocation->memory.use_count() == 0) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "A DeviceArray's memory has been freed. Call free() only after its last use");
+    }
+    buffer = {view->address, true};
+    bytes = view->bytes;
+  }
+}
+
+bool Operand::overlaps(const Operand& other) const {
+  return buffer.onCard == other.buffer.onCard && bytes > 0 && other.bytes > 0 &&
+         buffer.address < other.buffer.address + other.bytes &&
+         other.buffer.address < buffer.address + bytes;
+}
+
+void Holdings::hold(Napi::Env env, Task& task, const Operand& operand) {
+  if (operand.bytes == 0) return;
+  if (operand.view != nullptr) {
+    task.keepAlive.push_back(operand.view->allocation->memory);
+    extents_.push_back({operand.buffer.address, operand.bytes});
+    return;
+  }
+  if (Environment::of(env).pinsArrays)
+    task.keepAlive.push_back(backingStoreOf(arrayBufferOf(env, operand.value)));
+  // Node frees the memory of alloc() when its thread ends, whoever holds V8's pointer.
+  if (auto block = HostBlock::holding(operand.buffer.address))
+    task.keepAlive.push_back(std::move(block));
+}
+
+}  // namespace collectives::binding

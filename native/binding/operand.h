@@ -1,0 +1,59 @@
+// A program's arrays, as native code sees them.
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+#include <vector>
+
+#include "accelerator/device.h"
+#include "core/call.h"
+
+namespace collectives::binding {
+
+// The handle behind a DeviceArray.
+struct CardView {
+  // Shared with subarrays, and emptied by free().
+  struct Allocation {
+    Allocation(Napi::Env env, std::shared_ptr<std::byte> memory, size_t ownedBytes);
+    Allocation(const Allocation&) = delete;
+    Allocation& operator=(const Allocation&) = delete;
+    ~Allocation() { free(); }
+
+    void free();
+
+    Napi::Env env;
+    std::shared_ptr<std::byte> memory;
+    int64_t ownedBytes;  // told to the collector, which otherwise sees only a small object
+  };
+
+  std::shared_ptr<Allocation> allocation;
+  std::byte* address;
+  size_t bytes;
+};
+
+// A TypedArray or a CardView, valid while its JavaScript value is. Empty for undefined.
+struct Operand {
+  Operand() = default;
+  Operand(napi_env env, napi_value value);
+
+  bool overlaps(const Operand& other) const;
+
+  napi_value value = nullptr;
+  const CardView* view = nullptr;
+  Buffer buffer;
+  size_t bytes = 0;
+};
+
+// Keeps the memory of a task's operands, whatever becomes of their JavaScript values.
+class Holdings {
+ public:
+  void hold(Napi::Env env, Task& task, const Operand& operand);
+
+  const std::vector<Device::Extent>& extents() const { return extents_; }
+
+ private:
+  std::vector<Device::Extent> extents_;
+};
+
+}  // namespace collectives::binding
