@@ -21,6 +21,7 @@ export type NumericArray =
   | Float32Array
   | Float64Array;
 
+/** The TypedArrays that can be moved. */
 export type TypedArray = NumericArray | Uint8ClampedArray;
 
 // Unlike instanceof, this knows arrays from other realms, and cannot be imitated.

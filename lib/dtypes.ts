@@ -36,7 +36,7 @@ export type DType =
 export type Op = 'sum' | 'prod' | 'max' | 'min' | 'avg';
 
 /** The TypedArray that holds each dtype on the host; for 16-bit floats, their bits. */
-export interface Storage {
+export type Storage = {
   int8: Int8Array<ArrayBuffer>;
   uint8: Uint8Array<ArrayBuffer>;
   int16: Int16Array<ArrayBuffer>;
@@ -49,7 +49,7 @@ export interface Storage {
   bfloat16: Uint16Array<ArrayBuffer>;
   float32: Float32Array<ArrayBuffer>;
   float64: Float64Array<ArrayBuffer>;
-}
+};
 
 export interface ArrayClass<Array> {
   readonly BYTES_PER_ELEMENT: number;

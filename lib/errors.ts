@@ -15,11 +15,8 @@ export const ERROR_CODES = [
 /** What went wrong, for programs to branch on. */
 export type ErrorCode = (typeof ERROR_CODES)[number];
 
-interface ErrorDetails {
-  ranks?: readonly number[];
-  status?: number;
-  cause?: unknown;
-}
+/** What a CollectiveError may carry besides its code and message. */
+type ErrorDetails = { ranks?: readonly number[]; status?: number; cause?: unknown };
 
 /** Every error that this package throws or rejects with. */
 export class CollectiveError extends Error {

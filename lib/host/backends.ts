@@ -5,7 +5,9 @@ export type Backend = (typeof BACKENDS)[number];
 
 /** Whether a backend can run on this host. */
 export interface BackendInfo {
+  /** As the option `backend` takes it. */
   name: Backend;
+  /** Whether all that it needs was found. */
   available: boolean;
   /** Why it is not available, and what to do. */
   reason?: string;
