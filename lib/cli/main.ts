@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../errors.js';
+import { packageVersion } from '../version.js';
 
 /**
  * Each module's `register(program)` adds its command with `program.command(...)`. Its action sets
@@ -9,6 +9,8 @@ import { CollectiveError } from '../errors.js';
  */
 const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
   run: () => import('./run/index.js'),
+  bench: () => import('./bench/index.js'),
+  selftest: () => import('./selftest/index.js'),
   doctor: () => import('./doctor/index.js'),
   container: () => import('./container/index.js'),
 };
@@ -16,10 +18,9 @@ const COMMANDS: Record<string, () => Promise<{ register(program: Command): void 
 const USAGE_ERROR = 2;
 
 async function main(args: string[]): Promise<void> {
-  const manifest = readFileSync(require.resolve('../../package.json'), 'utf8');
   const program = new Command('collectives')
     .description('Start, time and check jobs that use node-collectives.')
-    .version((JSON.parse(manifest) as { version: string }).version)
+    .version(packageVersion())
     .addHelpText('after', '\nExample:\n  collectives run -n 4 train.ts')
     .showHelpAfterError('(add --help for usage)')
     .enablePositionalOptions()

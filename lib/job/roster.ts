@@ -1,9 +1,9 @@
 // What ranks tell each other when they meet, and what follows from it.
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
 import { CollectiveError, describeRanks } from '../errors.js';
 import type { Backend, Settings } from '../options.js';
+import { packageVersion } from '../version.js';
 
 export interface Hello {
   version: string;
@@ -17,9 +17,7 @@ export interface Hello {
 }
 
 export function introduce(backend: Hello['backend'], { check, reproducible }: Settings): Hello {
-  const manifest = readFileSync(join(__dirname, '../../package.json'), 'utf8');
-  const { version } = JSON.parse(manifest) as { version: string };
-  return { version, backend, check, reproducible, host: hostIdentity() };
+  return { version: packageVersion(), backend, check, reproducible, host: hostIdentity() };
 }
 
 /** Equal for ranks that can reach each other's Unix sockets, whatever their hosts are called. */

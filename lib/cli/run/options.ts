@@ -54,7 +54,7 @@ function underscored(option: Option): Option[] {
   return [alias];
 }
 
-function integer(min: number, max: number): (text: string) => number {
+export function integer(min: number, max: number): (text: string) => number {
   return (text) => {
     const value = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
     if (value >= min && value <= max) return value;

@@ -1,0 +1,73 @@
+// One rank's part in `collectives bench`. Rank 0 reports.
+import { writeFileSync } from 'node:fs';
+import { CollectiveError, invalidArgument, messageOf } from '../../errors.js';
+import type { Communicator } from '../../index.js';
+import type { Collective } from '../trial/collectives.js';
+import { describeSetup, setupOf } from '../trial/setup.js';
+import { plot } from './plot.js';
+import { sweep, type Plan, type Row } from './sweep.js';
+import { describeRun, footer, heading, rowLine } from './table.js';
+
+export interface Settings extends Plan {
+  collectives: Collective[];
+  json: boolean;
+  plot?: string;
+}
+
+/** Resolves to whether every result was right. */
+export async function bench(communicator: Communicator, settings: Settings): Promise<boolean> {
+  const reports = communicator.rank === 0;
+  const misfit = misfitOf(communicator, settings);
+  if (misfit && reports) throw misfit;
+  if (misfit) return false;
+
+  const print = (...lines: string[]) => {
+    if (reports && !settings.json) console.log(lines.join('\n'));
+  };
+
+  const setup = await setupOf(communicator);
+  const description = describeRun(setup, settings);
+  print(...[description, ...describeSetup(setup)].map((line) => `# ${line}`));
+  const rows: Row[] = [];
+  for (const collective of settings.collectives) {
+    print(...heading(collective));
+    for await (const row of sweep(communicator, collective, settings)) {
+      rows.push(row);
+      print(rowLine(row));
+    }
+  }
+
+  const measured = rows
+    .flatMap(({ outOfPlace, inPlace }) => [outOfPlace ?? [], inPlace ?? []])
+    .flat();
+  const wrong = settings.check > 0 ? sum(measured.map(({ wrong }) => wrong ?? 0)) : null;
+  const averageBusbw = sum(measured.map(({ busbw }) => busbw)) / measured.length;
+  print(...footer(wrong, averageBusbw));
+  if (reports && settings.json) {
+    const { memory, sync } = settings;
+    console.log(JSON.stringify({ ...setup, memory, sync, rows, wrong, averageBusbw }, null, 2));
+  }
+  if (reports && settings.plot) save(settings.plot, plot(rows, description));
+  return !wrong;
+}
+
+/** What the flags cannot be held to until the job is known. */
+function misfitOf({ size, backend, device }: Communicator, { root, memory }: Settings) {
+  if (root !== 'all' && root >= size) {
+    return invalidArgument('--root', `a rank from 0 to ${size - 1}, or all`, root);
+  }
+  if (memory === 'card' && !device) {
+    return invalidArgument('With --on-card, the backend', 'bkcl, hccl or mock', backend);
+  }
+}
+
+function save(file: string, picture: string): void {
+  try {
+    writeFileSync(file, picture);
+  } catch (cause) {
+    const message = `--plot could not write ${file}: ${messageOf(cause)}`;
+    throw new CollectiveError('ERR_INVALID_ARGUMENT', message, { cause });
+  }
+}
+
+const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);

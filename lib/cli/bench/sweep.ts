@@ -1,0 +1,141 @@
+// Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
+import { isFloat, sizeOf, type DType, type Op } from '../../dtypes.js';
+import type { Communicator } from '../../index.js';
+import { shapeOf, type Collective, type Placing } from '../trial/collectives.js';
+import type { Memory } from '../trial/slab.js';
+import { Workspace, type Trial } from '../trial/trial.js';
+import { sizesOf, type Sweep } from './sizes.js';
+
+export interface Plan extends Sweep {
+  dtypes: DType[];
+  ops: Op[];
+  root: number | 'all';
+  /** Unless given, as many as fill `TIMED_MS`. */
+  iters?: number;
+  warmup: number;
+  check: number;
+  sync: boolean;
+  memory: Memory;
+}
+
+export interface Measurement {
+  /** Microseconds for one call, averaged over the ranks. */
+  time: number;
+  /** In GB/s, with 10^9 bytes to the GB. */
+  algbw: number;
+  busbw: number;
+  /** Wrong elements on all ranks; null if results were not checked. */
+  wrong: number | null;
+  iters: number;
+}
+
+export interface Row extends Record<Placing, Measurement | null> {
+  collective: Collective;
+  /** In bytes, of the longer array. */
+  size: number;
+  /** Elements in one piece. */
+  count: number;
+  dtype: DType;
+  op: Op | null;
+  root: number | null;
+}
+
+const TIMED_MS = 50;
+const FEWEST_ITERS = 5;
+/** nccl-tests rounds each rank's piece down to a multiple of this many bytes. */
+const PIECE_ALIGNMENT = 16;
+
+export async function* sweep(
+  communicator: Communicator,
+  collective: Collective,
+  plan: Plan,
+): AsyncGenerator<Row> {
+  const { reduces, rooted, divided, placings, busFactor } = shapeOf(collective);
+  const pieces = divided ? communicator.size : 1;
+  const roots = plan.root === 'all' ? [...Array(communicator.size).keys()] : [plan.root];
+  const empty = collective === 'barrier';
+
+  for (const dtype of empty ? plan.dtypes.slice(0, 1) : plan.dtypes) {
+    const width = sizeOf(dtype);
+    const unit = divided ? PIECE_ALIGNMENT : width;
+    const countOf = (bytes: number) => (Math.floor(bytes / pieces / unit) * unit) / width;
+    const capacity = empty ? 0 : countOf(plan.maxbytes) * pieces;
+    const workspace = new Workspace(communicator, dtype, capacity, plan.memory);
+    const ops = plan.ops.filter((op) => op !== 'avg' || isFloat(dtype));
+
+    for (const op of reduces ? ops : [undefined]) {
+      for (const root of rooted ? roots : [undefined]) {
+        for (const count of distinct(empty ? [0] : sizesOf(plan), countOf)) {
+          const size = count * pieces * width;
+          const call = { collective, size, count, dtype, op: op ?? null, root: root ?? null };
+          const row: Row = { ...call, outOfPlace: null, inPlace: null };
+          for (const placing of placings) {
+            const trial = workspace.trial({
+              collective,
+              op,
+              root,
+              count,
+              placing,
+              sync: plan.sync,
+            });
+            const { time, wrong, iters } = await measure(communicator, trial, plan);
+            const algbw = size / time / 1e3;
+            const busbw = algbw * busFactor(communicator.size);
+            row[placing] = { time, algbw, busbw, wrong, iters };
+          }
+          yield row;
+        }
+      }
+    }
+    workspace.free();
+  }
+}
+
+/** Neighbouring sizes can round to one count, which is then timed once. */
+function* distinct(sizes: Iterable<number>, countOf: (bytes: number) => number): Generator<number> {
+  let previous;
+  for (const bytes of sizes) {
+    const count = countOf(bytes);
+    if (count !== previous) yield count;
+    previous = count;
+  }
+}
+
+async function measure(communicator: Communicator, trial: Trial, plan: Plan) {
+  await trial.reset();
+  await repeat(trial, plan.warmup);
+  const iters = plan.iters ?? (await calibrate(communicator, trial));
+  const time = (1e3 * (await meanTime(communicator, trial, iters))) / iters;
+
+  let wrong = 0;
+  for (let round = 0; round < plan.check; round++) wrong += await trial.check();
+  return { time, iters, wrong: plan.check > 0 ? await total(communicator, wrong) : null };
+}
+
+/** How many calls fill `TIMED_MS`. Finding out also lets V8 compile the path. */
+async function calibrate(communicator: Communicator, trial: Trial): Promise<number> {
+  for (let calls = 1; ; calls *= 4) {
+    const milliseconds = await meanTime(communicator, trial, calls);
+    if (milliseconds >= TIMED_MS / 10) {
+      return Math.max(FEWEST_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
+    }
+  }
+}
+
+/** Milliseconds for all the calls, the same on every rank. */
+async function meanTime(communicator: Communicator, trial: Trial, calls: number): Promise<number> {
+  await communicator.barrier();
+  const start = performance.now();
+  await repeat(trial, calls);
+  return (await total(communicator, performance.now() - start)) / communicator.size;
+}
+
+async function repeat({ sync, call }: Trial, calls: number): Promise<void> {
+  if (sync) for (let done = 0; done < calls; done++) call();
+  else for (let done = 0; done < calls; done++) await call();
+}
+
+/** Not by allreduce: that is on trial, and could hide its own faults. */
+async function total(communicator: Communicator, own: number): Promise<number> {
+  return (await communicator.allgatherObject(own)).reduce((sum, value) => sum + value);
+}

@@ -1,0 +1,151 @@
+// Runs every collective, op and dtype against known answers. All ranks reach the same findings.
+import { isDeepStrictEqual } from 'node:util';
+import { DTYPES, isFloat, OPS, sizeOf, type DType, type Op } from '../../dtypes.js';
+import type { Communicator } from '../../index.js';
+import { routeOf } from '../../internals.js';
+import { COLLECTIVES, shapeOf, type Collective } from '../trial/collectives.js';
+import type { Memory } from '../trial/slab.js';
+import { Workspace } from '../trial/trial.js';
+
+export interface Failure {
+  collective: string;
+  dtype?: DType;
+  op?: Op;
+  /** Which call it was, and what came of it. */
+  detail: string;
+  rank: number;
+}
+
+export interface Findings {
+  reductions: {
+    dtype: DType;
+    op: Op;
+    verdict: 'native' | 'composed' | 'wrong';
+    /** Composed because the library's own answer to a known question was wrong. */
+    distrusted: boolean;
+  }[];
+  collectives: { name: string; verdict: 'ok' | 'wrong' }[];
+  /** The first on each rank, for each collective, dtype and op. */
+  failures: Failure[];
+}
+
+/** Odd, so that they fill no whole word or vector. */
+const SHORT_COUNTS = [1, 1021];
+/** Enough for several chunks on every backend. */
+const LONG_BYTES = 40 * 2 ** 20;
+const LONG_DTYPE = 'float32';
+/** One that every library has, and one that none has. */
+const LONG_OPS: readonly Op[] = ['sum', 'avg'];
+
+const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
+const triangle = (size: number) => (size * (size - 1)) / 2;
+
+/** The calls that take no single array. Each resolves to what it got and what it should have. */
+const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unknown, unknown]>> = {
+  async 'allreduce of a scalar'(communicator) {
+    const { rank, size } = communicator;
+    const got = [
+      await communicator.allreduce(rank / 2),
+      await communicator.allreduce(BigInt(rank)),
+    ];
+    return [got, [triangle(size) / 2, BigInt(triangle(size))]];
+  },
+  async 'allreduce of a list'(communicator) {
+    const { rank, size } = communicator;
+    const list = (one: number, own: number) => [
+      Float32Array.of(one, own, -own),
+      Int8Array.of(own),
+      Float64Array.of(own, one),
+    ];
+    return [await communicator.allreduce(list(1, rank)), list(size, triangle(size))];
+  },
+  async broadcastObject(communicator) {
+    const { rank, size } = communicator;
+    return [await communicator.broadcastObject({ rank }, { root: size - 1 }), { rank: size - 1 }];
+  },
+  async allgatherObject(communicator) {
+    const { rank, size } = communicator;
+    return [await communicator.allgatherObject(rank), [...Array(size).keys()]];
+  },
+  // One group of all the ranks, in their order: the only one that every vendor can serve.
+  async split(communicator) {
+    const group = await communicator.split({ color: 0 });
+    const got = [group.rank, await group.allreduce(group.rank)];
+    await group.close();
+    return [got, [communicator.rank, triangle(communicator.size)]];
+  },
+};
+
+export async function check(communicator: Communicator): Promise<Findings> {
+  const own: Failure[] = [];
+  const memories: Memory[] = ['ordinary', 'alloc'];
+  if (communicator.device) memories.push('card');
+  for (const dtype of DTYPES) {
+    for (const memory of memories) {
+      for await (const failure of checkArrays(communicator, dtype, memory)) {
+        const { collective, op } = failure;
+        const same = (it: Failure) =>
+          it.collective === collective && it.dtype === dtype && it.op === op;
+        if (!own.some(same)) own.push(failure);
+      }
+    }
+  }
+  for (const [collective, call] of Object.entries(OTHER_CALLS)) {
+    const [got, wanted] = await call(communicator);
+    if (isDeepStrictEqual(got, wanted)) continue;
+    own.push({ collective, detail: 'the result is wrong', rank: communicator.rank });
+  }
+  return findingsOf(communicator, (await communicator.allgatherObject(own)).flat());
+}
+
+async function* checkArrays(
+  communicator: Communicator,
+  dtype: DType,
+  memory: Memory,
+): AsyncGenerator<Failure> {
+  const { rank, size } = communicator;
+  const longest = dtype === LONG_DTYPE ? LONG_BYTES / sizeOf(dtype) - 1 : 0;
+  const capacity = Math.max(longest, size * Math.max(...SHORT_COUNTS));
+  const workspace = new Workspace(communicator, dtype, capacity, memory);
+  let turn = 0;
+  for (const { collective, op } of callsOf(dtype)) {
+    const { placings, rooted, divided } = shapeOf(collective);
+    const isLong = longest > 0 && (!op || LONG_OPS.includes(op));
+    const long = isLong ? [Math.floor(longest / (divided ? size : 1))] : [];
+    for (const count of collective === 'barrier' ? [0] : [...SHORT_COUNTS, ...long]) {
+      for (const placing of placings) {
+        const root = rooted ? turn++ % size : undefined;
+        const wrong = await workspace.trial({ collective, op, root, count, placing }).check();
+        if (wrong === 0) continue;
+        const how = `${placing === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
+        const detail = `${wrong} wrong with a count of ${count}, ${how}`;
+        yield { collective, dtype, op, detail, rank };
+      }
+    }
+  }
+  workspace.free();
+}
+
+function callsOf(dtype: DType): { collective: Collective; op?: Op }[] {
+  return COLLECTIVES.flatMap((collective) =>
+    shapeOf(collective).reduces ? opsOf(dtype).map((op) => ({ collective, op })) : { collective },
+  );
+}
+
+function findingsOf(communicator: Communicator, failures: Failure[]): Findings {
+  return {
+    reductions: DTYPES.flatMap((dtype) =>
+      opsOf(dtype).map((op) => {
+        const route = routeOf(communicator, dtype, op);
+        const isWrong = failures.some((failure) => failure.dtype === dtype && failure.op === op);
+        const verdict = isWrong ? 'wrong' : route === 'native' ? 'native' : 'composed';
+        return { dtype, op, verdict, distrusted: route === 'distrusted' } as const;
+      }),
+    ),
+    collectives: [...COLLECTIVES, ...Object.keys(OTHER_CALLS)].map((name) => ({
+      name,
+      verdict: failures.some(({ collective }) => collective === name) ? 'wrong' : 'ok',
+    })),
+    failures,
+  };
+}

@@ -1,0 +1,22 @@
+// `collectives selftest`
+import type { Command } from 'commander';
+import { runAsJob } from '../trial/job.js';
+import { selftest } from './rank.js';
+
+const EXAMPLES = `
+Examples:
+  collectives selftest               (every card, or two ranks on cpu)
+  collectives selftest --hpus 0,1
+  mpirun -n 4 collectives selftest --backend mpi`;
+
+export function register(program: Command): void {
+  const command = program
+    .command('selftest')
+    .description('Check every collective, op and dtype on a backend.')
+    .option('--json', 'print one JSON document')
+    .addHelpText('after', EXAMPLES);
+  runAsJob(command, {
+    settings: () => ({ json: command.opts().json === true }),
+    perform: selftest,
+  });
+}
