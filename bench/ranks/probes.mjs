@@ -96,20 +96,19 @@ function mebibytesOf(field) {
   return new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(status)[1] / 1024;
 }
 
-function sharedMebibytes() {
-  const mappings = readFileSync('/proc/self/maps', 'utf8').matchAll(/^(\w+)-(\w+) rw-s/gm);
-  const bytes = [...mappings].map(([, start, end]) => parseInt(end, 16) - parseInt(start, 16));
-  return bytes.reduce((sum, more) => sum + more, 0) / 2 ** 20;
-}
-
 /** The first task of a rank: its peak memory, over what it had before it loaded the package. */
 export async function footprint(join, { bytes }) {
   const data = onesOf(bytes);
-  const before = mebibytesOf('VmRSS');
+  const bare = mebibytesOf('VmRSS');
   const communicator = await join();
   communicator.allreduceSync(data);
   await communicator.allreduce(data);
-  const extra = mebibytesOf('VmHWM') - before;
+  const extra = mebibytesOf('VmHWM') - bare;
   verify(data, communicator.size ** 2);
-  return { extra, shared: sharedMebibytes() };
+  const { trafficOf } = await import('../../dist/internals.js');
+  const before = trafficOf(communicator);
+  communicator.allreduceSync(data);
+  const { movedBytes, sharedBytes } = trafficOf(communicator);
+  verify(data, communicator.size ** 3);
+  return { extra, shared: sharedBytes / 2 ** 20, moved: (movedBytes - before.movedBytes) / bytes };
 }

@@ -12,7 +12,7 @@ async function footprint(contenders, size, bytes) {
   const answers = await job.ask({ task: 'footprint', bytes });
   await job.stop();
   const most = (key) => Math.max(...answers.map((answer) => answer[key]));
-  return { extra: most('extra'), shared: most('shared') };
+  return { extra: most('extra'), shared: most('shared'), moved: most('moved') };
 }
 
 const TABLES = {
@@ -26,16 +26,23 @@ const TABLES = {
   async ranks({ contenders }) {
     const rows = [];
     for (const size of JOB_SIZES) {
-      const { extra, shared } = await footprint(contenders, size, 16 * 2 ** 20);
-      rows.push([size, extra, shared, shared / size]);
+      const { extra, shared, moved } = await footprint(contenders, size, 16 * 2 ** 20);
+      rows.push([size, extra, shared, shared / size, moved]);
     }
-    const head = ['Ranks', 'Extra MiB', "The job's shared MiB", 'Shared MiB per rank'];
-    return { title: 'Memory as the job grows, with arrays of 16 MiB', head, rows };
+    const note = 'The engine counts the bytes that the busiest rank reads and writes in one call.';
+    const head = [
+      'Ranks',
+      'Extra MiB',
+      "The job's shared MiB",
+      'Shared MiB per rank',
+      'Bytes moved per byte',
+    ];
+    return { title: 'Memory as the job grows, with arrays of 16 MiB', note, head, rows };
   },
 };
 
 export default {
-  about: "A rank's extra memory, by the size of the array and of the job",
+  about: "A rank's extra memory and traffic, by the size of the array and of the job",
   rows: Object.keys(TABLES),
   sizes: sizesOf('1M 1G'),
 

@@ -3,6 +3,7 @@ import { readFileSync, realpathSync } from 'node:fs';
 import { machine } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 
+import { addon } from '../addon.js';
 import { findFile, foldersIn, notFound, type Library } from './libraries.js';
 
 type Family = 'openmpi' | 'mpich';
@@ -50,9 +51,6 @@ export async function findMpi(family?: Family): Promise<Library> {
         'or set COLLECTIVES_MPI_PATH to its folder',
     );
   }
-  const { addon } = module.require('../addon.js') as {
-    addon: () => { libraryVersion(backend: 'mpi', libraries: string[]): string };
-  };
   return { libraries: [path], path, version: addon().libraryVersion('mpi', [path]) };
 }
 

@@ -1,0 +1,114 @@
+// Two hosts on one machine, each with a network, a name and an /etc/hosts of its own. One link
+// joins them, and nothing else can be reached.
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { DEADLINE, signal } from '../support/processes.js';
+
+const NAMESPACES = ['--net', '--uts', '--mount'];
+const PLAN = [
+  { name: 'alpha', address: '192.0.2.1' },
+  { name: 'beta', address: '192.0.2.2' },
+] as const;
+
+/** Each host's end of the link. */
+export const INTERFACE = 'link0';
+
+/** It takes root, iproute2 and nftables. */
+export const canMakeHosts =
+  spawnSync('unshare', [...NAMESPACES, 'sh', '-c', 'ip link add type veth && nft add table ip t'])
+    .status === 0;
+
+export interface Host {
+  name: string;
+  address: string;
+  /** Goes before a command, to run it there. */
+  prefix: string[];
+  /** Kills all that runs there, but for the process that keeps the host in being. */
+  halt(): void;
+}
+
+export interface Network {
+  hosts: [Host, Host];
+  /** A program that takes a host's name and a command, as ssh does. */
+  remoteShell: string;
+  /** A scratch folder that goes with the hosts. */
+  folder: string;
+  /** From now on packets vanish, and neither side is told. */
+  cut(): void;
+}
+
+function runOn({ prefix: [program = '', ...args] }: Host, script: string): void {
+  execFileSync(program, [...args, 'sh', '-ec', script], { timeout: DEADLINE });
+}
+
+function networkOf(pid: number): string | undefined {
+  try {
+    return readlinkSync(`/proc/${pid}/ns/net`);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The namespaces last while `cat` does, so they cannot outlive the test's own process. */
+async function startHost(plan: (typeof PLAN)[number], folder: string) {
+  // Debian resolves a host's own name to loopback, which is useless to its peers.
+  const entries = PLAN.map((it) => `${it === plan ? '127.0.1.1' : it.address} ${it.name}\n`);
+  const hostsFile = join(folder, `hosts-${plan.name}`);
+  writeFileSync(hostsFile, ['127.0.0.1 localhost\n', ...entries].join(''));
+
+  const script = 'hostname "$0"; mount --bind "$1" /etc/hosts; ip link set lo up; echo; exec cat';
+  const holder = spawn('unshare', [...NAMESPACES, 'sh', '-ec', script, plan.name, hostsFile], {
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
+  await once(holder.stdout, 'readable');
+  const { pid = NaN } = holder;
+  const network = networkOf(pid);
+  if (!holder.stdout.read() || !network) throw new Error(`Could not make the host ${plan.name}`);
+
+  // A launcher's daemons leave our process group, but whatever is on this host is the test's.
+  const halt = () => {
+    for (const other of readdirSync('/proc').map(Number)) {
+      if (other !== pid && networkOf(other) === network) signal(other, 'SIGKILL');
+    }
+  };
+  onTestFinished(() => {
+    halt();
+    holder.stdin.end();
+  });
+  return { ...plan, pid, halt, prefix: ['nsenter', `--target=${pid}`, ...NAMESPACES, '--wd=.'] };
+}
+
+/** Hosts for the current test alone. */
+export async function startNetwork(): Promise<Network> {
+  const folder = mkdtempSync(join(tmpdir(), 'collectives-hosts-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  const first = await startHost(PLAN[0], folder);
+  const second = await startHost(PLAN[1], folder);
+  const hosts: Network['hosts'] = [first, second];
+
+  runOn(first, `ip link add ${INTERFACE} type veth peer name ${INTERFACE} netns ${second.pid}`);
+  for (const host of hosts) {
+    runOn(host, `ip address add ${host.address}/24 dev ${INTERFACE}; ip link set ${INTERFACE} up`);
+  }
+
+  // The kernel takes up to a second to report the link as running, and UCX ignores it until then.
+  for (const host of hosts) {
+    runOn(host, `until ip link show ${INTERFACE} | grep -q 'state UP'; do sleep 0.05; done`);
+  }
+
+  const remoteShell = join(folder, 'remote-shell');
+  const cases = hosts.map(
+    ({ name, prefix }) => `${name}) shift; exec ${prefix.join(' ')} sh -c "$*";;`,
+  );
+  writeFileSync(remoteShell, `#!/bin/sh\ncase $1 in ${cases.join(' ')} esac\nexit 1\n`, {
+    mode: 0o755,
+  });
+
+  const chain = `chain in { type filter hook input priority 0; iifname ${INTERFACE} drop; };`;
+  const cut = () => hosts.forEach((host) => runOn(host, `nft 'table ip cut { ${chain} }'`));
+  return { hosts, remoteShell, folder, cut };
+}
