@@ -1,5 +1,5 @@
+import { addon } from '../addon.js';
 import { invalidArgument } from '../errors.js';
-import { peerOf } from './peer.js';
 import { statusOf } from './processes.js';
 import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 
@@ -171,7 +171,7 @@ function hydraProxy(vars: Variables): string | undefined {
     pid = status?.parent ?? 0;
   }
   const fd = vars.integer(['PMI_FD'], 0);
-  const peer = fd && peerOf(fd.value);
+  const peer = fd && addon().peerOf(fd.value);
   return peer && `proxy ${peer.pid}`;
 }
 

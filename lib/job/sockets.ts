@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
+import { addon } from '../addon.js';
 import { messageOf } from '../errors.js';
 import { Link } from './link.js';
-import { peerOf } from './peer.js';
 import type { Venue } from './venue.js';
 
 const SUN_PATH_BYTES = 108;
@@ -21,7 +21,7 @@ export function abstractPath(name: string): string {
 /** Abstract sockets have no permissions, so each end asks the kernel who the other is. */
 function isOwnUser(socket: Socket): boolean {
   const fd = (socket as { _handle?: { fd: number } })._handle?.fd;
-  return fd !== undefined && peerOf(fd)?.uid === process.geteuid?.();
+  return fd !== undefined && addon().peerOf(fd)?.uid === process.geteuid?.();
 }
 
 /** `localhost` may resolve to either family, and both ends must pick the same. */

@@ -3,7 +3,7 @@ import { invalidArgument } from '../../errors.js';
 import { findCards, parseCardList } from '../../host/card-list.js';
 import { MAKERS } from '../../host/makers.js';
 import { autoVendor, type CardBackend } from '../../host/presence.js';
-import { Variables } from '../../job/variables.js';
+import { resolveOptions } from '../../options.js';
 import type { LaunchOptions } from './options.js';
 
 /** For each rank of this host, the variables that give it its backend and card. */
@@ -23,7 +23,7 @@ export async function assignRanks(
     throw invalidArgument(`with ${flag} ${list}, -n`, `${ranks.length} or left out`, nprocPerNode);
   }
   if (nprocPerNode === undefined) {
-    const asked = backend ?? new Variables(process.env).text('COLLECTIVES_BACKEND') ?? 'auto';
+    const asked = resolveOptions({ backend }).backend;
     const chosen = asked === 'auto' ? autoVendor() : asked;
     if (chosen === 'bkcl' || chosen === 'hccl') return onePerCard(chosen, 'all');
   }

@@ -5,6 +5,7 @@ import { CollectiveError, describeRanks, invalidArgument } from '../../errors.js
 import { meet } from '../../job/rendezvous.js';
 import { Variables } from '../../job/variables.js';
 import { isLoopback } from '../../job/venue.js';
+import { resolveOptions } from '../../options.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
 import { say } from './output.js';
 import type { Stop } from './stop.js';
@@ -58,16 +59,15 @@ export async function placeHost(options: LaunchOptions): Promise<HostPlace | und
 /** Waits for the other launchers. The port is free again for rank 0 when this resolves. */
 export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Hosts> {
   const { index, count, address, port } = place;
-  const vars = new Variables(process.env);
-  const secret = JSON.stringify([vars.token(), 'launchers']);
-  const timeout = vars.integer(['COLLECTIVES_JOIN_TIMEOUT', 'COLLECTIVES_TIMEOUT'], 1)?.value;
+  const secret = JSON.stringify([new Variables(process.env).token(), 'launchers']);
+  const timeout = resolveOptions().joinTimeout;
   const notice = `${describeHost(place)} is waiting for all ${count} hosts at ${address}, port ${port}`;
   const timer = setTimeout(() => void say(notice), ANNOUNCE_WAIT_MS);
   const gathering = await meet({
     venue: { hosts: [address], port, secret },
     rank: index,
     size: count,
-    timeout: timeout ?? 600_000,
+    timeout: timeout,
     hello: () => ranksHere,
     noun: 'host',
   })

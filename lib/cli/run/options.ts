@@ -1,8 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_PORT } from '../../job/variables.js';
-
-const BACKENDS = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'] as const;
-type Backend = (typeof BACKENDS)[number];
+import { type Backend, BACKENDS } from '../../options.js';
 
 export const DEFAULT_PORT = 29500;
 const MAX_RANKS_PER_HOST = 1024;
