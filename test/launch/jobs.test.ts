@@ -1,11 +1,11 @@
 // Whole jobs under `collectives run`, with ranks that really join.
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { simEnvironment } from '../sim/index.mjs';
 import { ROOT } from '../support/processes.js';
 import { announcedPids, cluster, expectedReports, folderWith, REPORT } from './support.js';
-import { reportsIn, run, sortedLines, startRun } from './support.js';
+import { reportsIn, run, sortedLines, startRun, until } from './support.js';
 
 /** An ES module that has the package as `api`, and its own rank as `rank`. */
 function program(body: string): string {
@@ -14,6 +14,18 @@ function program(body: string): string {
     import { setTimeout as sleep } from 'node:timers/promises';
     const rank = Number(process.env.RANK);`;
   return join(folderWith({ 'app.mjs': header + body }), 'app.mjs');
+}
+
+/** The inodes of a process's sockets. */
+function socketsOf(pid: number): string[] {
+  return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+    try {
+      return /^socket:\[(\d+)/.exec(readlinkSync(`/proc/${pid}/fd/${fd}`))?.[1] ?? [];
+    } catch {
+      // Closed in the meantime.
+      return [];
+    }
+  });
 }
 
 test('the ranks reduce together, and leave no file behind', async () => {
@@ -54,20 +66,19 @@ test('two jobs at once never mix', async () => {
 
 test('a job of one host opens no network port, not even while it waits for a rank', async () => {
   const app = program(`
-    if (rank === 0) api.init();
-    await sleep(300);
     console.log('pid ' + process.pid);
-    await sleep(300_000);`);
+    await (rank === 0 ? api.init() : sleep(300_000));`);
   const launcher = startRun(['-n', '2', app]);
-  const sockets = [launcher.pid, ...(await announcedPids(launcher, 2))].flatMap((pid) =>
-    readdirSync(`/proc/${pid}/fd`).flatMap(
-      (fd) => /^socket:\[(\d+)/.exec(readlinkSync(`/proc/${pid}/fd/${fd}`))?.[1] ?? [],
-    ),
-  );
-  const unix = readFileSync('/proc/net/unix', 'latin1').split('\n');
-  const rows = sockets.map((inode) => unix.find((row) => row.split(/ +/)[6] === inode));
-  expect(rows).not.toContain(undefined);
-  expect(rows.join()).toContain('@collectives-');
+  const pids = [launcher.pid, ...(await announcedPids(launcher, 2))];
+  const heldIn = (table: string) => {
+    const held = pids.flatMap(socketsOf);
+    const rows = readFileSync(`/proc/net/${table}`, 'latin1').split('\n');
+    const inodeColumn = table === 'unix' ? 6 : 9;
+    return rows.filter((row) => held.includes(row.trim().split(/ +/)[inodeColumn] ?? ''));
+  };
+  await until(() => heldIn('unix').join().includes('@collectives-'));
+  const tables = ['tcp', 'tcp6'].filter((table) => existsSync(`/proc/net/${table}`));
+  expect(tables.flatMap(heldIn)).toEqual([]);
 });
 
 test('a rank that fails for want of another is not taken for the cause', async () => {
@@ -93,10 +104,11 @@ test('a rank left over from an earlier attempt cannot join the next', async () =
       await waitFor('listening');
       const outcome = await api.init({ joinTimeout: 500 }).then(() => 'joined', (error) => error.code);
       fs.writeFileSync('outcome', outcome);
-    } else if (!fs.existsSync('failed once')) {
+    } else if (!fs.existsSync('started ' + rank)) {
+      fs.writeFileSync('started ' + rank, '');
       if (rank === 0) await sleep(300_000);
+      await waitFor('started 0');
       spawn(process.execPath, [process.argv[1], 'leftover'], { detached: true, stdio: 'ignore' });
-      fs.writeFileSync('failed once', '');
       process.exit(1);
     } else {
       if (rank === 1) await waitFor('outcome');
