@@ -93,7 +93,7 @@ export interface Addon {
   subview(view: CardView, offset: number, bytes: number): CardView;
   addressOf(view: CardView): bigint;
   freeOnCard(view: CardView): void;
-  copy(device: DeviceHandle, to: Operand, from: Operand, timeout: number): Id;
+  copy(device: DeviceHandle, to: Operand, from: Operand, dtype: number, timeout: number): Id;
 
   takeOutcomes(): Outcome[];
   waitFor(id: Id): Maybe<Outcome>;
@@ -127,11 +127,15 @@ export const IN_PLACE = 1 << 13;
 /** So that a word stays a small integer. */
 export const MOST_RANKS = 2 ** 16;
 
-export const DTYPE_CODES = codesOf(DTYPES);
-export const OP_CODES = codesOf(OPS);
+const FLOAT32 = DTYPES.indexOf('float32');
 
-function codesOf<Name extends string>(names: readonly Name[]): Record<Name, number> {
-  return Object.fromEntries(names.map((name, code) => [name, code])) as Record<Name, number>;
+// A table keyed by name would be slower, once a program has used more than one name.
+export function dtypeCode(dtype: DType): number {
+  return dtype === 'float32' ? FLOAT32 : DTYPES.indexOf(dtype);
+}
+
+export function opCode(op: Op): number {
+  return op === 'sum' ? 0 : OPS.indexOf(op);
 }
 
 /** Packs a call's small arguments, since each one that crosses by itself costs time. */
@@ -141,7 +145,7 @@ export function wordOf(
   dtype: DType = 'uint8',
   root = 0,
 ): number {
-  return operation | (OP_CODES[op] << 4) | (DTYPE_CODES[dtype] << 7) | (root << 14);
+  return operation | (opCode(op) << 4) | (dtypeCode(dtype) << 7) | (root << 14);
 }
 
 export function errorOf({ code, message, ranks, status }: Failure): CollectiveError {

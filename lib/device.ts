@@ -1,4 +1,4 @@
-import { addon, type CardView, type DeviceHandle, type Handle } from './addon.js';
+import { addon, dtypeCode, type CardView, type DeviceHandle, type Handle } from './addon.js';
 import {
   classNameOf,
   hostDTypeOf,
@@ -198,7 +198,8 @@ export class CardArray<D extends DType = DType> implements DeviceArray<D> {
 
     for (const flush of this.#unsent) flush();
     const [to, from] = uploading ? [this.#view, array] : [array, this.#view];
-    resultOf(await outcomeOf(addon().copy(this.#card.handle, to, from, this.#card.timeout)));
+    const { handle, timeout } = this.#card;
+    resultOf(await outcomeOf(addon().copy(handle, to, from, dtypeCode(dtype), timeout)));
     return array;
   }
 

@@ -1,5 +1,5 @@
 // What our own commands and tests may ask of a communicator. Not public.
-import { addon, DTYPE_CODES, OP_CODES } from './addon.js';
+import { addon, dtypeCode, opCode } from './addon.js';
 import type { Communicator } from './communicator.js';
 import type { DType, Op } from './dtypes.js';
 import { channelOf } from './member.js';
@@ -12,7 +12,7 @@ function handleOf(communicator: Communicator) {
 
 /** How the backend has reduced this pair so far. */
 export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
-  return addon().route(handleOf(communicator), DTYPE_CODES[dtype], OP_CODES[op]);
+  return addon().route(handleOf(communicator), dtypeCode(dtype), opCode(op));
 }
 
 /** The versions of the backend's libraries; for `cpu`, its kernels. */

@@ -1,5 +1,5 @@
 // Allreduce's three forms: an array, a scalar and a fused list.
-import { DTYPE_CODES, Operation, wordOf } from '../addon.js';
+import { dtypeCode, Operation, wordOf } from '../addon.js';
 import {
   checkOp,
   checkOptions,
@@ -57,7 +57,7 @@ function list(channel: Channel, data: unknown[], options: unknown): unknown {
   const operands = arrays.map((array, index) => {
     const dtype = relabel(checkElement(channel, array, index), given.dtype);
     if (op === 'avg') checkOp(op, dtype);
-    dtypes[index] = DTYPE_CODES[dtype];
+    dtypes[index] = dtypeCode(dtype);
     return operandOf(array);
   });
 

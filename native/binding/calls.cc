@@ -24,9 +24,10 @@ struct Word {
   void fill(Call& call) const {
     call.operation = static_cast<Operation>(bits & 15U);
     call.op = static_cast<Op>(bits >> 4U & 7U);
-    call.dtype = static_cast<DType>(bits >> 7U & 15U);
+    call.dtype = dtype();
     call.root = static_cast<int>(bits >> 14U);
   }
+  DType dtype() const { return static_cast<DType>(bits >> 7U & 15U); }
   bool blocking() const { return (bits & 1U << 11U) != 0; }
   bool behindOthers() const { return (bits & 1U << 12U) != 0; }  // whose promises are unsettled
   bool inPlace() const { return (bits & 1U << 13U) != 0; }
@@ -85,8 +86,8 @@ Napi::Value call(const Arguments& arguments) {
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
   const Word word(arguments[1]);
-  const Operand input(env, arguments[2]);
-  const Operand output = word.inPlace() ? input : Operand(env, arguments[3]);
+  const Operand input(env, arguments[2], word.dtype());
+  const Operand output = word.inPlace() ? input : Operand(env, arguments[3], word.dtype());
 
   if (!handle.spare) handle.spare = std::make_shared<CollectiveTask>(*handle.communicator);
   Call& call = handle.spare->call;
@@ -132,9 +133,10 @@ Napi::Value callList(const Arguments& arguments) {
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
   const Word word(arguments[1]);
-  const auto arrays =
-      vectorOf(arguments[2], [&](Napi::Value array) { return Operand(env, array); });
-  const uint8_t* dtypes = arguments[3].As<Napi::Uint8Array>().Data();
+  const DType* dtypes = reinterpret_cast<DType*>(arguments[3].As<Napi::Uint8Array>().Data());
+  const auto arrays = vectorOf(arguments[2], [&, next = dtypes](Napi::Value array) mutable {
+    return Operand(env, array, *next++);
+  });
   requireDisjoint(arrays);
 
   auto task = std::make_shared<CollectiveTask>(*handle.communicator);
@@ -142,8 +144,7 @@ Napi::Value callList(const Arguments& arguments) {
   word.fill(call);
   call.name = textOf(arguments[4]);
   call.list.emplace().reserve(arrays.size());
-  for (const Operand& array : arrays)
-    call.append(array.buffer, static_cast<DType>(*dtypes++), array.bytes);
+  for (const Operand& array : arrays) call.append(array.buffer, *dtypes++, array.bytes);
 
   if (tryOnCaller(handle, *task, word, call.bytes)) {
     return mayReturnAtOnce(handle, word) ? Napi::Value() : settleLater(env, task);
@@ -161,9 +162,9 @@ Batch& openBatch(Handle& handle) {
 // (handle, word, array, name). It waits for `flush`.
 Napi::Value transfer(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
-  const Operand array(arguments.Env(), arguments[2]);
   Transfer transfer;
   Word(arguments[1]).fill(transfer.call);
+  const Operand array(arguments.Env(), arguments[2], transfer.call.dtype);
   transfer.call.bytes = array.bytes;
   transfer.call.input = transfer.call.output = array.buffer;
   transfer.call.name = textOf(arguments[3]);

@@ -65,15 +65,16 @@ Napi::Value freeOnCard(const Arguments& arguments) {
   return {};
 }
 
-// (device, to, from, timeout)
+// (device, to, from, dtype, timeout)
 Napi::Value copy(const Arguments& arguments) {
   const Napi::Env env = arguments.Env();
-  const Operand to(env, arguments[1]);
-  const Operand from(env, arguments[2]);
+  const auto dtype = static_cast<DType>(integerOf(arguments[3]));
+  const Operand to(env, arguments[1], dtype);
+  const Operand from(env, arguments[2], dtype);
   const std::shared_ptr<Device> device = deviceIn(arguments[0]);
   std::shared_ptr<Task> task =
       device->makeCopy(to.buffer, from.buffer, std::min(to.bytes, from.bytes));
-  task->timeout = durationOf(arguments[3]);
+  task->timeout = durationOf(arguments[4]);
   task->keepAlive.push_back(device);
   Holdings holdings;
   holdings.hold(env, *task, to);

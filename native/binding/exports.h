@@ -70,8 +70,9 @@ template <typename Convert>
 auto vectorOf(Napi::Value list, Convert convert) {
   const auto array = list.As<Napi::Array>();
   std::vector<decltype(convert(list))> values;
-  for (uint32_t index = 0; index < array.Length(); ++index)
-    values.push_back(convert(array.Get(index)));
+  const uint32_t length = array.Length();
+  values.reserve(length);
+  for (uint32_t index = 0; index < length; ++index) values.push_back(convert(array.Get(index)));
   return values;
 }
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <array>
 #include <utility>
 
 #include "binding/environment.h"
@@ -10,12 +9,6 @@
 
 namespace collectives::binding {
 namespace {
-
-size_t elementBytes(napi_typedarray_type type) {
-  constexpr std::array<uint8_t, 11> kSizes{1, 1, 1, 2, 2, 4, 4, 4, 8, 8, 8};
-  // The only later type is Float16Array, which some releases of Node do not report at all.
-  return static_cast<size_t>(type) < kSizes.size() ? kSizes[type] : 2;
-}
 
 // A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer
 // does. This is v8::ArrayBuffer::GetBackingStore, whose `this` is the napi_value.
@@ -53,18 +46,17 @@ void CardView::Allocation::free() {
   memory.reset();
 }
 
-Operand::Operand(napi_env env, napi_value value) : value(value) {
-  auto type = static_cast<napi_typedarray_type>(15);
+Operand::Operand(napi_env env, napi_value value, DType dtype) : value(value) {
   size_t length = 0;
   void* data = nullptr;
-  if (napi_get_typedarray_info(env, value, &type, &length, &data, nullptr, nullptr) == napi_ok) {
+  if (napi_get_typedarray_info(env, value, nullptr, &length, &data, nullptr, nullptr) == napi_ok) {
     if (length == 0 && isDetached(env, value)) {
       throw Error(ErrorCode::InvalidArgument,
                   "An array's buffer is detached, as after a transfer to another thread. Pass an "
                   "array that this thread still owns");
     }
     buffer = {static_cast<std::byte*>(data), false};
-    bytes = length * elementBytes(type);
+    bytes = length * sizeOf(dtype);
   } else if (napi_get_value_external(env, value, &data) == napi_ok) {
     view = static_cast<const CardView*>(data);
     if (view->allocation->memory.use_count() == 0) {

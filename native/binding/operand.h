@@ -35,7 +35,8 @@ struct CardView {
 // A TypedArray or a CardView, valid while its JavaScript value is. Empty for undefined.
 struct Operand {
   Operand() = default;
-  Operand(napi_env env, napi_value value);
+  // lib has read `dtype` off a TypedArray's built-in class, in far less time than Node-API takes.
+  Operand(napi_env env, napi_value value, DType dtype = DType::Uint8);
 
   bool overlaps(const Operand& other) const;
 
