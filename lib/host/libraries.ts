@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 
+import { addon } from '../addon.js';
 import { CollectiveError, messageOf } from '../errors.js';
 
 /** A library that was found and loads. */
@@ -105,9 +106,6 @@ export function loadVersion(
   tried: readonly string[],
   fix: string,
 ): string {
-  const { addon } = module.require('../addon.js') as {
-    addon: () => { libraryVersion(backend: string, libraries: string[]): string };
-  };
   const native = addon();
   try {
     return native.libraryVersion(backend, libraries);
