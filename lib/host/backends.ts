@@ -1,7 +1,5 @@
+import type { Backend } from '../options.js';
 import type { CardInfo } from './cards.js';
-
-export const BACKENDS = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'] as const;
-export type Backend = (typeof BACKENDS)[number];
 
 /** Whether a backend can run on this host. */
 export interface BackendInfo {

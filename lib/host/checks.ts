@@ -83,7 +83,8 @@ export function checkNodes(name: string, nodes: string[], driverFix: string): Ch
 }
 
 function abbreviate(nodes: string[]): string {
-  return nodes.length > 2 ? `${nodes[0]} and ${nodes.length - 1} more` : nodes.join(' and ');
+  const sorted = [...nodes].sort();
+  return nodes.length > 2 ? `${sorted[0]} and ${nodes.length - 1} more` : sorted.join(' and ');
 }
 
 /** Without its tool a backend still runs, on what the driver's files tell. */

@@ -1,8 +1,9 @@
 // All that can be learned about each backend without acquiring a card or starting MPI.
+import { addon } from '../addon.js';
 import { messageOf } from '../errors.js';
 import { placement } from '../job/placement.js';
-import { loadAddon } from '../loader.js';
-import { BACKENDS, type Backend, type BackendInfo } from './backends.js';
+import { BACKENDS, type Backend } from '../options.js';
+import type { BackendInfo } from './backends.js';
 import type { Card } from './cards.js';
 import { describeCheck, failed, here, passed, type Check } from './checks.js';
 import { checkNoCards, MAKERS } from './makers.js';
@@ -32,7 +33,7 @@ export function inspectBackends(asked?: string): Promise<BackendReport[]> {
 
 async function inspect(name: Backend, isAsked: boolean): Promise<Findings> {
   if (name === 'bkcl' || name === 'hccl') return inspectVendor(name, isAsked);
-  loadAddon();
+  addon();
   if (name !== 'mpi') return { devices: [], checks: [] };
   // A process keeps the first MPI that it loads, so this must be the one that init() would load.
   const { path, version } = await findMpi(placement().mpi);

@@ -1,8 +1,9 @@
 // Fake hosts that last for one test.
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
+import { simEnvironment } from '../sim/index.mjs';
 import type { Environment } from '../support/processes.js';
 import { createFakeHost } from './fake-host.mjs';
 
@@ -39,6 +40,17 @@ export function hostWith(vendor: Vendor, options?: { cards?: number; driver?: st
       onTestFinished(() => void vi.unstubAllEnvs());
     },
   };
+}
+
+/** A healthy host that also has the stand-in for the vendor's library, and a compiler. */
+export function equippedHost(vendor: Vendor, cards = vendor === 'bkcl' ? 8 : 2): Host {
+  const host = hostWith(vendor, { cards });
+  Object.assign(host.env, simEnvironment(vendor, { cards }), {
+    COLLECTIVES_INTERNAL_SYSROOT: host.root,
+    HABANA_LOGS: host.env.HABANA_LOGS,
+    PATH: host.env.PATH + delimiter + process.env.PATH,
+  });
+  return host;
 }
 
 export function hostWithoutCards(): Host {

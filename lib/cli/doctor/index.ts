@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { BACKENDS } from '../../host/backends.js';
+import { BACKENDS, resolveOptions } from '../../options.js';
 import { examine } from './report.js';
 import { render } from './screen.js';
 
@@ -23,16 +23,17 @@ export function register(program: Command): void {
     .command('doctor')
     .description('List cards and backends, and check the host.')
     .addOption(
-      new Option('--backend <name>', 'fail unless this backend can run')
-        .choices(['auto', ...BACKENDS])
-        .env('COLLECTIVES_BACKEND'),
+      new Option('--backend <name>', 'fail unless this backend can run').choices([
+        'auto',
+        ...BACKENDS,
+      ]),
     )
     .option('--json', 'print the report as JSON')
     .option('--sysroot <dir>', 'read /dev, /sys, /proc, /etc and /opt below this folder', folder)
     .addHelpText('after', EPILOGUE)
     .action(async ({ backend, json, sysroot }: Flags) => {
       if (sysroot !== undefined) process.env.COLLECTIVES_INTERNAL_SYSROOT = sysroot;
-      const report = await examine(program.version() ?? '', backend);
+      const report = await examine(program.version() ?? '', resolveOptions({ backend }).backend);
       // A file or pipe gets whole lines, which can be searched.
       const width = process.stdout.isTTY ? process.stdout.columns || 80 : 10_000;
       console.log(json ? JSON.stringify(report, null, 2) : render(report, width));

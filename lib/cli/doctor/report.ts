@@ -1,10 +1,10 @@
 // What `collectives doctor` finds. This is also its JSON, which docs/doctor.md describes.
-import { loadAddon } from '../../loader.js';
+import { addon } from '../../addon.js';
 import { messageOf } from '../../errors.js';
 import { inspectBackends, type BackendReport } from '../../host/inspect.js';
 import { autoVendor } from '../../host/presence.js';
 import { inContainer } from '../../host/sysroot.js';
-import type { Backend } from '../../host/backends.js';
+import type { Backend } from '../../options.js';
 
 export interface Report {
   ok: boolean;
@@ -20,18 +20,18 @@ export interface Report {
 }
 
 export async function examine(version: string, asked?: string): Promise<Report> {
-  const addon = examineAddon();
+  const native = examineAddon();
   const backends = await inspectBackends(asked);
   const broken = backends
     .filter(({ name, available, devices }) => !available && (name === asked || devices.length > 0))
     .map(({ name }) => name);
   return {
-    ok: addon.loaded && broken.length === 0,
+    ok: native.loaded && broken.length === 0,
     version,
     node: process.versions.node,
     platform: `${process.platform}-${process.arch}`,
     container: inContainer(),
-    addon,
+    addon: native,
     auto: examineAuto(),
     broken,
     backends,
@@ -40,10 +40,7 @@ export async function examine(version: string, asked?: string): Promise<Report> 
 
 function examineAddon(): Report['addon'] {
   try {
-    return {
-      loaded: true,
-      kernels: (loadAddon() as { kernels(): { active: string } }).kernels().active,
-    };
+    return { loaded: true, kernels: addon().kernels().active };
   } catch (error) {
     return { loaded: false, reason: messageOf(error) };
   }

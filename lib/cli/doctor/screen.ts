@@ -31,7 +31,7 @@ function describeAuto(backend: string): string {
 
 function summarise(backend: BackendReport, { addon }: Report): string {
   const { available, reason, library, version, checks } = backend;
-  const software = library ? `: ${version} (${library})` : '';
+  const software = library ? `, with ${version} (${library})` : '';
   if (available) return `available${software}`;
   if (checks.length > 0) return `unavailable${software}`;
   return `unavailable: ${!addon.loaded && reason === addon.reason ? 'needs the addon' : reason}`;

@@ -81,7 +81,7 @@ export function assignedCards(cards: Card[]): VisibleCards | undefined {
 }
 
 function modulesNamedBy(variable: string, cards: Card[]): VisibleCards | undefined {
-  if (!process.env[variable]) return undefined;
+  if (!process.env[variable]?.trim()) return undefined;
   return cardsNamedBy(variable, cards, 'module', (card) => card.moduleId);
 }
 

@@ -58,7 +58,7 @@ function checkVisibleDevices(cards: Card[], file?: MacFile): Check {
   const name = 'visible-devices';
   const extra = unnamed(cards);
   if (extra.length === 0) return passed(name, 'HABANA_VISIBLE_DEVICES leaves out no exposed card');
-  const message = `${setting()} leaves out ${describeCards(extra)}, but does not hide it from a job`;
+  const message = `${setting()} leaves out ${describeCards(extra)}, which a job can still take`;
   const remedy = here('unset it, and choose cards with --hpus or HABANA_VISIBLE_MODULES', RESTART);
   const harmless = extra.every((card) => file?.busIds?.includes(card.busId));
   return { ...(harmless ? warning : failed)(name, message, remedy), init: 'warns' };

@@ -92,7 +92,7 @@ export function visibleCards(cards: Card[]): VisibleCards {
 
 /** Paddle's launchers count within the visible cards, as the runtime does. */
 export function assignedCards(cards: Card[]): VisibleCards | undefined {
-  if (!process.env.FLAGS_selected_xpus) return undefined;
+  if (!process.env.FLAGS_selected_xpus?.trim()) return undefined;
   const visible = visibleCards(cards).cards;
   return cardsNamedBy('FLAGS_selected_xpus', visible, 'position', (_card, position) => position);
 }
