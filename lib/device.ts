@@ -28,9 +28,12 @@ export interface Device {
 }
 
 /** A host array that holds `D`, over any kind of buffer. */
-export type HostArrayOf<D extends DType> =
-  | Extract<TypedArray, { [Symbol.toStringTag]: Storage[D][typeof Symbol.toStringTag] }>
-  | (D extends 'float16' ? HalfArray : never);
+export type HostArrayOf<D extends DType> = {
+  // A lookup: with a condition on `D`, a DeviceArray<'int8'> would not be a DeviceArray.
+  [Each in DType]:
+    | Extract<TypedArray, { [Symbol.toStringTag]: Storage[Each][typeof Symbol.toStringTag] }>
+    | (Each extends 'float16' ? HalfArray : never);
+}[D];
 
 /** An array in a card's memory. */
 export interface DeviceArray<D extends DType = DType> {
