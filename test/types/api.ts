@@ -1,0 +1,126 @@
+// Never run: `tsc -p test` fails if a type here is wrong, or if a marked mistake compiles.
+import * as top from 'node-collectives';
+import type { Backend, BackendInfo, Communicator, Device, ErrorCode } from 'node-collectives';
+import { createMockWorld, type MockWorld } from 'node-collectives/mock';
+import { expectTypeOf } from 'vitest';
+
+declare const communicator: Communicator;
+declare const device: Device;
+declare const floats: Float32Array<ArrayBuffer>;
+declare const longs: BigInt64Array<ArrayBuffer>;
+declare const bits: Uint16Array<ArrayBuffer>;
+declare const buffer: Buffer;
+const onCard = device.alloc('float32', 4);
+
+type Floats = typeof floats;
+type OnCard = typeof onCard;
+
+export async function resultsKeepTheirType() {
+  expectTypeOf(await communicator.allreduce(floats)).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.allreduce(longs, { op: 'max' })).toEqualTypeOf(longs);
+  expectTypeOf(await communicator.allreduce(buffer)).toEqualTypeOf<Buffer>();
+  expectTypeOf(await communicator.allreduce(bits, { dtype: 'bfloat16' })).toEqualTypeOf(bits);
+  expectTypeOf(await communicator.allreduce(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(await communicator.allreduce(1)).toEqualTypeOf<number>();
+  expectTypeOf(await communicator.allreduce(1n)).toEqualTypeOf<bigint>();
+  expectTypeOf(await communicator.allreduce([floats, floats].slice())).toEqualTypeOf<Floats[]>();
+  expectTypeOf((await communicator.allreduce([floats, longs]))[1]).toEqualTypeOf(longs);
+
+  expectTypeOf(await communicator.reduce(floats)).toEqualTypeOf<Floats | undefined>();
+  expectTypeOf(await communicator.gather(floats)).toEqualTypeOf<Floats | undefined>();
+  expectTypeOf(await communicator.broadcast(floats)).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.allgather(floats)).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.allgather(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(await communicator.scatter(floats, { source: floats })).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.reduceScatter(floats)).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.alltoall(longs)).toEqualTypeOf(longs);
+  expectTypeOf(await communicator.recv(floats, { from: 0 })).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.broadcastObject({ step: 1 })).toEqualTypeOf<{ step: number }>();
+  expectTypeOf(await communicator.allgatherObject(new Date())).toEqualTypeOf<Date[]>();
+}
+
+export async function resultsAreTheOutThatWasGiven() {
+  expectTypeOf(await communicator.allreduce(floats, { out: floats })).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.allreduce(floats, { out: onCard })).toEqualTypeOf<OnCard>();
+  expectTypeOf(await communicator.allgather(onCard, { out: floats })).toEqualTypeOf<Floats>();
+}
+
+export function twinsReturnTheSame() {
+  expectTypeOf(communicator.allreduceSync(floats)).toEqualTypeOf<Floats>();
+  expectTypeOf(communicator.allreduceSync(1)).toEqualTypeOf<number>();
+  expectTypeOf(communicator.reduceSync(longs)).toEqualTypeOf<typeof longs | undefined>();
+  expectTypeOf(communicator.allgatherSync(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(communicator.allgatherObjectSync(new Date())).toEqualTypeOf<Date[]>();
+  expectTypeOf(top.allreduce(floats)).toEqualTypeOf<Promise<Floats>>();
+  expectTypeOf(top.allreduce(1n)).toEqualTypeOf<Promise<bigint>>();
+  expectTypeOf(top.gather(floats)).toEqualTypeOf<Promise<Floats | undefined>>();
+  expectTypeOf(top.broadcastObject(new Date())).toEqualTypeOf<Promise<Date>>();
+}
+
+export async function theRest(error: top.CollectiveError, color: number | undefined) {
+  expectTypeOf(communicator.alloc('float32', 1)).toExtend<Float32Array>();
+  expectTypeOf(communicator.alloc('uint64', 1)).toExtend<BigUint64Array>();
+  expectTypeOf(await onCard.subarray(0, 1).read()).toExtend<Float32Array>();
+  expectTypeOf(await device.wrap(1n, 'bfloat16', 1).read()).toExtend<Uint16Array>();
+  expectTypeOf(communicator.device).toEqualTypeOf<Device | undefined>();
+  expectTypeOf(communicator.backend).toExtend<Backend>();
+  expectTypeOf(await communicator.split({ color: 0 })).toEqualTypeOf<Communicator>();
+  expectTypeOf(await communicator.split({ color })).toEqualTypeOf<Communicator | undefined>();
+  expectTypeOf(await top.backends()).toEqualTypeOf<BackendInfo[]>();
+  expectTypeOf(error.code).toEqualTypeOf<ErrorCode>();
+  await using disposed = await top.init();
+  expectTypeOf(disposed).toEqualTypeOf<Communicator>();
+
+  const world: MockWorld = await createMockWorld(2, { like: 'hccl', timeout: 1 });
+  expectTypeOf(await world.run(({ rank }) => top.allreduce(rank))).toEqualTypeOf<number[]>();
+  expectTypeOf(await world.run(({ rank }) => String(rank))).toEqualTypeOf<string[]>();
+}
+
+export function mistakesDoNotCompile() {
+  // @ts-expect-error: a plain array of numbers
+  communicator.allreduce([1, 2]);
+  // @ts-expect-error: no such op
+  communicator.allreduce(floats, { op: 'mean' });
+  // @ts-expect-error: no such op, at the top level
+  top.allreduce(floats, { op: 'mean' });
+  // @ts-expect-error: allreduce has no root
+  communicator.allreduce(floats, { root: 0 });
+  // @ts-expect-error: broadcast has no op
+  communicator.broadcast(floats, { op: 'sum' });
+  // @ts-expect-error: out has another dtype
+  communicator.allreduce(floats, { out: longs });
+  // @ts-expect-error: out has another dtype
+  communicator.allgather(onCard, { out: longs });
+  // @ts-expect-error: source has another dtype
+  communicator.scatter(floats, { source: longs });
+  // @ts-expect-error: a list is reduced in place
+  communicator.allreduce([floats], { out: floats });
+  // @ts-expect-error: a scalar has no out
+  communicator.allreduce(1, { out: floats });
+  // @ts-expect-error: only allreduce takes a scalar
+  communicator.reduce(1);
+  // @ts-expect-error: only allreduce takes a list
+  communicator.broadcast([floats]);
+  // @ts-expect-error: clamping has no place in a reduction
+  communicator.allreduce(new Uint8ClampedArray(1));
+  // @ts-expect-error: the option names only 16-bit floats
+  communicator.allreduce(bits, { dtype: 'float32' });
+  // @ts-expect-error: a send needs its peer
+  communicator.send(floats, {});
+  // @ts-expect-error: a receive is from its peer
+  communicator.recv(floats, { to: 1 });
+  // @ts-expect-error: no class holds this dtype
+  communicator.alloc('bfloat16', 1);
+  // @ts-expect-error: a pointer is a bigint
+  device.wrap(4096, 'int8', 1);
+  // @ts-expect-error: the card array has another dtype
+  onCard.write(longs);
+  // @ts-expect-error: read-only
+  communicator.rank = 1;
+  // @ts-expect-error: no such backend
+  top.init({ backend: 'nccl' });
+  // @ts-expect-error: connect needs a size
+  top.connect({ id: '', rank: 0 });
+  // @ts-expect-error: no such vendor
+  createMockWorld(2, { like: 'cpu' });
+}
