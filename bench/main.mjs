@@ -1,5 +1,6 @@
 // `npm run bench`: measures every claim about speed and memory, and prints the tables of the docs.
 import { writeFileSync } from 'node:fs';
+import { loadavg } from 'node:os';
 import { InvalidArgumentError, program } from 'commander';
 import { drawChart } from '../dist/cli/bench/chart.js';
 import { formatSize, parseSize } from '../dist/cli/bench/sizes.js';
@@ -108,6 +109,9 @@ await main(async () => {
       `Not installed, so left out: ${contenders.missing.join(', ')}. See bench/README.md`,
     );
   }
+
+  const [load] = loadavg();
+  if (load > 1) console.error(`The load average is ${load}: figures need an idle machine.`);
 
   const print = options.json ? () => {} : console.log;
   const machine = describeMachine();

@@ -4,7 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { Failure } from '../scripts/tools.mjs';
 import { turnOf, workOf } from './workload.mjs';
 
-const WARM_UP_TURNS = 4;
+const WARM_UP_TURNS = 3;
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -43,11 +43,11 @@ export class Entry {
     return (1e6 * Math.max(...answers.map(({ seconds }) => seconds))) / (calls * batches);
   }
 
-  /** Pays for page faults and compilation. Calls that outlast a turn need only one. */
+  /** Pays for page faults and compilation, and finds how many calls fill a turn. */
   async warmUp(milliseconds) {
-    for (let turn = 0; turn < WARM_UP_TURNS; turn++) {
-      if ((await this.turn(milliseconds)) > 1e3 * milliseconds) break;
-    }
+    await this.turn(milliseconds);
+    const end = performance.now() + WARM_UP_TURNS * milliseconds;
+    while (performance.now() < end) await this.turn(milliseconds);
   }
 }
 

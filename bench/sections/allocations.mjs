@@ -10,6 +10,8 @@ import { below } from '../report.mjs';
 
 const CALLS = 100_000;
 const CONTROL_CALLS = 100;
+// Not zero: reading the counters, and a peer that loses its core, cost a little in each round.
+const TARGETS = { native: 0.01, heap: 1, system: 0.01 };
 const mark = '/collectives-bench-mark';
 
 /** How many system calls lie between the last two marks of a trace. */
@@ -32,21 +34,21 @@ export default {
     const counted = ['env', `LD_PRELOAD=${library}`, ...NODE_RANK];
     const job = contenders.ours({ program: (rank) => [...(rank === 0 ? tracer : []), ...counted] });
 
-    async function measure(request, target) {
+    async function measure(request, targets = {}) {
       const answers = await repeat(pace.rounds, async () => {
         const [answer] = await job.ask({ task: 'allocations', library, mark, ...request });
         return { ...answer, system: tracer[0] && countTraced(trace) };
       });
       const perCall = (key) => median(answers.map((answer) => answer[key])) / request.calls;
-      const figures = [perCall('native'), perCall('heap'), tracer[0] && perCall('system')];
-      return figures.map((figure) => below(figure, target));
+      const counts = ['native', 'heap', ...(tracer[0] ? ['system'] : [])];
+      const [native, heap, system] = counts.map((key) => below(perCall(key), targets[key]));
+      return [native, heap, system];
     }
 
     const rows = [];
     try {
       for (const bytes of sizes) {
-        // Reading the counters, and a peer that loses its core, cost a little in each round.
-        rows.push([formatSize(bytes), ...(await measure({ bytes, calls: CALLS }, 0.1))]);
+        rows.push([formatSize(bytes), ...(await measure({ bytes, calls: CALLS }, TARGETS))]);
       }
       const control = { bytes: 8, calls: CONTROL_CALLS, control: true };
       rows.push(['Control: `existsSync(url)`', ...(await measure(control))]);

@@ -101,8 +101,8 @@ function describePeers({ mpis }) {
     })),
     // Where no setting helps, the best tuning is none.
     { title: 'Best tuned MPI', of: ({ tuned, mpis }) => tuned && fastest([tuned, ...mpis]) },
-    { title: "PyTorch's Gloo", of: ({ gloo }) => gloo },
-    { title: 'Memory floor', of: ({ floor }) => floor },
+    { title: "PyTorch's Gloo", of: ({ gloo }) => gloo, isDistant: true },
+    { title: 'Memory floor', of: ({ floor }) => floor, isDistant: true },
   ];
 }
 
@@ -124,8 +124,10 @@ export default {
     const everyone = [...own, ...peers];
     const lead = (entries, { of }) => ratio(fastest(entries.mpis), of(entries));
     const table = (title, note, rows) => ({ title, note, head: ['', ...grid.head], rows });
-    const series = (value) =>
-      everyone.map((it) => grid.series(it.title.replaceAll('`', ''), (all) => value(all, it)));
+    const series = (drawn, value) =>
+      drawn.map((it) => grid.series(it.title.replaceAll('`', ''), (all) => value(all, it)));
+    // Far from the others at small sizes, Gloo and the floor would flatten every other line.
+    const rivals = everyone.filter(({ isDistant }) => !isDistant);
 
     return {
       tables: [
@@ -171,12 +173,12 @@ export default {
         {
           title: 'Allreduce: µs per call',
           scale: 'log',
-          series: series((all, it) => it.of(all)?.time),
+          series: series(everyone, (all, it) => it.of(all)?.time),
         },
         {
           title: "Speed, as a multiple of the fastest default MPI's",
-          scale: 'log',
-          series: series(lead),
+          scale: 'linear',
+          series: series(rivals, lead),
         },
       ],
     };

@@ -22,7 +22,9 @@ async function compare(run, mpi) {
   await Promise.all([inC, unchecked, checked].map((job) => job.stop()));
   return {
     title: `The \`mpi\` backend on ${mpi.title}, over loopback TCP`,
-    note: 'Float32 sum in place on 2 ranks, awaited. MPI is called from C.',
+    note:
+      'Float32 sum in place on 2 ranks, awaited. MPI is called from C. The ranks share a host, ' +
+      'so the check goes over a Unix socket; between hosts it takes a TCP exchange.',
     head: ['', ...grid.head],
     rows: [
       grid.row('`check: false` over `MPI_Iallreduce`', ({ unchecked, polled }, bytes) =>
