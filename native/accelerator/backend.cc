@@ -22,13 +22,15 @@ constexpr size_t kProofBytes = kProofLength * sizeof(uint64_t);
 // All that exists only while the backend is open.
 struct AcceleratorBackend::Session {
   Session(std::shared_ptr<Card> held, std::unique_ptr<Collectives> library, const Traits& traits,
-          Group& group)
+          Group& group, std::unique_ptr<Turns> turns)
       : card(std::move(held)),
+        turns(std::move(turns)),
         fabric(*card, std::move(library), traits, group.rank(), group.size()),
         staging(*card, fabric),
         proofs(group, fabric, staging) {}
 
   const std::shared_ptr<Card> card;
+  const std::unique_ptr<Turns> turns;
   Fabric fabric;
   Staging staging;
   Proofs proofs;
@@ -64,16 +66,21 @@ void AcceleratorBackend::open(Group& group, Waiter& waiter) {
   std::shared_ptr<Device> device =
       traits_.usesHostMemory ? nullptr : Device::open(vendor_, settings_.card);
   const std::shared_ptr<Card> card = device ? device->card() : vendor_.openCard(settings_.card);
+  const bool takesTurns = traits_.sharesQueues && group.size() > 1;
+  auto turns = std::make_unique<Turns>(takesTurns ? device->turnstile() : nullptr, group);
   // A library would wait for ever for a rank that could not get its card.
-  group.exchange("", waiter);
-  auto session = std::make_unique<Session>(card, vendor_.connect(*card, meeting), traits_, group);
+  turns->meet(waiter);
+  std::unique_ptr<Collectives> library;
+  turns->withAll(true, waiter, [&] { library = vendor_.connect(*card, meeting); });
+  auto session =
+      std::make_unique<Session>(card, std::move(library), traits_, group, std::move(turns));
   shutDownAtExit(vendor_);
   {
     const std::lock_guard lock(mutex_);
     device_ = std::move(device);
     session_ = std::move(session);
   }
-  session_->proofs.proveWords(waiter);
+  session_->turns->withAll(false, waiter, [&] { session_->proofs.proveWords(waiter); });
 }
 
 void AcceleratorBackend::requireOwnCards(Waiter& waiter) const {
@@ -106,11 +113,17 @@ bool AcceleratorBackend::run(const Call& call, Waiter& waiter) {
   // Ranks may differ in where their arrays lie, but must all cut a long call in the same way.
   bool inPlace = movesData && staging.liesReady(call);
   const bool oneChunk = staging.fitsOneChunk(call);
-  if (settings_.check || call.operation == Operation::Barrier || !oneChunk) {
-    inPlace = agree(*group_, call, inPlace, waiter) || (inPlace && oneChunk);
-  }
-  if (!movesData) return true;
+  const bool checks = settings_.check || call.operation == Operation::Barrier || !oneChunk;
+  if (checks) inPlace = agree(*group_, call, inPlace, waiter) || (inPlace && oneChunk);
 
+  Turns& turns = *session_->turns;
+  if (call.purpose == Operation::Split) turns.expectCompany();
+  if (movesData) turns.withAll(checks, waiter, [&] { runInTurn(call, inPlace, waiter); });
+  return true;
+}
+
+void AcceleratorBackend::runInTurn(const Call& call, bool inPlace, Waiter& waiter) {
+  Staging& staging = session_->staging;
   if (call.list) {
     runList(call, waiter);
   } else if (const bool composed = composes(call, waiter); composed || !inPlace) {
@@ -118,7 +131,6 @@ bool AcceleratorBackend::run(const Call& call, Waiter& waiter) {
   } else {
     staging.runInPlace(call, waiter);
   }
-  return true;
 }
 
 // Before the check, while a shortage can still cost just this call.
@@ -178,7 +190,7 @@ bool AcceleratorBackend::run(Batch& batch, Waiter& waiter) {
       break;
     }
   }
-  runBatch(batch, *group_, session_->staging, waiter);
+  runBatch(batch, *group_, session_->staging, *session_->turns, waiter);
   return true;
 }
 

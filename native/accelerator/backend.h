@@ -42,6 +42,7 @@ class AcceleratorBackend final : public Backend {
 
   void requireOwnCards(Waiter& waiter) const;
   void reserveOrRefuse(const Call& call, Waiter& waiter);
+  void runInTurn(const Call& call, bool inPlace, Waiter& waiter);
   void runList(const Call& call, Waiter& waiter);
   bool composes(const Call& call, Waiter& waiter);
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "accelerator/turns.h"
 #include "accelerator/vendor.h"
 #include "core/call.h"
 #include "core/host_block.h"
@@ -28,6 +29,8 @@ class Device : public std::enable_shared_from_this<Device> {
   ~Device();
 
   const std::shared_ptr<Card>& card() const { return card_; }
+
+  const std::shared_ptr<Turnstile>& turnstile() const { return turnstile_; }
 
   // Both are given back in the background, since a library may make that wait for its streams.
   std::shared_ptr<std::byte> allocate(size_t bytes);
@@ -59,6 +62,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   const std::shared_ptr<Card> card_;
   const std::shared_ptr<Porter> porter_;
+  const std::shared_ptr<Turnstile> turnstile_ = std::make_shared<Turnstile>();
 
   std::mutex mutex_;
   Uses copies_;

@@ -37,13 +37,22 @@ void Fabric::start(const Step& step, Waiter& waiter) {
 
 void Fabric::start(const std::vector<Message>& messages) {
   if (messages.empty()) return;
-  library_->enqueue(messages);
-  for (const Message& message : messages) queued_ += message.count * sizeOf(traits_.word);
+  size_t bytes = 0;
+  for (const Message& message : messages) bytes += message.count * sizeOf(traits_.word);
+  try {
+    library_->enqueue(messages);
+  } catch (const Stall&) {
+    queued_ += bytes;
+    throw;
+  }
+  queued_ += bytes;
 }
 
 void Fabric::finish(Waiter& waiter) {
   try {
     if (queued_ > 0) waiter.poll([this] { return library_->poll(); }, busyTimeFor(queued_));
+  } catch (const Stall&) {
+    throw;
   } catch (const Error&) {
     // A card's stream stops at a failure; MPI's other requests go on.
     if (!traits_.usesHostMemory) queued_ = 0;

@@ -42,6 +42,7 @@ struct Partner {
 };
 
 struct Appointment {
+  int peer;
   const Call* send;
   const Call* receive;
 };
@@ -64,12 +65,12 @@ std::optional<Appointment> arrange(Group& group, int peer, Partner& partner) {
   } else {
     return std::nullopt;
   }
-  return Appointment{partner.sends.takeIf(sending), partner.receives.takeIf(receiving)};
+  return Appointment{peer, partner.sends.takeIf(sending), partner.receives.takeIf(receiving)};
 }
 
 }  // namespace
 
-void runBatch(Batch& batch, Group& group, Staging& staging, Waiter& waiter) {
+void runBatch(Batch& batch, Group& group, Staging& staging, Turns& turns, Waiter& waiter) {
   std::map<int, Partner> partners;
   for (Lane& lane : lanesOf(batch, group.rank())) {
     for (const Transfer* transfer : lane) postTerms(group, *transfer);
@@ -89,8 +90,9 @@ void runBatch(Batch& batch, Group& group, Staging& staging, Waiter& waiter) {
   };
   while (!partners.empty()) {
     waiter.await(findNext);
-    if (const auto due = std::exchange(next, std::nullopt))
-      staging.transfer(due->send, due->receive, waiter);
+    if (const auto due = std::exchange(next, std::nullopt)) {
+      turns.withPeer(due->peer, waiter, [&] { staging.transfer(due->send, due->receive, waiter); });
+    }
   }
 }
 

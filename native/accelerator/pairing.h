@@ -1,6 +1,7 @@
 #pragma once
 
 #include "accelerator/staging.h"
+#include "accelerator/turns.h"
 #include "control/group.h"
 
 namespace collectives {
@@ -10,6 +11,6 @@ namespace collectives {
 // once a send and its receive have been matched by letter, one of the two ranks invites the other,
 // and both give the library just those. Invitations go one way through an order of the ranks, so
 // no circle can form.
-void runBatch(Batch& batch, Group& group, Staging& staging, Waiter& waiter);
+void runBatch(Batch& batch, Group& group, Staging& staging, Turns& turns, Waiter& waiter);
 
 }  // namespace collectives

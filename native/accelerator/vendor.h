@@ -52,10 +52,12 @@ class Collectives {
   // Queues a collective. Throws a Refusal if the library turned it down and remains usable.
   virtual void enqueue(const Request& request) = 0;
 
-  // Queues messages that progress together: at most one each way for any peer.
+  // Queues messages that progress together: at most one each way for any peer. Throws a Stall if it
+  // fails after queuing some.
   virtual void enqueue(const std::vector<Message>& messages) = 0;
 
-  // Whether all queued work has finished. It may block only if Traits::oneThread is false.
+  // Whether all queued work has finished. It may block only if Traits::oneThread is false. After
+  // any error but a Stall, the work has stopped.
   virtual bool poll() = 0;
 
   // The communicator has failed with work queued that may never finish. Never blocks. The backend
@@ -83,6 +85,7 @@ struct Traits {
   bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
   bool usesHostMemory = false;     // the "card" is the host, so arrays need no staging
   bool cancellable = false;        // destroying a Collectives drops its queued work
+  bool sharesQueues = false;       // communicators on one card must take turns (turns.h)
   bool sharesCards = false;        // several ranks of a communicator may use one card
 };
 
@@ -103,7 +106,8 @@ class Vendor {
   // Why the library cannot serve ranks placed on these hosts, or nothing if it can.
   virtual std::string objection(const std::vector<int>& /*hosts*/) const { return {}; }
 
-  // Collective. Every rank has arrived, so it may block until the library has connected them.
+  // Collective. Every rank has arrived, so it may block until the library has connected them. With
+  // Traits::sharesQueues, no other communicator of these cards connects meanwhile.
   virtual std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) = 0;
 
   // Called on the shared thread, and only at a clean exit with nothing pending and nothing failed.
@@ -113,6 +117,11 @@ class Vendor {
 // An ErrorCode::Backend for a dtype or op that the library does not implement.
 struct Refusal : Error {
   explicit Refusal(Error error) : Error(std::move(error)) {}
+};
+
+// An ErrorCode::Backend that leaves work queued, which may never finish.
+struct Stall : Error {
+  explicit Stall(Error error) : Error(std::move(error)) {}
 };
 
 }  // namespace collectives

@@ -17,6 +17,8 @@ class BkclVendor final : public Vendor {
     traits.word = DType::Float32;  // the one type of every release
     traits.maxCount = INT32_MAX;   // how wide a count is inside the library is not public
     traits.reduceNeedsOutput = true;
+    // A card has few hardware queues, and a group of sends may belong to the whole process.
+    traits.sharesQueues = true;
     return traits;
   }
 

@@ -4,7 +4,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -99,26 +98,6 @@ void checkCommId(const Meeting& meeting, bool isFirstCommunicator) {
 
   const std::string flaw = meeting.exchange(meeting.rank == 0 ? flawOf(own, meeting.hosts) : "")[0];
   if (!flaw.empty()) throw commIdError("is \"" + own + "\", which " + flaw, {0});
-}
-
-void Turnstile::pass(const Meeting& meeting, const std::string& id) {
-  if (meeting.size == 1) return;  // waits for nobody
-
-  const auto place = waiting_.insert(id);
-  for (bool agreed = false; !agreed;) {
-    const bool promises = !promised_ && place == waiting_.begin();
-    if (promises) promised_ = true;
-    try {
-      const std::vector<std::string> answers = meeting.exchange(promises ? "yes" : "no");
-      agreed = std::count(answers.begin(), answers.end(), "yes") == meeting.size;
-    } catch (...) {
-      if (promises) promised_ = false;
-      waiting_.erase(place);
-      throw;
-    }
-    if (promises) promised_ = false;
-  }
-  waiting_.erase(place);
 }
 
 }  // namespace collectives::hccl

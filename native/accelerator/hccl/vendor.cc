@@ -21,6 +21,7 @@ class HcclVendor final : public Vendor {
     Traits traits;
     traits.word = DType::Float32;
     traits.oneThread = true;
+    traits.sharesQueues = true;  // there are three
     return traits;
   }
 
@@ -57,7 +58,6 @@ class HcclVendor final : public Vendor {
     });
     bytes.copy(reinterpret_cast<char*>(&id), sizeof id);
 
-    turnstile_.pass(meeting, bytes);
     auto collectives =
         openCommunicator(static_cast<GaudiCard&>(card), id, meeting.rank, meeting.size);
     hasConnected_ = true;
@@ -99,7 +99,6 @@ class HcclVendor final : public Vendor {
   bool adopted_ = false;
   std::optional<Error> failedAcquire_;
   bool hasConnected_ = false;
-  Turnstile turnstile_;
 };
 
 }  // namespace
