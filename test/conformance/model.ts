@@ -1,7 +1,7 @@
 // What each collective must do to each rank's arrays.
 import type { DType, Op } from 'node-collectives';
 import { fold, isFloat, isHalf, slack, type Elements } from './reference.js';
-import { concatenate, noise, operands } from './values.js';
+import { concatenate, noise, operands, repeat } from './values.js';
 import { verify } from './verify.js';
 import type { Contents, Location, Prediction, Step, Subject } from './verify.js';
 
@@ -34,15 +34,18 @@ export interface Case {
   manners: Manner[];
 }
 
+/** The reference is slow, so long operands repeat. A prime, so that no chunk is a multiple. */
+const PERIOD = 2039;
+
 /** The ranks' inputs to a reduction, and its result. */
 export function reduction(
   { size, exact }: Subject,
   { dtype, op = 'sum', length, seed }: { dtype: DType; op?: Op; length: number; seed: number },
 ): { inputs: Elements[]; result: Contents } {
-  const inputs = operands(dtype, { length, size, seed, awkward: exact });
-  const result: Contents = { dtype, values: fold(dtype, op, inputs), folded: true };
-  if (!exact && isFloat(dtype)) result.slack = slack(dtype, op, inputs);
-  return { inputs, result };
+  const inputs = operands(dtype, { length: Math.min(length, PERIOD), size, seed, awkward: exact });
+  const result: Contents = { dtype, values: repeat(fold(dtype, op, inputs), length), folded: true };
+  if (!exact && isFloat(dtype)) result.slack = repeat(slack(dtype, op, inputs), length);
+  return { inputs: inputs.map((input) => repeat(input, length)), result };
 }
 
 /** A step, with the `dtype` option exactly when a Uint16Array needs it. */

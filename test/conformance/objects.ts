@@ -25,11 +25,11 @@ export const objects: Part = ({ subject: { size }, job }) => {
     '%s clones from every root',
     async (method) => {
       const results = await job.runEach(
-        async ({ communicator, size, assert }, [method, value]) => {
+        async ({ communicator, size }, [method, value]) => {
           const clones = [await communicator[method](value)];
           for (let root = 0; root < size; root++)
             clones.push(await communicator[method](value, { root }));
-          assert.ok(!clones.includes(value), 'the root too gets a clone');
+          if (clones.includes(value)) throw new Error('The root too must get a clone');
           return clones;
         },
         values.map((value) => [method, value] as const),

@@ -81,6 +81,13 @@ export function noise(dtype: DType, length: number, seed: number): Elements {
   return array;
 }
 
+export function repeat<T extends Elements>(period: T, length: number): T {
+  if (period.length === length) return period;
+  const array = new (period.constructor as new (length: number) => T)(length);
+  bytesOf(array).fill(bytesOf(period));
+  return array;
+}
+
 export function bytesOf(array: ArrayBufferView): Buffer {
   return Buffer.from(array.buffer, array.byteOffset, array.byteLength);
 }

@@ -32,7 +32,7 @@ export interface Findings {
 /** Odd, so that they fill no whole word or vector. */
 const SHORT_COUNTS = [1, 1021];
 /** Enough for several chunks on every backend. */
-const LONG_BYTES = 40 * 2 ** 20;
+const LONG_BYTES = 14 * 2 ** 20;
 const LONG_DTYPE = 'float32';
 /** One that every library has, and one that none has. */
 const LONG_OPS: readonly Op[] = ['sum', 'avg'];

@@ -1,0 +1,3 @@
+import { conformanceOnCards } from './real-cards.js';
+
+await conformanceOnCards('hccl');
