@@ -2,9 +2,12 @@
 import { allreduce, connect, init } from 'node-collectives';
 
 const calledAt = Date.now();
+const cpuBefore = process.cpuUsage();
 const [id, ...place] = process.argv.slice(2);
 const communicator = await (id ? connect({ id, rank: +place[0], size: +place[1] }) : init());
 const joinedAt = Date.now();
+const { user, system } = process.cpuUsage(cpuBefore);
+const joining = { calledAt, joinedAt, joiningCpuMs: Math.round((user + system) / 1000) };
 
 const { rank, size, localRank, localSize, backend, device } = communicator;
 const reduce = id ? (data, options) => communicator.allreduce(data, options) : allreduce;
@@ -15,4 +18,4 @@ for (const op of ['sum', 'prod', 'max', 'min']) {
 }
 const identity = { rank, size, localRank, localSize, backend, card: device?.index };
 const residentBytes = process.memoryUsage.rss();
-console.log(JSON.stringify({ ...identity, results, calledAt, joinedAt, residentBytes }));
+console.log(JSON.stringify({ ...identity, results, ...joining, residentBytes }));

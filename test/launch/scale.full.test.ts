@@ -14,12 +14,14 @@ async function runJob(hosts: number) {
   for (const { rank, localRank, card } of reports)
     expect([localRank, card]).toEqual([rank % 8, rank % 8]);
 
-  const most = (field: 'calledAt' | 'joinedAt' | 'residentBytes') =>
+  const most = (field: 'calledAt' | 'joinedAt' | 'joiningCpuMs' | 'residentBytes') =>
     Math.max(...reports.map((report) => report[field]));
   return {
     ranks: reports.length,
     // From the last rank's call of init(), which leaves out the time that Node takes to start.
     joiningMs: most('joinedAt') - most('calledAt'),
+    // With many ranks to a core, this says more of a real job than the time on the clock.
+    joiningCpuMs: most('joiningCpuMs'),
     residentMiB: Math.round(most('residentBytes') / 2 ** 20),
   };
 }

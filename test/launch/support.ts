@@ -20,6 +20,7 @@ export interface Report {
   results: { sum: number; prod: number; max: number; min: number };
   joinedAt: number;
   calledAt: number;
+  joiningCpuMs: number;
   residentBytes: number;
 }
 
