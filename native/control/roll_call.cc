@@ -97,7 +97,7 @@ std::string RollCall::lastCollective(uint64_t count, int peer) const {
 
 std::string RollCall::describe(const Label& label) const {
   if (ledger_.ended(0).collectives < kJoining) return "Joining";
-  const std::string call = collectives::describe(label.signature, label.name, group_.size());
+  std::string call = collectives::describe(label.signature, label.name, group_.size());
   if (label.companions == 0) return call;
   return call + " with " + std::to_string(label.companions) + " more in its batch";
 }
