@@ -1,5 +1,6 @@
 #include "core/exit.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -53,6 +54,8 @@ bool waitUntil(Condition ready, Duration limit) {
 void onExit(int status, void* /*argument*/) {
   // A forked child has none of our threads, and must not speak for its parent.
   if (getpid() != duties().process || duties().done.exchange(true)) return;
+  // A library is ending the process. JavaScript still runs, and would be told that it had closed.
+  if (syscall(SYS_gettid) != getpid()) return;
   for (const auto& entry : locked([](Duties& all) { return all.queues; })) entry.second->close();
   const bool clean = status == 0 && !duties().spoiled;
   const auto allGone = [] { return locked([](Duties& all) { return all.queues.empty(); }); };
