@@ -17,10 +17,10 @@ const PLAN = [
 /** Each host's end of the link. */
 export const INTERFACE = 'link0';
 
+const PROBE = 'mount -t sysfs none /sys; ip link add type veth; nft add table ip probe';
+
 /** It takes root, iproute2 and nftables. */
-export const canMakeHosts =
-  spawnSync('unshare', [...NAMESPACES, 'sh', '-c', 'ip link add type veth && nft add table ip t'])
-    .status === 0;
+export const canMakeHosts = spawnSync('unshare', [...NAMESPACES, 'sh', '-ec', PROBE]).status === 0;
 
 export interface Host {
   name: string;
@@ -60,7 +60,9 @@ async function startHost(plan: (typeof PLAN)[number], folder: string) {
   const hostsFile = join(folder, `hosts-${plan.name}`);
   writeFileSync(hostsFile, ['127.0.0.1 localhost\n', ...entries].join(''));
 
-  const script = 'hostname "$0"; mount --bind "$1" /etc/hosts; ip link set lo up; echo; exec cat';
+  // UCX looks for interfaces in /sys, which shows the network of whoever mounted it.
+  const mounts = 'mount --bind "$1" /etc/hosts; mount -t sysfs none /sys';
+  const script = `hostname "$0"; ${mounts}; ip link set lo up; echo; exec cat`;
   const holder = spawn('unshare', [...NAMESPACES, 'sh', '-ec', script, plan.name, hostsFile], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
