@@ -35,35 +35,36 @@ void Fabric::start(const Step& step, Waiter& waiter) {
   enqueue(standIn ? Operation::Allreduce : step.operation, step, step.dtype);
 }
 
-void Fabric::start(const std::vector<Message>& messages) {
-  if (messages.empty()) return;
-  size_t bytes = 0;
-  for (const Message& message : messages) bytes += message.count * sizeOf(traits_.word);
+template <typename Action>
+void Fabric::notingFaults(const Action& action) {
   try {
-    library_->enqueue(messages);
-  } catch (const Stall&) {
-    queued_ += bytes;
+    action();
+  } catch (const Error&) {
+    faulted_ = true;
     throw;
   }
-  queued_ += bytes;
+}
+
+void Fabric::start(const std::vector<Message>& messages) {
+  if (messages.empty()) return;
+  // First, since a library that fails half-way keeps those that it has taken.
+  for (const Message& message : messages) queued_ += message.count * sizeOf(traits_.word);
+  notingFaults([&] { library_->enqueue(messages); });
 }
 
 void Fabric::finish(Waiter& waiter) {
-  try {
-    if (queued_ > 0) waiter.poll([this] { return library_->poll(); }, busyTimeFor(queued_));
-  } catch (const Stall&) {
-    throw;
-  } catch (const Error&) {
-    // A card's stream stops at a failure; MPI's other requests go on.
-    if (!traits_.usesHostMemory) queued_ = 0;
-    throw;
+  if (queued_ > 0) {
+    notingFaults([&] { waiter.poll([this] { return library_->poll(); }, busyTimeFor(queued_)); });
   }
   queued_ = 0;
   ferry_.finish(waiter);
 }
 
 bool Fabric::withdraw() noexcept {
-  const bool stuck = queued_ > 0 && !traits_.cancellable;
+  // An error does not prove that the work has stopped, but its peers are there, so it may yet end.
+  const bool mayEnd = faulted_ && !traits_.usesHostMemory;
+  const bool stuck = queued_ > 0 && !traits_.cancellable &&
+                     !(mayEnd && endsSoon([this] { return library_->poll(); }));
   if (stuck) library_->abandon();
   return ferry_.drain() && !stuck;
 }

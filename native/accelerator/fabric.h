@@ -54,6 +54,8 @@ class Fabric {
   bool withdraw() noexcept;
 
  private:
+  template <typename Action>
+  void notingFaults(const Action& action);
   void enqueue(Operation operation, const Step& step, DType dtype);
   void move(const Step& step);
   void moveBySends(const Step& step);
@@ -66,7 +68,8 @@ class Fabric {
   Scratch slices_;                  // one from each rank
   std::vector<std::byte> folding_;  // the same, on the host
   const std::unique_ptr<Collectives> library_;
-  size_t queued_ = 0;  // bytes
+  size_t queued_ = 0;     // bytes
+  bool faulted_ = false;  // the library has returned an error with work queued
 };
 
 }  // namespace collectives

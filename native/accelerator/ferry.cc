@@ -21,6 +21,19 @@ size_t chunkBytes() { return shrinkable(4 * kMiB); }
 // As if at 100 MB/s: MPI moves data only while it is polled, and networks can be that slow.
 Duration busyTimeFor(size_t bytes) { return 2ms + bytes * 10ns; }
 
+bool endsSoon(Condition ended) noexcept {
+  try {
+    const Instant deadline = Clock::now() + kDrainLimit;
+    while (!ended()) {
+      if (Clock::now() > deadline) return false;
+      std::this_thread::yield();
+    }
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 Ferry::Ferry(Card& card, bool hostIsCard)
     : card_(card),
       hostIsCard_(hostIsCard),
@@ -89,14 +102,7 @@ void Ferry::finish(Waiter& waiter) {
 bool Ferry::drain() noexcept {
   stretch_ = {};
   deliveries_.clear();
-  try {
-    const Instant deadline = Clock::now() + kDrainLimit;
-    while (underWay_ > 0 && !stream_->poll()) {
-      if (Clock::now() > deadline) return false;
-      std::this_thread::yield();
-    }
-  } catch (...) {  // NOLINT(bugprone-empty-catch): a stream that reports a failure has stopped
-  }
+  if (underWay_ > 0 && !endsSoon([this] { return stream_->poll(); })) return false;
   underWay_ = 0;
   return true;
 }

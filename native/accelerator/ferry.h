@@ -16,6 +16,9 @@ size_t chunkBytes();
 // How long to poll without a rest for work on this many bytes.
 Duration busyTimeFor(size_t bytes);
 
+// After a failure: polls for a moment. False unless the work is known to have ended.
+bool endsSoon(Condition ended) noexcept;
+
 // Copies between a program's arrays, wherever they live, and one buffer on the card. Ordinary host
 // arrays pass through pinned memory, where neighbours are joined into one copy.
 // A trip is `load` or `unload` in ascending order, then `depart`, then `finish`.

@@ -52,12 +52,10 @@ class Collectives {
   // Queues a collective. Throws a Refusal if the library turned it down and remains usable.
   virtual void enqueue(const Request& request) = 0;
 
-  // Queues messages that progress together: at most one each way for any peer. Throws a Stall if it
-  // fails after queuing some.
+  // Queues messages that progress together: at most one each way for any peer.
   virtual void enqueue(const std::vector<Message>& messages) = 0;
 
-  // Whether all queued work has finished. It may block only if Traits::oneThread is false. After
-  // any error but a Stall, the work has stopped.
+  // Whether all queued work has finished. It may block only if Traits::oneThread is false.
   virtual bool poll() = 0;
 
   // The communicator has failed with work queued that may never finish. Never blocks. The backend
@@ -117,11 +115,6 @@ class Vendor {
 // An ErrorCode::Backend for a dtype or op that the library does not implement.
 struct Refusal : Error {
   explicit Refusal(Error error) : Error(std::move(error)) {}
-};
-
-// An ErrorCode::Backend that leaves work queued, which may never finish.
-struct Stall : Error {
-  explicit Stall(Error error) : Error(std::move(error)) {}
 };
 
 }  // namespace collectives

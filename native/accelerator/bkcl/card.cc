@@ -99,38 +99,6 @@ bool KunlunCard::isPinned(const std::byte* address) const {
 
 std::unique_ptr<Stream> KunlunCard::openStream() { return std::make_unique<KunlunStream>(*this); }
 
-void KunlunCard::checkCopies() {
-  constexpr size_t kBytes = 256;
-  const auto freeHost = [this](std::byte* address) { releaseHost(address); };
-  const auto freeCard = [this](std::byte* address) { release(address); };
-  const std::unique_ptr<std::byte, decltype(freeHost)> host(allocateHost(2 * kBytes), freeHost);
-  const std::unique_ptr<std::byte, decltype(freeCard)> card(allocate(2 * kBytes), freeCard);
-  std::byte* sent = host.get();
-  std::byte* received = sent + kBytes;
-  for (size_t i = 0; i < kBytes; ++i) {
-    sent[i] = static_cast<std::byte>(i);
-    received[i] = ~sent[i];
-  }
-
-  KunlunStream stream(*this);
-  // Each copy lands before the next starts, so that a failure leaves none to outlive its memory.
-  const auto copy = [&stream](Direction direction, std::byte* to, const std::byte* from) {
-    stream.copy(direction, to, from, kBytes);
-    stream.poll();
-  };
-  copy(Direction::Upload, card.get(), sent);
-  copy(Direction::WithinCard, card.get() + kBytes, card.get());
-  copy(Direction::Download, received, card.get() + kBytes);
-
-  for (size_t i = 0; i < kBytes; ++i) {
-    if (received[i] == static_cast<std::byte>(i)) continue;
-    throw Error(ErrorCode::Unavailable,
-                "Bytes copied to Kunlun card " + std::to_string(number_) +
-                    " came back changed. Check that libxpurt.so, its headers and the driver are of "
-                    "one release; COLLECTIVES_BKCL_PATH chooses the SDK");
-  }
-}
-
 KunlunStream::KunlunStream(const KunlunCard& card) : card_(card) {
   const OnCard current(card);
   card.sdk().checkRuntime("xpu_stream_create", card.sdk().streamCreate(&handle_));

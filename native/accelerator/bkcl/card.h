@@ -31,9 +31,6 @@ class KunlunCard final : public Card {
   // Whether an address inside memory from allocateHost is pinned.
   bool isPinned(const std::byte* address) const;
 
-  // Throws ErrorCode::Unavailable unless bytes survive the trip to the card, across it and back.
-  void checkCopies();
-
  private:
   const Sdk& sdk_;
   const int number_;

@@ -60,13 +60,15 @@ class Context {
     const int status = sdk_.initRank(&handle_, meeting.rank, meeting.size, id);
     if (status == 0) return;
     Error error = sdk_.bkclError("bkcl_init_rank", status);
-    error.message +=
-        is(status, sdk_.invalidArgument)
-            ? ". If they mention addr_window, that is a known fault of some P800 "
-              "hosts: report it to the vendor, since BKCL_CHECK_AW=0 only skips the check"
-            : ". It needs free memory on card " + std::to_string(card.number()) +
-                  ", so join before large allocations, and a network between the "
-                  "ranks (BKCL_SOCKET_IFNAME)";
+    if (is(status, sdk_.invalidArgument)) {
+      error.message +=
+          ". If they mention addr_window, that is a known fault of some P800 hosts: report it to "
+          "the vendor, since BKCL_CHECK_AW=0 only skips the check";
+    } else {
+      error.message += ". It needs free memory on card " + std::to_string(card.number()) +
+                       ", so join before large allocations, and a network between the ranks "
+                       "(BKCL_SOCKET_IFNAME)";
+    }
     throw error;
   }
   ~Context() { sdk_.destroyContext(handle_); }
@@ -126,19 +128,16 @@ class BkclCollectives final : public Collectives {
 
   void enqueue(const std::vector<Message>& messages) override {
     sdk_.checkBkcl("bkcl_group_start", sdk_.groupStart());
-    for (const Message& message : messages) {
-      const auto [outgoing, peer, address, count] = message;
+    for (const auto& [outgoing, peer, address, count] : messages) {
       const int status =
           outgoing
               ? sdk_.send(context_.handle(), address, count, peer, sdk_.float32, stream_.handle())
               : sdk_.recv(context_.handle(), address, count, peer, sdk_.float32, stream_.handle());
       if (status == 0) continue;
       sdk_.groupEnd();  // its status would only hide the first
-      const Error error = sdk_.bkclError(outgoing ? "bkcl_send" : "bkcl_recv", status);
-      if (&message == &messages.front()) throw Error(error);
-      throw Stall(error);
+      throw sdk_.bkclError(outgoing ? "bkcl_send" : "bkcl_recv", status);
     }
-    if (const int status = sdk_.groupEnd()) throw Stall(sdk_.bkclError("bkcl_group_end", status));
+    sdk_.checkBkcl("bkcl_group_end", sdk_.groupEnd());
   }
 
   bool poll() override {

@@ -36,7 +36,6 @@ class BkclVendor final : public Vendor {
   std::shared_ptr<Card> openCard(int number) override {
     auto card = std::make_shared<KunlunCard>(sdk_, number);
     card->bindThread();
-    card->checkCopies();
     return card;
   }
 

@@ -1,7 +1,5 @@
 #include "accelerator/hccl/collectives.h"
 
-#include <algorithm>
-#include <iterator>
 #include <optional>
 #include <vector>
 
@@ -92,27 +90,19 @@ class HcclCollectives final : public Collectives {
 
   // Every rank takes its peers in ascending order, so several groups cannot wait in a circle.
   void enqueue(const std::vector<Message>& messages) override {
-    size_t accepted = 0;
-    try {
-      for (int index = 0; index * kPeersPerGroup < size_; ++index) {
-        std::vector<Message> group;
-        std::copy_if(messages.begin(), messages.end(), std::back_inserter(group),
-                     [&](const Message& it) { return it.peer / kPeersPerGroup == index; });
-        if (!group.empty()) queueGroup(group, accepted);
+    for (int first = 0; first < size_; first += kPeersPerGroup) {
+      std::vector<Message> group;
+      for (const Message& message : messages) {
+        if (message.peer >= first && message.peer < first + kPeersPerGroup)
+          group.push_back(message);
       }
-    } catch (const Error& error) {
-      if (accepted > 0) throw Stall(error);
-      throw;
+      if (!group.empty()) queueGroup(group);
     }
   }
 
   bool poll() override {
     if (stream_.poll()) return true;
-    try {
-      synapse_.checkAsyncError(comm_.handle());
-    } catch (const Error& error) {
-      throw Stall(error);
-    }
+    synapse_.checkAsyncError(comm_.handle());
     return false;
   }
 
@@ -127,7 +117,7 @@ class HcclCollectives final : public Collectives {
 
   // The depth of groups belongs to the thread, which all communicators share. Left open, it would
   // hold back their calls; closed twice, it would make them succeed without running.
-  void queueGroup(const std::vector<Message>& group, size_t& accepted) {
+  void queueGroup(const std::vector<Message>& group) {
     synapse_.groupStart();
     try {
       for (const auto& [outgoing, peer, address, count] : group) {
@@ -136,7 +126,6 @@ class HcclCollectives final : public Collectives {
         } else {
           synapse_.recv(address, count, DataType::Float32, peer, comm_.handle(), stream_.forWork());
         }
-        ++accepted;
       }
     } catch (...) {
       synapse_.groupEnd.ifSound();

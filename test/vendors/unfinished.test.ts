@@ -1,0 +1,33 @@
+// An error does not prove that queued work has stopped, and memory must outlive the work on it.
+import { expect, test } from 'vitest';
+
+import { simEnvironment } from '../sim/index.mjs';
+import { startJob } from '../support/job.js';
+
+type Probe = typeof import('../sim/probe.cjs');
+
+// The stand-ins exit with 70 if anything is destroyed under queued work.
+const CLEAN = { status: 0, signal: null };
+
+test.for([
+  ['hccl', 'hcclRecv', 'a group of messages is half queued'],
+  ['hccl', 'synEventQuery', 'a stream cannot be asked'],
+  ['bkcl', 'xpu_wait', 'a stream cannot be awaited'],
+] as const)('%s destroys nothing in use when %s fails, so that %s', async ([vendor, call]) => {
+  const job = await startJob(2, { env: simEnvironment(vendor) });
+  const errors = await job.run(async ({ communicator, rank, require, failureOf }, call) => {
+    const [given, taken] = [0, 1].map(() => communicator.device!.alloc('float32', 4));
+    (require('../sim/probe.cjs') as Probe).inject({ call, times: Infinity });
+    const error = await failureOf(
+      Promise.all([
+        communicator.send(given!, { to: 1 - rank }),
+        communicator.recv(taken!, { from: 1 - rank }),
+      ]),
+    );
+    await communicator.close();
+    return error;
+  }, call);
+  const error = { code: 'ERR_BACKEND', message: expect.stringContaining(call) };
+  expect(errors).toMatchObject([error, error]);
+  expect(await job.finish()).toEqual([CLEAN, CLEAN]);
+});
