@@ -55,14 +55,16 @@ class Joiner {
       localRank !== undefined && localSize !== undefined
         ? { localRank, localSize }
         : localityOf(place.rank, hosts);
-    const equipment = await this.#unlessFailed(equip(backend, place, locality, settings));
+    const equipment = await this.#unlessFailed(
+      this.#alone(() => equip(backend, place, locality, settings)),
+    );
 
     const { libraries, vendor, index, number } = equipment;
     const { check, reproducible, timeout } = settings;
     const plan = { backend, libraries, card: number, rank: place.rank, hosts };
     const handle = (this.#handle = this.#native.create({ ...plan, check, reproducible, timeout }));
     await this.#open(handle, oneHost, equipment);
-    const card = Card.of(handle, vendor, index, timeout);
+    const card = await this.#alone(() => Card.of(handle, vendor, index, timeout));
     return communicatorOver(new Channel(handle, { backend, libraries, settings, card }), locality);
   }
 
@@ -144,6 +146,19 @@ class Joiner {
       ourTicket: ticket(rank, peer),
       theirTicket: ticket(peer, rank),
     }));
+  }
+
+  /** Runs a step that involves no other rank. All will hear of its failure, so that names this one. */
+  async #alone<Value>(step: () => Value | Promise<Value>): Promise<Value> {
+    const { rank, size } = this.place;
+    try {
+      return await step();
+    } catch (thrown) {
+      if (size === 1 || !(thrown instanceof CollectiveError)) throw thrown;
+      const { code, message, status, cause } = thrown;
+      const details = { ranks: [rank], status, cause };
+      throw new CollectiveError(code, `On rank ${rank}: ${message}`, details);
+    }
   }
 
   #unlessFailed<Value>(work: Promise<Value>): Promise<Value> {
