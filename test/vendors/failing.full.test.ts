@@ -1,0 +1,14 @@
+// Every call that each step of the tour makes fails in turn.
+import { expect, test } from 'vitest';
+import { expectCleanFailure, takeTour } from './failing.js';
+
+test.for([
+  ['bkcl', 'p800'],
+  ['hccl', '1.21'],
+] as const)('%s %s', { timeout: 600_000 }, async ([vendor, variant]) => {
+  const { first } = await takeTour(vendor, variant);
+  expect(first.failure).toBeUndefined();
+  for (const [step, calls] of Object.entries(first.callsByStep)) {
+    for (const call of calls) await expectCleanFailure(vendor, { step, call }, variant);
+  }
+});

@@ -1,0 +1,76 @@
+// A sample of failing vendor calls, and the other ways in which a library lets a job down.
+import { describe, expect, test } from 'vitest';
+import { startJob } from '../support/job.js';
+import { expectCleanFailure } from './failing.js';
+import { ALLREDUCE, onStandIn, VENDORS, type Probe } from './stand-in.js';
+
+const CLEAN_EXITS = [0, 1].map(() => ({ status: 0, signal: null }));
+
+test.for([
+  ['bkcl', 'init', 'bkcl_init_rank'],
+  ['bkcl', 'allreduce', 'bkcl_all_reduce'],
+  ['hccl', 'init', 'synEventCreate'],
+  ['hccl', 'alltoall', 'hcclAlltoAll'],
+] as const)('%s: during %s, %s fails', async ([vendor, step, call]) => {
+  expect(await expectCleanFailure(vendor, { step, call })).toBe(true);
+});
+
+describe.for(VENDORS)('%s', (vendor) => {
+  test('a call that never returns rejects on time, and the ranks still exit', async () => {
+    const job = await startJob(2, onStandIn(vendor, {}, { timeout: 1000, joinTimeout: 40_000 }));
+    const failures = await job.run(async ({ communicator, rank, require, failureOf }, call) => {
+      if (rank === 1) (require('../sim/probe.cjs') as Probe).inject({ call, effect: 'hang' });
+      const failure = await failureOf(communicator.allreduce(new Float32Array(8)));
+      await communicator.close();
+      return failure;
+    }, ALLREDUCE[vendor]);
+    expect(failures).toMatchObject([{ code: 'ERR_TIMEOUT' }, { code: 'ERR_TIMEOUT' }]);
+    expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
+  });
+
+  test('a full card costs only the call that needed room', async () => {
+    const job = await startJob(2, onStandIn(vendor, { cardBytes: 2 ** 20 }));
+    const seen = await job.run(async ({ communicator, failureOf }) => [
+      (await failureOf(() => communicator.device!.alloc('uint8', 2 ** 21))).code,
+      (await failureOf(communicator.allreduce(new Float32Array(2 ** 20)))).code,
+      await communicator.allreduce(1),
+    ]);
+    expect(seen).toEqual([0, 1].map(() => ['ERR_OUT_OF_MEMORY', 'ERR_OUT_OF_MEMORY', 2]));
+    expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
+  });
+
+  test('a library whose copies or allgather do nothing is caught at joining', async () => {
+    const calls = {
+      bkcl: ['xpu_memcpy_async', 'bkcl_all_gather'],
+      hccl: ['synMemCopyAsync', 'hcclAllGather'],
+    };
+    for (const call of calls[vendor]) {
+      const faults = [{ call, effect: 'skip', times: Infinity }] as const;
+      await expect(startJob(1, onStandIn(vendor, { faults }))).rejects.toThrow(/changed/);
+    }
+  });
+});
+
+test('hccl: nothing is torn down after an internal failure', async () => {
+  const job = await startJob(2, onStandIn('hccl'));
+  const seen = await job.run(async ({ communicator, require, failureOf }) => {
+    const { inject, report } = require('../sim/probe.cjs') as Probe;
+    await communicator.allreduce(new Float32Array(8));
+    await communicator.barrier();
+    inject({ call: 'hcclAllReduce', status: 6 });
+    const { code } = await failureOf(communicator.allreduce(new Float32Array(8)));
+    await communicator.close();
+    const { struck, calls } = report();
+    return { code, struck, destroyed: calls.hcclCommDestroy ?? 0 };
+  });
+  // The first rank to fail may stop the other before that has called.
+  expect(seen).toContainEqual({ code: 'ERR_BACKEND', struck: 1, destroyed: 0 });
+  expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
+});
+
+test('hccl: a link that is down is an error, not a wait', async () => {
+  const job = await startJob(2, { ...onStandIn('hccl', { variant: 'port-down' }), join: false });
+  const failures = await job.run(({ api, failureOf }) => failureOf(api.init()));
+  expect(failures).toContainEqual(expect.objectContaining({ code: 'ERR_BACKEND', status: 16 }));
+  expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
+});

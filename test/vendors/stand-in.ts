@@ -1,0 +1,29 @@
+// What the tests of this folder share.
+import type { Options } from 'node-collectives';
+import { simEnvironment } from '../sim/index.mjs';
+import type { JobOptions } from '../support/job.js';
+
+export const VENDORS = ['bkcl', 'hccl'] as const;
+export type Vendor = (typeof VENDORS)[number];
+
+/** What `require('../sim/probe.cjs')` gives in a rank. */
+export type Probe = typeof import('../sim/probe.cjs');
+
+export const ALLREDUCE = { bkcl: 'bkcl_all_reduce', hccl: 'hcclAllReduce' };
+
+export const NOTHING_HELD = {
+  cardBlocks: 0,
+  hostBlocks: 0,
+  streams: 0,
+  events: 0,
+  communicators: 0,
+};
+
+/** How to start a job on a vendor's stand-in. */
+export function onStandIn(
+  vendor: Vendor,
+  sim?: Parameters<typeof simEnvironment>[1],
+  options?: Options,
+): JobOptions {
+  return { env: simEnvironment(vendor, sim), options: { backend: vendor, ...options } };
+}

@@ -1,0 +1,76 @@
+// Tasks for two ranks: a program that makes every kind of vendor call, and can have one fail.
+import assert from 'node:assert/strict';
+import { inject, report } from '../sim/probe.cjs';
+
+const floats = (...values) => Float32Array.from(values);
+
+/** Each step resolves to what it got and what it should have got. */
+function stepsOf({ api, rank }, held) {
+  const own = () => floats(rank + 2, rank + 5);
+  const step = (method, options, expected) => async () => [
+    await held.communicator[method](own(), options),
+    expected[rank] ?? expected[0],
+  ];
+  return {
+    async init() {
+      held.communicator = await api.init({ timeout: 20_000 });
+    },
+    async alloc() {
+      held.array = held.communicator.device.alloc('float32', 2);
+      await held.array.write(own());
+    },
+    async onCard() {
+      await held.communicator.allreduce(held.array);
+      return [await held.array.read(), floats(5, 11)];
+    },
+    allreduce: step('allreduce', {}, [floats(5, 11)]),
+    reduce: async () => [
+      await held.communicator.reduce(own()),
+      rank === 0 ? floats(5, 11) : undefined,
+    ],
+    reduceScatter: step('reduceScatter', {}, [floats(5), floats(11)]),
+    broadcast: step('broadcast', { root: 1 }, [floats(3, 6)]),
+    allgather: step('allgather', {}, [floats(2, 5, 3, 6)]),
+    alltoall: step('alltoall', {}, [floats(2, 3), floats(5, 6)]),
+    composed: async () => [await held.communicator.allreduce(Int8Array.of(3)), Int8Array.of(6)],
+    async messages() {
+      const [, received] = await Promise.all([
+        held.communicator.send(own(), { to: 1 - rank }),
+        held.communicator.recv(floats(0, 0), { from: 1 - rank }),
+      ]);
+      return [received, floats(3 - rank, 6 - rank)];
+    },
+    async split() {
+      held.child = await held.communicator.split({ color: 0 });
+    },
+    barrier: () => held.communicator.barrier(),
+  };
+}
+
+/**
+ * Takes the steps until one fails, and then lets go of everything. On rank 0, `fault` is injected
+ * just before the step that it names.
+ */
+export async function tour(context, fault) {
+  const held = {};
+  const callsByStep = {};
+  let failure;
+  for (const [name, step] of Object.entries(stepsOf(context, held))) {
+    if (context.rank === 0 && fault?.step === name) inject(fault);
+    const before = report().calls;
+    let outcome;
+    try {
+      outcome = await step();
+    } catch (error) {
+      failure = await context.failureOf(Promise.reject(error));
+      break;
+    }
+    if (outcome) assert.deepEqual(...outcome, `${name} gave a wrong answer`);
+    const { calls } = report();
+    callsByStep[name] = Object.keys(calls).filter((call) => calls[call] !== before[call]);
+  }
+  held.array?.free();
+  await held.child?.close();
+  await held.communicator?.close();
+  return { failure, callsByStep, ...report() };
+}
