@@ -1,0 +1,30 @@
+// The calls of direct.cc, made through the package. It reads and prints the same lines.
+import assert from 'node:assert/strict';
+import { createInterface } from 'node:readline';
+import { init } from 'node-collectives';
+import { report } from '../../test/sim/probe.cjs';
+
+function vendorCalls() {
+  const { bkcl_all_reduce, hcclAllReduce } = report().calls;
+  return bkcl_all_reduce ?? hcclAllReduce ?? 0;
+}
+
+const communicator = await init({ check: false });
+const data = communicator.device.alloc('float32', 1);
+await communicator.allreduce(data);
+
+for await (const line of createInterface(process.stdin)) {
+  const [inFlight, batches] = line.split(' ').map(Number);
+  const before = vendorCalls();
+  const start = performance.now();
+  for (let batch = 0; batch < batches; batch++) {
+    let last;
+    // Calls settle in order, so the last stands for all.
+    for (let call = 0; call < inFlight; call++) last = communicator.allreduce(data);
+    await last;
+  }
+  const microseconds = (performance.now() - start) * 1000;
+  assert.equal(vendorCalls() - before, batches * inFlight, 'each call must reach the library');
+  console.log(microseconds / batches / inFlight);
+}
+await communicator.close();
