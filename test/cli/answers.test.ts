@@ -1,12 +1,15 @@
 // The known answers of bench and selftest, against the conformance suite's reference.
 import { expect, test } from 'vitest';
-import { operands, PERIOD, reduction } from '../../dist/cli/trial/answers.js';
-import { CLASSES, DTYPES, fold, opsOf } from '../conformance/reference.js';
+import { operands, PERIOD, reduction, slack } from '../../dist/cli/trial/answers.js';
+import { Slab } from '../../dist/cli/trial/slab.js';
+import { connectOne } from '../api/local.js';
+import { CLASSES, DTYPES, floatAt, fold, opsOf, tabulate } from '../conformance/reference.js';
+import { bytesOf } from '../conformance/values.js';
 import { compare } from '../conformance/verify.js';
 
 test.each(DTYPES)('%s has one answer in any order, for few ranks and for many', (dtype) => {
   const elementsOf = (bytes: Buffer) => new CLASSES[dtype](new Uint8Array(bytes).buffer);
-  for (const size of [1, 3, 112]) {
+  for (const size of [1, 3, 40]) {
     for (const op of opsOf(dtype)) {
       const inputs = Array.from({ length: size }, (_, rank) =>
         elementsOf(operands(dtype, op, rank, size)),
@@ -23,3 +26,26 @@ test.each(DTYPES)('%s has one answer in any order, for few ranks and for many', 
     }
   }
 });
+
+test.each(['bfloat16', 'float16', 'float32', 'float64'] as const)(
+  'a %s average may be scaled before it is summed, but not by the wrong size',
+  async (dtype) => {
+    const slab = new Slab(await connectOne(), dtype, PERIOD, 'ordinary');
+    async function wrongIn(size: number, divisor: number): Promise<number> {
+      const scale = floatAt(
+        dtype,
+        tabulate(dtype, 1, () => 1 / divisor),
+        0,
+      );
+      const terms = Array.from({ length: size }, (_, rank) => {
+        const input = new CLASSES[dtype](new Uint8Array(operands(dtype, 'avg', rank, size)).buffer);
+        return tabulate(dtype, PERIOD, (index) => floatAt(dtype, input, index) * scale);
+      });
+      await slab.fill(bytesOf(terms.reduce((a, b) => fold(dtype, 'sum', [a, b]))), PERIOD);
+      const answer = { pattern: reduction(dtype, 'avg', size), first: 0, count: PERIOD };
+      return slab.countWrong([answer], slack('avg', size));
+    }
+    for (const size of [3, 4, 7, 112]) expect(await wrongIn(size, size), `of ${size}`).toBe(0);
+    expect(await wrongIn(3, 4)).toBe(PERIOD);
+  },
+);

@@ -1,24 +1,29 @@
 import { expect, test } from 'vitest';
 import type { Findings } from '../../dist/cli/selftest/checks.js';
+import { simEnvironment } from '../sim/index.mjs';
 import { COLLECTIVES, execute, ROOT, type Environment } from '../support/processes.js';
+
+/** The stand-in and the bridge may have to be compiled first. */
+const SLOW = 150_000;
 
 const selftest = (flags: string, env?: Environment) =>
   execute([...COLLECTIVES, 'selftest', ...flags.split(' ')], { env });
 
-test('says which pairs a vendor reduces natively', async () => {
-  const { status, stdout, stderr } = await selftest('--backend mock', {
-    COLLECTIVES_INTERNAL_LIKE: 'hccl',
-  });
-  expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
-  expect(stdout).toMatch(
-    /^node-collectives \d.*\nBackend mock.*\n +Rank 0 on .*card 0.*\n +Rank 1/,
-  );
-  expect(stdout).toMatch(/^ +sum +prod +max +min +avg$/m);
-  expect(stdout).toMatch(/^float32 +native +composed +native +native +composed$/m);
-  expect(stdout).toMatch(/^int64( +composed){4} +-$/m);
-  expect(stdout).toMatch(/^alltoall +ok$/m);
-  expect(stdout).toMatch(/\nEvery result is right\.\n$/);
-});
+test(
+  'takes every card, and says which pairs are native, composed and distrusted',
+  async () => {
+    const env = simEnvironment('bkcl', { variant: 'wrong-product', cards: 2 });
+    const { status, stdout } = await execute([...COLLECTIVES, 'selftest'], { env, deadline: SLOW });
+    expect(status).toBe(0);
+    expect(stdout).toMatch(/^node-collectives \d.*\nBackend bkcl: .*\d.*\n.*card 0.*\n.*card 1/);
+    expect(stdout).toMatch(/^ +sum +prod +max +min +avg$/m);
+    expect(stdout).toMatch(/^int32 +native +composed\* +native +native +-$/m);
+    expect(stdout).toMatch(/^float64( +composed){5}$/m);
+    expect(stdout).toMatch(/^alltoall +ok$/m);
+    expect(stdout).toMatch(/\nEvery result is right\.\n$/);
+  },
+  2 * SLOW,
+);
 
 test('--json lists every pair and collective', async () => {
   const { status, stdout } = await selftest('--backend cpu -n 3 --json');
@@ -46,6 +51,6 @@ test.each([
   expect(status).toBe(1);
   expect(stdout).toMatch(row);
   expect(stdout).toMatch(new RegExp(`^${method} +wrong$`, 'm'));
-  expect(stdout.match(/  wrong/g)).toHaveLength(verdicts);
+  expect(stdout.match(/ {2}wrong/g)).toHaveLength(verdicts);
   expect(stdout).toContain(`${`${method} int16 ${op}`.trim()} on rank 1: 1 wrong`);
 });

@@ -28,13 +28,39 @@ export interface Shape {
   /** Which array, if any, has a piece for every rank. The others are one piece. */
   divided?: 'input' | 'output' | 'both';
   /** What turns bytes over time into nccl-tests' bus bandwidth. */
-  busFactor(size: number): number;
+  busFactor: (size: number) => number;
   /** Where a piece of a rank's result comes from. With no `rank`, from the reduction. */
   origin(at: { rank: number; size: number; root: number; piece: number }): {
     rank?: number;
     piece: number;
   };
   bind(communicator: Communicator, given: Arguments): Call;
+}
+
+type Method =
+  | 'allreduce'
+  | 'reduce'
+  | 'reduceScatter'
+  | 'broadcast'
+  | 'allgather'
+  | 'gather'
+  | 'scatter'
+  | 'alltoall';
+
+function twins(communicator: Communicator, method: Method, data: Data, options: object): Call {
+  const bound = <Result>(name: Method | `${Method}Sync`) =>
+    (communicator[name] as (data: Data, options: object) => Result).bind(
+      communicator,
+      data,
+      options,
+    );
+  return { awaited: bound<Promise<unknown>>(method), blocking: bound(`${method}Sync`) };
+}
+
+/** For a method that works in place unless it is given an `out`. */
+function ordinary(method: Method): Shape['bind'] {
+  return (communicator, { input, output, ...rest }) =>
+    twins(communicator, method, input, output === input ? rest : { ...rest, out: output });
 }
 
 const BOTH = ['outOfPlace', 'inPlace'] as const;
@@ -47,13 +73,7 @@ const SHAPES = {
     placings: BOTH,
     busFactor: (size) => 2 * allButOwn(size),
     origin: () => ({ piece: 0 }),
-    bind(communicator, { input, output, op, dtype }) {
-      const options = { op, dtype, out: output === input ? undefined : output };
-      return {
-        awaited: () => communicator.allreduce(input, options),
-        blocking: () => communicator.allreduceSync(input, options),
-      };
-    },
+    bind: ordinary('allreduce'),
   },
   reduce: {
     reduces: true,
@@ -62,13 +82,7 @@ const SHAPES = {
     placings: BOTH,
     busFactor: whole,
     origin: () => ({ piece: 0 }),
-    bind(communicator, { input, output, op, root, dtype }) {
-      const options = { op, root, dtype, out: output === input ? undefined : output };
-      return {
-        awaited: () => communicator.reduce(input, options),
-        blocking: () => communicator.reduceSync(input, options),
-      };
-    },
+    bind: ordinary('reduce'),
   },
   reduceScatter: {
     reduces: true,
@@ -76,39 +90,21 @@ const SHAPES = {
     divided: 'input',
     busFactor: allButOwn,
     origin: ({ rank }) => ({ piece: rank }),
-    bind(communicator, { input, output, op, dtype }) {
-      const options = { op, dtype, out: output };
-      return {
-        awaited: () => communicator.reduceScatter(input, options),
-        blocking: () => communicator.reduceScatterSync(input, options),
-      };
-    },
+    bind: ordinary('reduceScatter'),
   },
   broadcast: {
     rooted: true,
     placings: ['inPlace'],
     busFactor: whole,
     origin: ({ root }) => ({ rank: root, piece: 0 }),
-    bind(communicator, { input, root, dtype }) {
-      const options = { root, dtype };
-      return {
-        awaited: () => communicator.broadcast(input, options),
-        blocking: () => communicator.broadcastSync(input, options),
-      };
-    },
+    bind: ordinary('broadcast'),
   },
   allgather: {
     placings: ['outOfPlace'],
     divided: 'output',
     busFactor: allButOwn,
     origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind(communicator, { input, output, dtype }) {
-      const options = { dtype, out: output };
-      return {
-        awaited: () => communicator.allgather(input, options),
-        blocking: () => communicator.allgatherSync(input, options),
-      };
-    },
+    bind: ordinary('allgather'),
   },
   gather: {
     rooted: true,
@@ -117,13 +113,7 @@ const SHAPES = {
     divided: 'output',
     busFactor: allButOwn,
     origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind(communicator, { input, output, root, dtype }) {
-      const options = { root, dtype, out: output };
-      return {
-        awaited: () => communicator.gather(input, options),
-        blocking: () => communicator.gatherSync(input, options),
-      };
-    },
+    bind: ordinary('gather'),
   },
   scatter: {
     rooted: true,
@@ -131,26 +121,16 @@ const SHAPES = {
     divided: 'input',
     busFactor: allButOwn,
     origin: ({ rank, root }) => ({ rank: root, piece: rank }),
-    bind(communicator, { input, output, root, dtype }) {
-      const options = { root, dtype, source: input };
-      return {
-        awaited: () => communicator.scatter(output, options),
-        blocking: () => communicator.scatterSync(output, options),
-      };
-    },
+    bind: (communicator, { input, output, ...rest }) =>
+      twins(communicator, 'scatter', output, { ...rest, source: input }),
   },
   alltoall: {
     placings: BOTH,
     divided: 'both',
     busFactor: allButOwn,
     origin: ({ rank, piece }) => ({ rank: piece, piece: rank }),
-    bind(communicator, { input, output, dtype }) {
-      const options = { dtype, out: output };
-      return {
-        awaited: () => communicator.alltoall(input, options),
-        blocking: () => communicator.alltoallSync(input, options),
-      };
-    },
+    bind: (communicator, { input, output, dtype }) =>
+      twins(communicator, 'alltoall', input, { out: output, dtype }),
   },
   sendrecv: {
     placings: ['outOfPlace'],

@@ -1,7 +1,7 @@
 // One call with known inputs, which can be repeated for timing, or checked.
 import { isHalf, type DType, type Op } from '../../dtypes.js';
 import type { Communicator } from '../../index.js';
-import { noise, operands, reduction, type Pattern } from './answers.js';
+import { noise, operands, reduction, slack, type Pattern } from './answers.js';
 import { shapeOf, type Call, type Collective, type Placing } from './collectives.js';
 import { Slab, type Memory, type Piece } from './slab.js';
 
@@ -74,7 +74,7 @@ export class Workspace {
         const origin = shape.origin({ rank, size, root: root ?? 0, piece });
         return { pattern: this.#pattern(op, origin.rank), first: origin.piece * count, count };
       });
-      return (inPlace ? this.#input : this.#output).countWrong(pieces);
+      return (inPlace ? this.#input : this.#output).countWrong(pieces, slack(op, size));
     };
     return { sync: call === blocking, call, reset, check };
   }
