@@ -18,11 +18,12 @@ bool Doorbell::sleepUnless(Condition ready, Duration limit) {
   return false;
 }
 
+// Adding one clears kSleepers and counts the ring. The kernel does that and wakes them in one step:
+// a process that was killed or stopped between the two would leave them deaf to every later ring.
+// Two ringers at once set kSleepers again, which costs the next one a needless call.
 void Doorbell::wakeAll() {
-  uint32_t seen = word_.load(std::memory_order_relaxed);
-  // Adding one clears kSleepers and counts the ring. If this fails, another ringer has done it.
-  if ((seen & kSleepers) != 0) word_.compare_exchange_strong(seen, seen + 1);
-  syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+  syscall(SYS_futex, &word_, FUTEX_WAKE_OP, INT_MAX, nullptr, &word_,
+          FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0));
 }
 
 }  // namespace collectives
