@@ -45,6 +45,8 @@ class Ledger {
   Tally begun(int peer) const { return tally(&Account::begun, peer); }
   Tally ended(int peer) const { return tally(&Account::ended, peer); }
 
+  bool inCollective() const { return collectives_.open(); }
+
   // Whether the running call involves `peer`.
   bool busyWith(int peer) const {
     return collectives_.open() || sends_[peer].open() || receives_[peer].open();

@@ -1,6 +1,8 @@
 #include "control/roll_call.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "control/wire.h"
 
@@ -9,6 +11,7 @@ namespace {
 
 // Joining counts as the first collective.
 constexpr uint64_t kJoining = 1;
+constexpr size_t kMostComplaintsShown = 8;
 
 }  // namespace
 
@@ -20,19 +23,39 @@ void RollCall::post(const Label& running, const Label& previous) {
 
 void RollCall::ask() {
   const std::lock_guard lock(mutex_);
-  answers_.clear();
+  positions_.clear();
   group_.sendToAll({Letter::Kind::RollCall, Writer().put(++inquiry_).take(), {}});
+}
+
+RollCall::Position::Dealings RollCall::Position::with(int peer) const {
+  const auto found = special.find(peer);
+  return found == special.end() ? usual : found->second;
+}
+
+RollCall::Position RollCall::ownPosition() const {
+  Position position{{{ledger_.begun(0).collectives, 0, 0}, ledger_.inCollective()}, {}, ""};
+  bool waiting = position.usual.busy;
+  for (const int peer : group_.peers()) {
+    const Position::Dealings dealings{ledger_.begun(peer), ledger_.busyWith(peer)};
+    if (dealings.begun.sends + dealings.begun.receives > 0) position.special[peer] = dealings;
+    waiting |= dealings.busy;
+  }
+  if (waiting) position.waitingIn = describe(running_);
+  return position;
 }
 
 void RollCall::answer() {
   const std::lock_guard lock(mutex_);
-  const auto isBusy = [&](int peer) { return ledger_.busyWith(peer); };
-  const bool waiting = std::any_of(group_.peers().begin(), group_.peers().end(), isBusy);
+  const Position position = ownPosition();
+  Writer writer;
+  writer.put(position.usual.begun).put(position.usual.busy).putText(position.waitingIn);
+  for (const auto& [peer, dealings] : position.special) {
+    writer.put(peer).put(dealings.begun).put(dealings.busy);
+  }
+  const std::string bytes = writer.take();
   for (const int peer : group_.peers()) {
     while (const auto question = group_.take(peer, Letter::Kind::RollCall)) {
-      Writer writer;
-      writer.put(ledger_.begun(peer)).putText(waiting ? describe(running_) : "");
-      group_.send(peer, {Letter::Kind::Answer, question->bytes + writer.take(), {}});
+      group_.send(peer, {Letter::Kind::Answer, question->bytes + bytes, {}});
     }
   }
 }
@@ -41,31 +64,71 @@ void RollCall::collectAnswers() {
   for (const int peer : group_.peers()) {
     while (const auto letter = group_.take(peer, Letter::Kind::Answer)) {
       Reader reader(letter->bytes);
-      if (reader.get<uint64_t>() == inquiry_)
-        answers_[peer] = {reader.get<Tally>(), reader.getText()};
+      if (reader.get<uint64_t>() != inquiry_) continue;
+      Position& position = positions_[peer];
+      position = {{reader.get<Tally>(), reader.get<bool>()}, {}, reader.getText()};
+      while (!reader.atEnd()) {
+        const int other = reader.get<int>();
+        position.special[other] = {reader.get<Tally>(), reader.get<bool>()};
+      }
     }
   }
   // One that left in good order has done its part, or the call would have failed by now.
   for (const Group::Departure& departure : group_.departures()) {
-    answers_[departure.rank] = {{UINT64_MAX, UINT64_MAX, UINT64_MAX}, ""};
+    positions_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, ""};
   }
+  positions_[group_.rank()] = ownPosition();
+}
+
+// Nothing while an answer may yet come.
+std::optional<std::vector<int>> RollCall::awaitedBy(int rank, bool lastTime) const {
+  std::vector<int> awaited;
+  const auto waiter = positions_.find(rank);
+  if (waiter == positions_.end()) return awaited;
+  for (int peer = 0; peer < group_.size(); ++peer) {
+    const Position::Dealings dealings = waiter->second.with(peer);
+    if (peer == rank || !dealings.busy) continue;
+    const auto theirs = positions_.find(peer);
+    const bool silent = theirs == positions_.end();
+    if (silent && !lastTime) return std::nullopt;
+    if (silent || !theirs->second.with(rank).begun.covers(dealings.begun)) awaited.push_back(peer);
+  }
+  return awaited;
 }
 
 std::optional<Delay> RollCall::findings(bool lastTime) {
   const std::lock_guard lock(mutex_);
   collectAnswers();
-  Delay delay{describe(running_), "", {}};
-  std::map<std::string, std::vector<int>> complaints;
-  for (const int peer : group_.peers()) {
-    if (!ledger_.busyWith(peer)) continue;
-    if (answers_.count(peer) == 0 && !lastTime) return std::nullopt;
-    if (const auto complaint = complaintAbout(peer)) {
-      complaints[*complaint].push_back(peer);
-      delay.ranks.push_back(peer);
+  const auto late = awaitedBy(group_.rank(), lastTime);
+  if (!late) return std::nullopt;
+
+  std::set<int> culprits;
+  std::set<int> seen(late->begin(), late->end());
+  seen.insert(group_.rank());
+  for (std::vector<int> unvisited = *late; !unvisited.empty();) {
+    const int rank = unvisited.back();
+    unvisited.pop_back();
+    const auto awaited = awaitedBy(rank, lastTime);
+    if (!awaited) return std::nullopt;
+    if (awaited->empty()) culprits.insert(rank);
+    for (const int next : *awaited) {
+      if (seen.insert(next).second) unvisited.push_back(next);
     }
   }
+  // They wait in a circle.
+  if (culprits.empty()) culprits.insert(late->begin(), late->end());
+
+  std::map<std::pair<bool, std::string>, std::vector<int>> complaints;  // the culprits' first
+  for (const int rank : seen) {
+    const bool isLate = std::binary_search(late->begin(), late->end(), rank);
+    const bool innocent = culprits.count(rank) == 0;
+    if (isLate || !innocent) complaints[{innocent, whereaboutsOf(rank, isLate)}].push_back(rank);
+  }
+  Delay delay{describe(running_), "", {culprits.begin(), culprits.end()}};
+  size_t shown = 0;
   for (const auto& [complaint, ranks] : complaints) {
-    delay.reason += describeRanks(ranks) + " " + complaint + ". ";
+    if (++shown > kMostComplaintsShown) break;
+    delay.reason += describeRanks(ranks) + " " + complaint.second + ". ";
   }
   delay.reason += complaints.empty()
                       ? "every rank reached it, but the backend has not finished it. Check the "
@@ -74,25 +137,24 @@ std::optional<Delay> RollCall::findings(bool lastTime) {
   return delay;
 }
 
-std::optional<std::string> RollCall::complaintAbout(int peer) const {
-  const auto found = answers_.find(peer);
-  if (found == answers_.end()) {
+std::string RollCall::whereaboutsOf(int rank, bool awaitedHere) const {
+  const auto found = positions_.find(rank);
+  if (found == positions_.end()) {
     return "did not answer, as when a process is stopped (last known " +
-           lastCollective(ledger_.ended(peer).collectives, peer) + ")";
+           lastCollective(ledger_.ended(0).collectives) + ")";
   }
-  const Answer& answer = found->second;
-  if (answer.reached.covers(ledger_.begun(peer))) return std::nullopt;
-  return "never reached it (" +
-         (answer.waitingIn.empty() ? "last " + lastCollective(answer.reached.collectives, peer)
-                                   : "waiting in " + answer.waitingIn) +
+  const Position& position = found->second;
+  return (awaitedHere ? "never reached it (" : "kept other ranks from it (") +
+         (position.waitingIn.empty() ? "last " + lastCollective(position.usual.begun.collectives)
+                                     : "waiting in " + position.waitingIn) +
          ")";
 }
 
-std::string RollCall::lastCollective(uint64_t count, int peer) const {
+std::string RollCall::lastCollective(uint64_t count) const {
   if (count <= kJoining) return "collective: none since joining";
   const std::string number = "collective: number " + std::to_string(count - kJoining);
   // Ranks make the same collectives, so this rank's last one is also theirs.
-  return count == ledger_.ended(peer).collectives ? number + ", " + describe(previous_) : number;
+  return count == ledger_.ended(0).collectives ? number + ", " + describe(previous_) : number;
 }
 
 std::string RollCall::describe(const Label& label) const {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "control/group.h"
 #include "control/ledger.h"
@@ -21,7 +22,8 @@ struct Label {
 };
 
 // Finds out whom a slow call is waiting for, by asking. A rank that is stuck in JavaScript answers
-// from its mesh's thread; a stopped one does not answer.
+// from its mesh's thread; a stopped one does not answer. A rank that is late because it waits for
+// another is not at fault, so the waits are followed to their ends.
 class RollCall {
  public:
   RollCall(Group& group, const Ledger& ledger) : group_(group), ledger_(ledger) {}
@@ -34,15 +36,26 @@ class RollCall {
   std::optional<Delay> findings(bool lastTime);
 
  private:
-  struct Answer {
-    Tally reached;
-    std::string waitingIn;
+  // Where a rank is.
+  struct Position {
+    struct Dealings {
+      Tally begun;
+      bool busy;
+    };
+
+    Dealings with(int peer) const;
+
+    Dealings usual;                   // with any peer that it has only had collectives with
+    std::map<int, Dealings> special;  // with the others
+    std::string waitingIn;            // empty if it is in no call
   };
 
+  Position ownPosition() const;
   void collectAnswers();
+  std::optional<std::vector<int>> awaitedBy(int rank, bool lastTime) const;
   std::string describe(const Label& label) const;
-  std::string lastCollective(uint64_t count, int peer) const;
-  std::optional<std::string> complaintAbout(int peer) const;
+  std::string lastCollective(uint64_t count) const;
+  std::string whereaboutsOf(int rank, bool awaitedHere) const;
 
   Group& group_;
   const Ledger& ledger_;
@@ -51,7 +64,7 @@ class RollCall {
   Label running_;
   Label previous_;
   uint64_t inquiry_ = 0;
-  std::map<int, Answer> answers_;
+  std::map<int, Position> positions_;  // of those that have answered
 };
 
 }  // namespace collectives
