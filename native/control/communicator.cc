@@ -66,7 +66,9 @@ void Communicator::heard(Letter::Kind kind) {
 
 void Communicator::departed() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (const auto error = consequenceOfDepartures(*group_, ledger_)) fail(*error);
+  const auto consequence = consequenceOfDepartures(*group_, ledger_);
+  if (!consequence) return;
+  consequence->sparesRunningCall ? failSoon(consequence->error) : fail(consequence->error);
 }
 
 Error Communicator::explain(Error error, Waiter& waiter) {
@@ -84,7 +86,7 @@ Error Communicator::explain(Error error, Waiter& waiter) {
 
 void Communicator::announce(const Error& error) {
   const bool orderly = error.code == ErrorCode::Closed || error.code == ErrorCode::InvalidArgument;
-  if (!orderly || ledger_.busyWith(group_->rank())) spoilCleanExit();
+  if (!orderly || !idle()) spoilCleanExit();
   sayFarewell(*group_, ledger_, error);
 }
 
@@ -95,6 +97,8 @@ bool Communicator::tearDown() noexcept {
 
 std::optional<Delay> Communicator::findings(bool lastTime) {
   std::optional<Delay> delay = rollCall_.findings(lastTime);
+  // A departure that has cut the inquiry short is the better explanation, so it must come first.
+  if (delay) departed();
   if (delay && stalled_) {
     delay->ranks = {group_->rank()};
     delay->reason = describeRanks(delay->ranks) + " never reached it (it was stalled)";

@@ -21,6 +21,23 @@ Error read(Reader& reader) {
   return error;
 }
 
+Error death(int rank) {
+  return {ErrorCode::PeerLost,
+          "Lost " + describeRanks({rank}) +
+              ": its process died, or its host cannot be reached. Its own output may say why. The "
+              "other ranks can connect() anew",
+          {rank}};
+}
+
+Error earlyExit(std::vector<int> ranks) {
+  std::sort(ranks.begin(), ranks.end());
+  return {ErrorCode::PeerLost,
+          "Lost " + describeRanks(ranks) +
+              ", which exited or closed the communicator before finishing this call. Check that "
+              "every rank makes as many calls, and awaits them",
+          ranks};
+}
+
 }  // namespace
 
 void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause) {
@@ -32,33 +49,26 @@ void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause) {
   }
 }
 
-std::optional<Error> consequenceOfDepartures(const Group& group, const Ledger& ledger) {
+std::optional<Consequence> consequenceOfDepartures(const Group& group, const Ledger& ledger) {
   std::vector<int> leftEarly;
+  std::optional<Consequence> deferred;
   for (const auto& [rank, farewell] : group.departures()) {
     // Only the first cause is named: whatever came later may have followed from it.
     if (!farewell) {
       if (!leftEarly.empty()) break;
-      return Error(ErrorCode::PeerLost,
-                   "Lost " + describeRanks({rank}) +
-                       ": its process died, or its host cannot be reached. Its own output may say "
-                       "why. The other ranks can connect() anew",
-                   {rank});
+      return Consequence{deferred ? deferred->error : death(rank)};
     }
     Reader reader(*farewell);
     const bool covered = reader.get<Tally>().covers(ledger.begun(rank));
     if (reader.atEnd()) {
       if (!covered) leftEarly.push_back(rank);
-    } else if (leftEarly.empty() && !(covered && ledger.busyWith(rank))) {
-      return read(reader);
+    } else if (leftEarly.empty()) {
+      if (!deferred) deferred = Consequence{read(reader), true};
+      if (!covered || !ledger.busyWith(rank)) return Consequence{deferred->error};
     }
   }
-  if (leftEarly.empty()) return std::nullopt;
-  std::sort(leftEarly.begin(), leftEarly.end());
-  return Error(ErrorCode::PeerLost,
-               "Lost " + describeRanks(leftEarly) +
-                   ", which exited or closed the communicator before finishing this call. Check "
-                   "that every rank makes as many calls, and awaits them",
-               leftEarly);
+  if (leftEarly.empty()) return deferred;
+  return Consequence{deferred ? deferred->error : earlyExit(leftEarly)};
 }
 
 }  // namespace collectives

@@ -11,8 +11,12 @@ namespace collectives {
 // Tells each peer how far this rank got and, unless it is merely closing, why it stops.
 void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause);
 
-// Why this rank cannot go on without those that have gone, if it cannot. A call that they
-// finished before leaving is left to finish here too.
-std::optional<Error> consequenceOfDepartures(const Group& group, const Ledger& ledger);
+struct Consequence {
+  Error error;
+  bool sparesRunningCall = false;  // those that have gone had done their part in it
+};
+
+// Why this rank cannot go on without those that have gone, if it cannot.
+std::optional<Consequence> consequenceOfDepartures(const Group& group, const Ledger& ledger);
 
 }  // namespace collectives

@@ -12,6 +12,7 @@ namespace {
 
 // How long a failed queue waits for its thread to come back from a library.
 constexpr Duration kHangGrace = 200ms;
+constexpr Duration kReprieve = 500ms;
 // How long peers have to say where they are, before they are taken to be stopped.
 constexpr Duration kInquiryLimit = 400ms;
 constexpr Duration kInquiryStep = 2ms;
@@ -57,6 +58,13 @@ void Queue::fail(const Error& error) {
     if (mayHang_) inspectBy(failedAt_ + kHangGrace);
   }
   wake();
+}
+
+void Queue::failSoon(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  if (failure_ || sentence_) return;
+  sentence_ = Sentence{error, Clock::now() + kReprieve};
+  inspectBy(sentence_->due);
 }
 
 void Queue::whenGone(std::function<void()> then) {
@@ -172,6 +180,12 @@ void Queue::inspect() {
     lock.unlock();
     return rejectAll();
   }
+  if (sentence_ && now >= sentence_->due) {
+    const Error error = sentence_->error;
+    lock.unlock();
+    return fail(error);
+  }
+  if (sentence_) return inspectBy(sentence_->due);
   if (!watch_) return;
   if (now < nextAlarm(*watch_)) return inspectBy(nextAlarm(*watch_));
 

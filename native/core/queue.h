@@ -65,6 +65,9 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
     return finished;
   }
 
+  // Fails the queue once the running task has had a moment to finish.
+  void failSoon(const Error& error);
+
   // On the strand: a task threw `error`. Returns what to fail with.
   virtual Error explain(Error error, Waiter& /*waiter*/) { return error; }
 
@@ -88,6 +91,11 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
     Duration timeout;
     bool warned = false;
     std::optional<Instant> inquiredAt;
+  };
+
+  struct Sentence {
+    Error error;
+    Instant due;
   };
 
   void drive();
@@ -116,7 +124,8 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   std::deque<std::shared_ptr<Task>> pending_;  // the head is running
   std::optional<Error> failure_;
   Instant failedAt_;
-  bool rejecting_ = false;  // everything before the failure has settled
+  std::optional<Sentence> sentence_;  // see failSoon
+  bool rejecting_ = false;            // everything before the failure has settled
   bool gone_ = false;
   std::vector<std::function<void()>> whenGone_;
   std::optional<Watch> watch_;
