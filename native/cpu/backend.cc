@@ -46,7 +46,9 @@ class CpuBackend final : public Backend {
     const bool crowded = isCrowded(group, waiter);
     const SharedFile board = group.rank() == 0 ? createFile() : receiveFile(group, 0, waiter);
     if (group.rank() == 0) {
-      commit(*board, 0, Board::bytesFor(group.size(), crowded));
+      const size_t bytes = Board::bytesFor(group.size(), crowded);
+      requireAvailable(bytes);
+      commit(*board, 0, bytes);
       group.sendToAll({Letter::Kind::File, "", board});
     }
     group.sendToAll({Letter::Kind::File, "", ownHeap()});

@@ -23,6 +23,7 @@ const SharedFile& ownHeap() {
 std::shared_ptr<HostBlock> HeapBlock::allocate(size_t bytes) {
   static std::atomic<uint64_t> end{0};
   const size_t padded = roundUp(bytes, pageBytes());
+  requireAvailable(padded);  // first, or absurd requests would use up the file's offsets
   const uint64_t offset = end.fetch_add(padded, std::memory_order_relaxed);
   auto mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
   commit(*ownHeap(), offset, padded);

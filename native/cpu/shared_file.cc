@@ -41,19 +41,6 @@ std::shared_ptr<Value> onePerFile(const Descriptor& file, Make make) {
   return value;
 }
 
-// The kernel would rather kill a process than refuse it shared pages.
-void requireAvailable(size_t bytes) {
-  std::ifstream meminfo("/proc/meminfo");
-  for (std::string word; meminfo >> word;) {
-    size_t kibibytes = 0;
-    if (word == "MemAvailable:" && meminfo >> kibibytes && bytes > kibibytes * kKiB) {
-      throw Error(ErrorCode::OutOfMemory, "Could not allocate " + std::to_string(bytes / kMiB) +
-                                              " MiB: this host has " +
-                                              std::to_string(kibibytes / kKiB) + " MiB available");
-    }
-  }
-}
-
 }  // namespace
 
 size_t pageBytes() {
@@ -71,8 +58,20 @@ SharedFile intern(SharedFile file) {
   return onePerFile<const Descriptor>(*file, [&] { return file; });
 }
 
+void requireAvailable(size_t bytes) {
+  if (bytes < kWorthAsking) return;
+  std::ifstream meminfo("/proc/meminfo");
+  for (std::string word; meminfo >> word;) {
+    size_t kibibytes = 0;
+    if (word == "MemAvailable:" && meminfo >> kibibytes && bytes > kibibytes * kKiB) {
+      throw Error(ErrorCode::OutOfMemory, "Could not allocate " + std::to_string(bytes / kMiB) +
+                                              " MiB: this host has " +
+                                              std::to_string(kibibytes / kKiB) + " MiB available");
+    }
+  }
+}
+
 void commit(const Descriptor& file, uint64_t offset, size_t bytes) {
-  if (bytes >= kWorthAsking) requireAvailable(bytes);
   for (size_t done = 0; done < bytes;) {
     const size_t step = std::min(kCommitStep, bytes - done);
     if (fallocate(file.get(), 0, offset + done, step) == 0) {

@@ -19,6 +19,9 @@ SharedFile createFile();
 // One descriptor for each file, however many communicators receive it.
 SharedFile intern(SharedFile file);
 
+// Call before `commit`: the kernel would rather kill a process than refuse it shared pages.
+void requireAvailable(size_t bytes);
+
 // Takes the pages now, so that a shortage is an error here and never a signal later.
 void commit(const Descriptor& file, uint64_t offset, size_t bytes);
 
