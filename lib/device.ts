@@ -92,6 +92,14 @@ export class Card implements Device {
     return [...(cards.get(vendor)?.values() ?? [])].findLast((card) => card.isHeld)?.index;
   }
 
+  /**
+   * Even if it has been released: a Gaudi process can never change cards, and after a failure some
+   * survivors still hold theirs, so the others must not move onto those.
+   */
+  static indexUsed(vendor: string): number | undefined {
+    return Card.indexHeld(vendor) ?? [...(cards.get(vendor)?.keys() ?? [])].at(-1);
+  }
+
   private get isHeld(): boolean {
     return addon().isHeld(this.handle);
   }

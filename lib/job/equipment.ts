@@ -37,7 +37,7 @@ export async function equip(
     return { libraries: [like], vendor, index, number: index };
   }
   const { explainAcquireFailure, prepareCard } = await import('../host/prepare.js');
-  const deviceIndex = settings.deviceIndex ?? Card.indexHeld(backend);
+  const deviceIndex = settings.deviceIndex ?? Card.indexUsed(backend);
   return {
     ...(await prepareCard(backend, { deviceIndex, ...locality })),
     vendor: backend,
