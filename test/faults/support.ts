@@ -1,0 +1,58 @@
+import { readFileSync } from 'node:fs';
+import type { ErrorCode, Options } from 'node-collectives';
+import { expect } from 'vitest';
+import { simEnvironment } from '../sim/index.mjs';
+import type { Failure, Job, JobOptions, Rank } from '../support/job.js';
+import { DEADLINE } from '../support/processes.js';
+
+export const VENDORS = ['bkcl', 'hccl'] as const;
+export const BACKENDS = ['cpu', 'mock', ...VENDORS] as const;
+export type TestedBackend = (typeof BACKENDS)[number];
+
+/** What survivors are promised. They usually need a few milliseconds. */
+export const NOTICE_MS = 1000;
+/** For what takes well under a second, to tell it from a hang on a busy machine. */
+export const PROMPT_MS = 4000;
+
+/** A job on `backend`, with a stand-in for a vendor's library. */
+export function on(
+  backend: TestedBackend,
+  options: Options = {},
+  { env, ...rest }: JobOptions & { env?: Record<string, string> } = {},
+): JobOptions {
+  const standIn = backend === 'bkcl' || backend === 'hccl' ? simEnvironment(backend) : {};
+  return {
+    options: { backend, joinTimeout: DEADLINE, ...options },
+    env: { ...standIn, ...env },
+    ...rest,
+  };
+}
+
+export function rankOf(job: Job, rank: number): Rank {
+  return job.ranks[rank]!;
+}
+
+export function allBut(job: Job, ...excluded: number[]): Rank[] {
+  return job.ranks.filter(({ rank }) => !excluded.includes(rank));
+}
+
+export function expectBlame(failures: Failure[], code: ErrorCode, ranks: number[]): void {
+  expect(failures.length).toBeGreaterThan(0);
+  for (const failure of failures) {
+    expect(failure, failure.message).toMatchObject({ name: 'CollectiveError', code, ranks });
+  }
+}
+
+/** Resolves once none of the rank's threads runs any more. */
+export async function stop(rank: Rank): Promise<void> {
+  rank.kill('SIGSTOP');
+  const state = () => readFileSync(`/proc/${rank.pid}/status`, 'utf8');
+  await expect.poll(state, { interval: 2, timeout: DEADLINE }).toContain('State:\tT');
+}
+
+/** How long `work` takes from now, in milliseconds. */
+export async function timeOf(work: Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work;
+  return performance.now() - start;
+}
