@@ -26,7 +26,7 @@ export interface Options {
   check?: boolean;
   /**
    * The card, as the vendor's smi tool numbers it. By default, the one that this thread already
-   * holds, else by local rank.
+   * last used, else by local rank.
    */
   deviceIndex?: number;
 }
