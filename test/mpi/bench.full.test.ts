@@ -25,6 +25,7 @@ describe('the benchmark', { timeout: DEADLINE }, () => {
     'startup',
     'memory --rows=arrays',
     'overhead',
+    ...(new Contenders({ peers: PEERS, bind: false }).mpis.length > 0 ? ['tcp'] : []),
   ])('measures %s', async (words) => {
     const args = words.split(' ');
     const { status, stdout, stderr } = await bench(...args, '--sizes=1K', '--json');
