@@ -184,7 +184,7 @@ export class Chair<Hello> extends Meeting<Hello> {
       message =
         'name' in venue
           ? `${this.name(0)} is already taken: another process holds this job's socket. Give each job its own MASTER_PORT or id`
-          : `port ${venue.port} is in use, by another program or another ${this.name(0)}. Choose a free one with COLLECTIVES_PORT, or in the id`;
+          : `port ${venue.port} is in use, by another program or another ${this.name(0)}. Choose a free one with --master-port or COLLECTIVES_PORT, or in the id`;
     }
     return rendezvousError(message, [0], error);
   }

@@ -31,7 +31,7 @@ test('the first rank to fail is named with its error, though it is the last to e
           writeFileSync('failing', '');
           Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 800);
         });
-        throw new RangeError('no such epoch\\nand more');
+        throw new RangeError('no such epoch:\\nand more');
       }`,
   });
   const { status, stderr } = await run(['-n', '2', 'app.js'], { cwd });

@@ -72,7 +72,7 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
     noun: 'host',
   })
     .catch((error: CollectiveError) => {
-      throw withRanksOf(error, ranksHere);
+      throw error.ranks.includes(index) ? error : withRanksOf(error, ranksHere);
     })
     .finally(() => clearTimeout(timer));
 
@@ -103,7 +103,7 @@ function withRanksOf(error: CollectiveError, each: number): CollectiveError {
     Array.from({ length: each }, (_, local) => host * each + local),
   );
   if (ranks.length === 0) return error;
-  const message = `${error.message}. At ${each} a host, the job lacks ${describeRanks(ranks)}`;
+  const message = `${error.message}. If every host has as many ranks as this one, the job lacks ${describeRanks(ranks)}`;
   return new CollectiveError(error.code, message, { ranks, cause: error });
 }
 

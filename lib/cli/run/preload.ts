@@ -22,7 +22,7 @@ function leaveLastWords(): void {
   let cause: Omit<LastWords, 'status'> = {};
   process.on('uncaughtExceptionMonitor', (thrown: unknown) => {
     if (process.listenerCount('uncaughtException') > 0 || !(thrown instanceof Error)) return;
-    const [error = ''] = `${thrown.name}: ${thrown.message}`.split('\n');
+    const [error = ''] = `${thrown.name}: ${thrown.message}`.split(/:?\n/);
     cause = { error: error.slice(0, MAX_ERROR_LENGTH), blamesPeer: blamesPeer(thrown) };
   });
   process.on('exit', (status) => {
