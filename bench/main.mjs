@@ -18,6 +18,8 @@ for (const name of NAMES.split(' ')) {
   SECTIONS.set(name, (await import(`./sections/${name}.mjs`)).default);
 }
 
+const SLOW_PEERS = ['tuned', 'gloo'];
+
 const listOf = (parse) => (text) => [...new Set(text.split(',').map((it) => parse(it.trim())))];
 
 const oneOf = (choices) => (word) => {
@@ -80,7 +82,9 @@ function parseCommandLine() {
       rows: it.rows.filter((row) => rows?.includes(row) ?? true),
     }))
     .filter((section) => !rows || section.rows.length > 0);
-  return { sections, ...options };
+  // Someone who picks rows is tuning, and wants the answer soon.
+  const peers = rows ? PEERS.filter((peer) => !SLOW_PEERS.includes(peer)) : PEERS;
+  return { sections, peers, ...options };
 }
 
 function install() {
@@ -101,7 +105,7 @@ function plot(file, results, machine) {
 }
 
 await main(async () => {
-  const { sections, sizes, peers = PEERS, rounds, turn, bind, ...options } = parseCommandLine();
+  const { sections, sizes, peers, rounds, turn, bind, ...options } = parseCommandLine();
   if (options.install) install();
   const contenders = new Contenders({ peers: peers.filter((it) => it !== 'none'), bind });
   if (contenders.missing.length > 0) {
