@@ -15,7 +15,9 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** Node 20 pads an abstract name with zeros and Node 22 does not, so give both a full one. */
 export function abstractPath(name: string): string {
   const digest = createHash('sha256').update(`${process.geteuid?.()} ${name}`).digest('hex');
-  return `\0collectives-${digest.slice(0, 32)}`.padEnd(SUN_PATH_BYTES, '\0');
+  const path = `\0collectives-${digest.slice(0, 32)}`;
+  // Bun refuses a full one, so its ranks meet only each other.
+  return process.versions.bun ? path : path.padEnd(SUN_PATH_BYTES, '\0');
 }
 
 /** Abstract sockets have no permissions, so each end asks the kernel who the other is. */
