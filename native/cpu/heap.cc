@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "core/error.h"
 
 namespace collectives::cpu {
 namespace {
@@ -23,10 +24,18 @@ const SharedFile& ownHeap() {
 std::shared_ptr<HostBlock> HeapBlock::allocate(size_t bytes) {
   static std::atomic<uint64_t> end{0};
   const size_t padded = roundUp(bytes, pageBytes());
-  requireAvailable(padded);  // first, or absurd requests would use up the file's offsets
-  const uint64_t offset = end.fetch_add(padded, std::memory_order_relaxed);
-  auto mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
-  commit(*ownHeap(), offset, padded);
+  requireAvailable(padded);
+  const uint64_t offset = end.fetch_add(padded, std::memory_order_acq_rel);
+  std::unique_ptr<Mapping> mapping;
+  try {
+    mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
+    commit(*ownHeap(), offset, padded);
+  } catch (const Error&) {
+    // No peer has heard of this place, and under a limit on file sizes a smaller block needs it.
+    uint64_t ours = offset + padded;
+    end.compare_exchange_strong(ours, offset, std::memory_order_acq_rel);
+    throw;
+  }
   return enrol(std::make_shared<HeapBlock>(std::move(mapping), offset, bytes));
 }
 
