@@ -26,6 +26,13 @@ Error currentError() {
     return error;
   } catch (const std::bad_alloc&) {
     return {ErrorCode::OutOfMemory, "The host is out of memory. Free some, or use smaller arrays"};
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again) {
+      return {ErrorCode::Backend, error.what()};
+    }
+    return {ErrorCode::OutOfMemory,
+            "Could not start a thread. Raise the limit on processes (ulimit -u, or the "
+            "container's) or on address space (ulimit -v)"};
   } catch (const std::exception& error) {
     return {ErrorCode::Backend, error.what()};
   } catch (...) {

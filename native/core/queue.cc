@@ -25,6 +25,11 @@ Queue::Queue(Strand::Thread thread, bool mayHang)
       warnAfter_(std::chrono::milliseconds(knob("COLLECTIVES_INTERNAL_WARN_MS", 60'000))) {}
 
 void Queue::start() {
+  {
+    // Makes the watchdog's thread now, while a host with none to spare is still only an error.
+    const std::lock_guard lock(mutex_);
+    inspectBy(Clock::now() + kForever);
+  }
   strand_->start([self = shared_from_this()] { self->drive(); });
   closeAtExit(shared_from_this());
 }
