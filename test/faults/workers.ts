@@ -1,0 +1,67 @@
+import type * as Threads from 'node:worker_threads';
+import type { Options } from 'node-collectives';
+import { expect } from 'vitest';
+import { startJob, type Context } from '../support/job.js';
+import { expectBlame, on, rankOf, type TestedBackend } from './support.js';
+
+interface Round extends Options {
+  id: string;
+  sync: boolean;
+  /** Whether data is moving when the worker ends; otherwise it waits for its peer. */
+  busy: boolean;
+  delay: number;
+}
+
+const WORKER = `
+  const { parentPort, workerData } = require('node:worker_threads');
+  const { path, id, backend, sync } = workerData;
+  require(path).connect({ id, backend, rank: 1, size: 2 }).then(async (communicator) => {
+    const plain = new Float32Array(300_000);
+    const shared = communicator.alloc('float32', 300_000);
+    await communicator.barrier();
+    parentPort.postMessage('joined');
+    for (;;) {
+      if (sync) [plain, shared].forEach((data) => communicator.allreduceSync(data));
+      else await Promise.all([plain, shared].map((data) => communicator.allreduce(data)));
+    }
+  });
+`;
+
+async function terminate({ require, sleep }: Context, round: Round & { source: string }) {
+  const { Worker } = require('node:worker_threads') as typeof Threads;
+  const workerData = { ...round, path: require.resolve('node-collectives') };
+  const worker = new Worker(round.source, { eval: true, workerData });
+  await new Promise((resolve, reject) => worker.once('message', resolve).once('error', reject));
+  await sleep(round.delay);
+  await worker.terminate();
+}
+
+async function outlive({ api, failureOf }: Context, { id, backend, busy }: Round) {
+  const communicator = await api.connect({ id, backend, rank: 0, size: 2 });
+  const arrays = [new Float32Array(300_000), communicator.alloc('float32', 300_000)];
+  const failure = await failureOf(async () => {
+    await communicator.barrier();
+    while (busy) for (const data of arrays) await communicator.allreduce(data);
+    await communicator.recv(new Int8Array(1), { from: 1 });
+  });
+  await communicator.close();
+  return failure;
+}
+
+/** Terminates workers in the middle of async and Sync calls, one after another in one process. */
+export async function terminateWorkers(backend: TestedBackend, times: number): Promise<void> {
+  const job = await startJob(2, on(backend, {}, { join: false }));
+  // A vendor's collective cannot be cancelled, and one left stuck would hold up the next round.
+  const cancellable = backend === 'cpu' || backend === 'mock';
+  for (let index = 0; index < times; index++) {
+    const id = await rankOf(job, 0).run(({ api }) => api.createId());
+    const busy = cancellable && index % 4 < 2;
+    const round = { id, backend, busy, sync: index % 2 === 1, delay: index % 7 };
+    const [failure] = await Promise.all([
+      rankOf(job, 0).run(outlive, round),
+      rankOf(job, 1).run(terminate, { ...round, source: WORKER }),
+    ]);
+    expectBlame([failure], 'ERR_PEER_LOST', [1]);
+  }
+  expect(await job.finish(), job.stderr).toEqual(Array(2).fill({ status: 0, signal: null }));
+}
