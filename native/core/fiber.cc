@@ -7,6 +7,10 @@
 #include "core/arithmetic.h"
 #include "core/error.h"
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 namespace collectives {
 namespace {
 
@@ -16,6 +20,36 @@ constexpr size_t kGuardBytes = 64 * kKiB;
 
 // makecontext cannot pass a pointer portably.
 thread_local Fiber* entering = nullptr;
+
+struct Stack {
+  const void* bottom;
+  size_t bytes;
+};
+
+thread_local Stack threadStack{};
+
+// AddressSanitizer must be told of each change of stack. `resumable` is null if the old one ends.
+#if defined(__SANITIZE_ADDRESS__)
+void leaveFor(Stack next, void** resumable) {
+  __sanitizer_start_switch_fiber(resumable, next.bottom, next.bytes);
+}
+Stack arrive(void* resumed) {
+  Stack previous{};
+  __sanitizer_finish_switch_fiber(resumed, &previous.bottom, &previous.bytes);
+  return previous;
+}
+#else
+void leaveFor(Stack /*next*/, void** /*resumable*/) {}
+Stack arrive(void* /*resumed*/) { return {}; }
+#endif
+
+// Returns the stack from which this one is resumed.
+Stack switchTo(Stack next, ucontext_t& from, const ucontext_t& to) {
+  void* resumable = nullptr;
+  leaveFor(next, &resumable);
+  swapcontext(&from, &to);
+  return arrive(resumable);
+}
 
 }  // namespace
 
@@ -36,16 +70,18 @@ Fiber::~Fiber() { munmap(stack_, kStackBytes); }
 
 bool Fiber::resume() {
   entering = this;
-  swapcontext(&outside_, &inside_);
+  switchTo({stack_, kStackBytes}, outside_, inside_);
   return ended_;
 }
 
-void Fiber::suspend() { swapcontext(&inside_, &outside_); }
+void Fiber::suspend() { switchTo(threadStack, inside_, outside_); }
 
 void Fiber::enter() {
+  threadStack = arrive(nullptr);
   Fiber* fiber = entering;
   fiber->body_();
   fiber->ended_ = true;
+  leaveFor(threadStack, nullptr);
 }
 
 }  // namespace collectives

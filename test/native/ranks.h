@@ -1,0 +1,132 @@
+// Jobs whose ranks are threads, driven below the binding as it would drive them.
+#pragma once
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "control/tasks.h"
+
+#define EXPECT(condition) collectives::test::expect(condition, #condition, __LINE__)
+
+namespace collectives::test {
+
+inline void expect(bool holds, const char* condition, int line) {
+  if (holds) return;
+  std::fprintf(stderr, "Line %d expected %s\n", line, condition);
+  std::_Exit(1);
+}
+
+using Outcome = std::optional<Error>;
+
+inline void expectSuccess(const Outcome& outcome) {
+  expect(!outcome, outcome ? outcome->what() : "", __LINE__);
+}
+
+inline bool blames(const Outcome& outcome, ErrorCode code, int rank) {
+  if (outcome && outcome->code == code && outcome->ranks == std::vector{rank}) return true;
+  std::fprintf(stderr, "%s\n", outcome ? outcome->what() : "The call succeeded");
+  return false;
+}
+
+inline std::future<Outcome> outcomeOf(Task& task) {
+  struct Promise final : Listener, std::promise<Outcome> {
+    void settled(const std::shared_ptr<Task>& /*task*/, const Outcome& error) override {
+      set_value(error);
+    }
+    void warn(const std::string& /*message*/) override {}
+  };
+  const auto promise = std::make_shared<Promise>();
+  task.listener = promise;
+  return promise->get_future();
+}
+
+class Rank {
+ public:
+  explicit Rank(std::shared_ptr<Communicator> opened)
+      : communicator(std::move(opened)),
+        rank(communicator->group().rank()),
+        size(communicator->group().size()) {}
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+
+  ~Rank() {
+    const auto gone = std::make_shared<std::promise<void>>();
+    communicator->whenGone([gone] { gone->set_value(); });
+    communicator->close();
+    gone->get_future().wait();
+  }
+
+  template <typename Kind>
+  std::shared_ptr<Kind> make() const {
+    return std::make_shared<Kind>(*communicator);
+  }
+
+  std::future<Outcome> submit(const std::shared_ptr<Task>& task) const {
+    std::future<Outcome> outcome = outcomeOf(*task);
+    communicator->submit(task);
+    return outcome;
+  }
+
+  // By turns on this thread, moved off it part-way, and in the background.
+  Outcome run(const std::shared_ptr<Task>& task) {
+    const Budget budget = ++calls_ % 3 == 0 ? Budget{kForever, 2ms} : Budget{20us, 10us};
+    if (calls_ % 3 != 2 && communicator->tryOnCaller(*task, budget)) return std::nullopt;
+    return submit(task).get();
+  }
+
+  Outcome run(Call call, Duration timeout = kForever) {
+    const auto task = make<CollectiveTask>();
+    task->call = std::move(call);
+    task->timeout = timeout;
+    return run(task);
+  }
+
+  const std::shared_ptr<Communicator> communicator;
+  const int rank;
+  const int size;
+
+ private:
+  int calls_ = rank;
+};
+
+using BackendFactory = std::function<std::unique_ptr<Backend>(int rank)>;
+
+inline void runJob(int size, const BackendFactory& backendFor, void (*program)(Rank&)) {
+  std::vector<std::unique_ptr<Entrance>> entrances;
+  std::vector<Contact> contacts;
+  std::vector<Group::Member> members;
+  for (int rank = 0; rank < size; ++rank) {
+    entrances.push_back(std::make_unique<Entrance>(std::nullopt));
+    contacts.push_back({std::nullopt, entrances.back()->door(), "ticket", "ticket"});
+    members.push_back({rank, 0, 0});
+  }
+
+  std::atomic<int> opened{0};
+  const auto join = [&](int rank) {
+    auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
+    group->assemble(members, rank);
+    Rank self(Communicator::create(std::move(group), backendFor(rank)));
+    const auto open = self.make<OpenTask>();
+    open->entrance = std::move(entrances[rank]);
+    open->contacts = contacts;
+    expectSuccess(self.submit(open).get());
+    // A program may fail the job at once, which must not catch a peer still opening.
+    for (++opened; opened < size;) std::this_thread::yield();
+    program(self);
+  };
+  std::vector<std::thread> threads;
+  threads.reserve(size);
+  for (int rank = 0; rank < size; ++rank) threads.emplace_back(join, rank);
+  for (std::thread& thread : threads) thread.join();
+}
+
+}  // namespace collectives::test

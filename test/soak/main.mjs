@@ -1,0 +1,122 @@
+// `npm run soak`: a seeded chaos run. The seed fixes the calls, the victims and the delays; how
+// those interleave is up to the scheduler.
+import assert from 'node:assert/strict';
+import { randomInt } from 'node:crypto';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { createId } from 'node-collectives';
+import { Crew } from './crew.mjs';
+import { randomFrom } from './random.mjs';
+
+const NOTICE_MS = 1000;
+/** How much may be added after warming up. Allocators hold some memory back. */
+const MOST_GROWTH = { MiB: 12, descriptors: 0, threads: 0, mappings: 64 };
+/** Of the kills. On a stand-in each needs new processes, so those get fewer. */
+const WEIGHTS = { cpu: 6, mock: 2, bkcl: 1, hccl: 1 };
+
+const everyRank = (size, order) => Promise.all(Array.from({ length: size }, (_, it) => order(it)));
+
+/** One job that ends badly. Resolves to how long each survivor took to notice a kill. */
+async function chaosRound(crew, seed, kind) {
+  const random = randomFrom(seed, 'round');
+  const size = 2 + random.below(crew.hasStandIn ? 2 : 4);
+  const victim = random.below(size);
+  const fate = kind === 'kill' ? undefined : { kind, after: random.scale(30) };
+  const delay = random.scale(80);
+  const id = createId();
+  let timer;
+  let killedAt;
+  // Once any rank has joined, all have connected, but some may still be joining.
+  const onJoined = () => {
+    if (fate) return;
+    timer ??= setTimeout(() => {
+      killedAt = Date.now();
+      crew.kill(victim);
+    }, delay);
+  };
+  const outcomes = await everyRank(size, (rank) =>
+    crew.order(rank, 'chaos', { id, seed, size, fate: rank === victim && fate }, onJoined),
+  );
+  // A vendor's collective cannot be cancelled, and one left stuck would hold up the next job.
+  if (crew.hasStandIn) await crew.dismiss();
+
+  if (kind !== 'abort') {
+    assert.deepEqual(outcomes.splice(victim, 1), [{ exit: fate ? 0 : 'SIGKILL' }]);
+  }
+  const codes = kind === 'abort' ? ['ERR_ABORTED'] : ['ERR_PEER_LOST', 'ERR_RENDEZVOUS'];
+  for (const { code, ranks, stack, exit, at } of outcomes) {
+    const story = `After the ${kind} of rank ${victim} of ${size}: ${stack ?? `exit ${exit}`}`;
+    assert(codes.includes(code) && String(ranks) === String(victim), story);
+    assert(fate || at - killedAt < NOTICE_MS, `Noticed after ${at - killedAt} ms. ${story}`);
+  }
+  return fate ? [] : outcomes.map(({ at }) => at - killedAt);
+}
+
+async function chaos(crew, seed, kills) {
+  const lags = [];
+  const kinds = Array.from({ length: kills }, (_, index) =>
+    index % 10 === 0 ? ['kill', 'exit', 'abort'] : ['kill'],
+  ).flat();
+  for (const [round, kind] of kinds.entries()) {
+    const failed = (error) => assert.fail(`Round ${round}: ${error.message}`);
+    lags.push(...(await chaosRound(crew, [seed, crew.backend, round], kind).catch(failed)));
+  }
+  lags.sort((a, b) => a - b);
+  return (
+    `${kills} kills and ${kinds.length - kills} exits or aborts; kills were noticed in ` +
+    `${lags[lags.length >> 1]} ms (median), ${lags.at(-1)} ms at worst`
+  );
+}
+
+async function staysFlat(crew, order, details) {
+  const results = await everyRank(2, (rank) => crew.order(rank, order, { size: 2, ...details }));
+  const changes = results.map(({ before, after, exit }, rank) => {
+    assert(before, `Rank ${rank} ended with ${exit}`);
+    return Object.entries(MOST_GROWTH).map(([what, most]) => {
+      const change = `${what} ${before[what]} to ${after[what]}`;
+      assert(after[what] - before[what] <= most, `Rank ${rank} grew over its ${order}: ${change}`);
+      return change;
+    });
+  });
+  return changes[0].join(', ');
+}
+
+function count(text) {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(text);
+}
+
+const { seed, kills, calls, cycles, backends } = new Command('npm run soak --')
+  .option('--seed <number>', 'to repeat a run', count, randomInt(1e9))
+  .option('--kills <number>', 'shared between the backends', count, 1000)
+  .option('--calls <number>', 'on each backend', count, 1_000_000)
+  .option('--cycles <number>', 'of connect and close, on each backend', count, 1000)
+  .addOption(
+    new Option('--backends <names...>').choices(Object.keys(WEIGHTS)).default(Object.keys(WEIGHTS)),
+  )
+  .parse()
+  .opts();
+
+console.log(`Seed ${seed}`);
+const totalWeight = backends.reduce((total, backend) => total + WEIGHTS[backend], 0);
+for (const backend of backends) {
+  const crew = new Crew(backend);
+  const share = Math.ceil((kills * WEIGHTS[backend]) / totalWeight);
+  const ids = Array.from({ length: cycles }, () => createId());
+  const parts = [
+    share > 0 && (() => chaos(crew, seed, share)),
+    calls > 0 &&
+      (async () =>
+        `${calls} calls; ${await staysFlat(crew, 'calls', { id: createId(), seed, count: calls })}`),
+    cycles > 0 &&
+      (async () => `${cycles} cycles; ${await staysFlat(crew, 'cycles', { ids, seed })}`),
+  ];
+  for (const part of parts.filter(Boolean)) {
+    try {
+      console.log(`${backend}: ${await part()}`);
+    } catch (error) {
+      console.error(`${backend}: FAILED with seed ${seed}. ${error.message}`);
+      process.exitCode = 1;
+    }
+    await crew.dismiss();
+  }
+}

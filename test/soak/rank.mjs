@@ -1,0 +1,98 @@
+// A process of the soak run. It serves as a rank of one job after another, as main.mjs orders.
+import { readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from 'node-collectives';
+import { randomFrom } from './random.mjs';
+import { step } from './steps.mjs';
+
+/** Makes up to four calls at a time. `between` gets the number of calls so far. */
+async function work(communicator, seed, { calls, longest, between }) {
+  const shared = randomFrom(seed);
+  const own = randomFrom(seed, communicator.rank);
+  for (let done = 0; done < calls;) {
+    await between?.(done, own);
+    const steps = [];
+    for (let count = 1 + shared.scale(5); count > 0; count--, done++) {
+      const pending = step(communicator, shared, own, shared.chance(0.002) ? 2 ** 19 : longest);
+      pending.catch(() => {});
+      steps.push(pending);
+      // Ends a batch of transfers, which must not depend on what this rank does next.
+      await undefined;
+    }
+    // A wrong result must not hide behind the failure that the test is waiting for.
+    const errors = (await Promise.allSettled(steps)).flatMap(({ reason }) => reason ?? []);
+    if (errors.length > 0) throw errors.find(({ name }) => name !== 'CollectiveError') ?? errors[0];
+  }
+}
+
+async function usage() {
+  // Some memory is given back by finalizers, or by threads that are still ending.
+  for (let times = 0; times < 4; times++) await sleep(25).then(() => globalThis.gc());
+  return {
+    MiB: Math.round(process.memoryUsage.rss() / 2 ** 20),
+    descriptors: readdirSync('/proc/self/fd').length,
+    threads: readdirSync('/proc/self/task').length,
+    mappings: readFileSync('/proc/self/maps', 'utf8').split('\n').length,
+  };
+}
+
+/** Usage after the first fifth of `count`, which warms everything up, and after the rest. */
+async function measure(count, run) {
+  const warmUp = Math.ceil(count / 5);
+  await run(0, warmUp);
+  const before = await usage();
+  await run(warmUp, count);
+  return { before, after: await usage() };
+}
+
+const ORDERS = {
+  /** Works until the job fails. With a `fate`, this rank brings that about. */
+  async chaos({ id, seed, fate, ...place }) {
+    let communicator;
+    try {
+      communicator = await connect({ id, ...place });
+      process.send({ joined: true });
+      const between = async (done, own) => {
+        if (own.chance(0.03)) await sleep(own.below(4));
+        if (!fate || done < fate.after) return;
+        // From a timer, so that it may come in the middle of a call.
+        setTimeout(() => (fate.kind === 'exit' ? process.exit(0) : communicator.abort()));
+      };
+      await work(communicator, seed, { calls: Infinity, longest: 2 ** 18, between });
+    } catch ({ code, ranks, stack }) {
+      const at = Date.now();
+      await communicator?.close();
+      return { code, ranks, stack, at };
+    }
+  },
+
+  async calls({ id, seed, count, ...place }) {
+    const communicator = await connect({ id, ...place });
+    let reported = 0;
+    const between = (done) => {
+      if (Math.floor(done / 1000) !== reported) process.send({ progress: done });
+      reported = Math.floor(done / 1000);
+    };
+    const result = await measure(count, (from, to) =>
+      work(communicator, [seed, from], { calls: to - from, longest: 2 ** 11, between }),
+    );
+    await communicator.close();
+    return result;
+  },
+
+  cycles: ({ ids, seed, ...place }) =>
+    measure(ids.length, async (from, to) => {
+      for (const id of ids.slice(from, to)) {
+        const communicator = await connect({ id, ...place });
+        const part = await communicator.split({ color: 0 });
+        await work(part, [seed, ids.indexOf(id)], { calls: 3, longest: 2 ** 14 });
+        await Promise.all([communicator.close(), part.close()]);
+        process.send({ progress: id });
+      }
+    }),
+};
+
+process.on('message', async ({ order, ...details }) => {
+  process.send({ result: await ORDERS[order](details) });
+});
+process.on('disconnect', () => process.exit());
