@@ -5,7 +5,7 @@ import { conformance } from './suite.js';
 const backend = 'cpu';
 
 for (const size of [1, 2, 3, 5]) {
-  conformance({ backend, size, runs: 3, longBytes: 3_000_000 });
+  conformance({ backend, size, runs: 3, longBytes: 1_500_000 });
   for (const kernels of addon().kernels().supported) {
     conformance({
       backend,

@@ -1,7 +1,7 @@
 // What each collective must do to each rank's arrays.
 import type { DType, Op } from 'node-collectives';
 import { fold, isFloat, isHalf, slack, type Elements } from './reference.js';
-import { concatenate, noise, operands, repeat } from './values.js';
+import { concatenate, noise, operands, PERIOD, repeat } from './values.js';
 import { verify } from './verify.js';
 import type { Contents, Location, Prediction, Step, Subject } from './verify.js';
 
@@ -33,9 +33,6 @@ export interface Case {
   seed: number;
   manners: Manner[];
 }
-
-/** The reference is slow, so long operands repeat. A prime, so that no chunk is a multiple. */
-const PERIOD = 2039;
 
 /** The ranks' inputs to a reduction, and its result. */
 export function reduction(

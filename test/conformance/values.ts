@@ -3,6 +3,9 @@ import type { DType } from 'node-collectives';
 import { biasOf, CLASSES, FORMATS, isFloat, tabulate } from './reference.js';
 import type { Elements, FloatType } from './reference.js';
 
+/** Long arrays repeat, to be quick to make. A prime, so that no chunk is a multiple of it. */
+export const PERIOD = 2039;
+
 /** Uniform in [0, 1). */
 type Random = () => number;
 type Style = (random: Random) => number | bigint;
@@ -75,13 +78,13 @@ export function operands(
 /** Arbitrary bits, among them NaNs that would not survive being treated as numbers. */
 export function noise(dtype: DType, length: number, seed: number): Elements {
   const random = generator(seed);
-  const array = new CLASSES[dtype](length);
+  const array = new CLASSES[dtype](Math.min(length, PERIOD));
   const bytes = bytesOf(array);
   for (let index = 0; index < bytes.length; index++) bytes[index] = random() * 256;
-  return array;
+  return repeat(array, length);
 }
 
-export function repeat<T extends Elements>(period: T, length: number): T {
+export function repeat<T extends Elements | Float64Array>(period: T, length: number): T {
   if (period.length === length) return period;
   const array = new (period.constructor as new (length: number) => T)(length);
   bytesOf(array).fill(bytesOf(period));
