@@ -11,4 +11,10 @@ test.for([
   for (const [step, calls] of Object.entries(first.callsByStep)) {
     for (const call of calls) await expectCleanFailure(vendor, { step, call }, variant);
   }
+  // Joining makes most of its calls several times, with more to undo each time.
+  for (const call of first.callsByStep.init!) {
+    for (let after = 1; after < 4; after++) {
+      if (!(await expectCleanFailure(vendor, { step: 'init', call, after }, variant))) break;
+    }
+  }
 });
