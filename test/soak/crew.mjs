@@ -41,8 +41,8 @@ export class Crew {
     });
   }
 
-  kill(rank) {
-    this.#members[rank]?.kill('SIGKILL');
+  signal(rank, name) {
+    this.#members[rank]?.kill(name);
   }
 
   async dismiss() {

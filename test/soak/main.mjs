@@ -8,12 +8,20 @@ import { Crew } from './crew.mjs';
 import { randomFrom } from './random.mjs';
 
 const NOTICE_MS = 1000;
+const TIMEOUT_MS = 1500;
 /** How much may be added after warming up. Allocators hold some memory back. */
 const MOST_GROWTH = { MiB: 12, descriptors: 0, threads: 0, mappings: 64 };
 /** Of the kills. On a stand-in each needs new processes, so those get fewer. */
 const WEIGHTS = { cpu: 6, mock: 2, bkcl: 1, hccl: 1 };
 
 const everyRank = (size, order) => Promise.all(Array.from({ length: size }, (_, it) => order(it)));
+
+function expectBlame(outcomes, codes, victim, event) {
+  for (const { code, ranks, stack, exit } of outcomes) {
+    const story = `After ${event}: ${stack ?? `exit ${exit}`}`;
+    assert(codes.includes(code) && String(ranks) === String(victim), story);
+  }
+}
 
 /** One job that ends badly. Resolves to how long each survivor took to notice a kill. */
 async function chaosRound(crew, seed, kind) {
@@ -30,7 +38,7 @@ async function chaosRound(crew, seed, kind) {
     if (fate) return;
     timer ??= setTimeout(() => {
       killedAt = Date.now();
-      crew.kill(victim);
+      crew.signal(victim, 'SIGKILL');
     }, delay);
   };
   const outcomes = await everyRank(size, (rank) =>
@@ -43,26 +51,51 @@ async function chaosRound(crew, seed, kind) {
     assert.deepEqual(outcomes.splice(victim, 1), [{ exit: fate ? 0 : 'SIGKILL' }]);
   }
   const codes = kind === 'abort' ? ['ERR_ABORTED'] : ['ERR_PEER_LOST', 'ERR_RENDEZVOUS'];
-  for (const { code, ranks, stack, exit, at } of outcomes) {
-    const story = `After the ${kind} of rank ${victim} of ${size}: ${stack ?? `exit ${exit}`}`;
-    assert(codes.includes(code) && String(ranks) === String(victim), story);
-    assert(fate || at - killedAt < NOTICE_MS, `Noticed after ${at - killedAt} ms. ${story}`);
-  }
-  return fate ? [] : outcomes.map(({ at }) => at - killedAt);
+  expectBlame(outcomes, codes, victim, `the ${kind} of rank ${victim} of ${size}`);
+  const lags = fate ? [] : outcomes.map(({ at }) => at - killedAt);
+  for (const lag of lags) assert(lag < NOTICE_MS, `A kill was noticed only after ${lag} ms`);
+  return lags;
+}
+
+/** One rank is stopped until the others have timed out, and must then compute nothing wrong. */
+async function stopRound(crew, seed) {
+  const random = randomFrom(seed, 'round');
+  const size = 2 + random.below(crew.hasStandIn ? 2 : 4);
+  const victim = random.below(size);
+  const details = { id: createId(), seed, size, timeout: TIMEOUT_MS, joinTimeout: Infinity };
+  let joined = 0;
+  const onJoined = () => {
+    if (++joined === size) setTimeout(() => crew.signal(victim, 'SIGSTOP'), random.scale(80));
+  };
+  const orders = Array.from({ length: size }, (_, it) =>
+    crew.order(it, 'chaos', details, onJoined),
+  );
+  const others = Promise.all(orders.filter((_, rank) => rank !== victim));
+  const [outcomes, resumed] = await Promise.all([
+    others.finally(() => crew.signal(victim, 'SIGCONT')),
+    orders[victim],
+  ]);
+  if (crew.hasStandIn) await crew.dismiss();
+  expectBlame(outcomes, ['ERR_TIMEOUT'], victim, `the stop of rank ${victim} of ${size}`);
+  assert.equal(resumed.code, 'ERR_TIMEOUT', resumed.stack);
+  return [];
 }
 
 async function chaos(crew, seed, kills) {
   const lags = [];
-  const kinds = Array.from({ length: kills }, (_, index) =>
-    index % 10 === 0 ? ['kill', 'exit', 'abort'] : ['kill'],
-  ).flat();
+  const kinds = Array.from({ length: kills }, (_, index) => [
+    'kill',
+    ...(index % 10 === 0 ? ['exit', 'abort'] : []),
+    ...(index % 25 === 0 ? ['stop'] : []),
+  ]).flat();
   for (const [round, kind] of kinds.entries()) {
+    const play = kind === 'stop' ? stopRound : chaosRound;
     const failed = (error) => assert.fail(`Round ${round}: ${error.message}`);
-    lags.push(...(await chaosRound(crew, [seed, crew.backend, round], kind).catch(failed)));
+    lags.push(...(await play(crew, [seed, crew.backend, round], kind).catch(failed)));
   }
   lags.sort((a, b) => a - b);
   return (
-    `${kills} kills and ${kinds.length - kills} exits or aborts; kills were noticed in ` +
+    `${kills} kills and ${kinds.length - kills} exits, aborts or stops; kills were noticed in ` +
     `${lags[lags.length >> 1]} ms (median), ${lags.at(-1)} ms at worst`
   );
 }
