@@ -17,6 +17,7 @@ export type NumericArray =
   | Uint32Array
   | BigInt64Array
   | BigUint64Array
+  // eslint-disable-next-line @typescript-eslint/no-redundant-type-constituents -- not for all users
   | HalfArray
   | Float32Array
   | Float64Array;

@@ -131,7 +131,9 @@ async function afterJoining(
       ? { ...(options as object) }
       : options;
   let result: Promise<unknown> | undefined;
-  calls.push((communicator) => (result = call(communicator, value, copied)));
+  calls.push((communicator) => {
+    result = call(communicator, value, copied);
+  });
   await done;
   return await result;
 }

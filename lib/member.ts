@@ -14,8 +14,7 @@ import { invalidArgument, messageOf } from './errors.js';
 const LONGEST_REASON = 4096;
 
 // Node 20 has the symbol only from 20.4, under this name.
-const ASYNC_DISPOSE: symbol =
-  (Symbol.asyncDispose as symbol | undefined) ?? Symbol.for('nodejs.asyncDispose');
+const ASYNC_DISPOSE: symbol = Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose');
 
 /** This rank among those of its host. */
 export interface Locality {
