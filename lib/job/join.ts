@@ -113,9 +113,13 @@ class Joiner {
   }
 
   #listen(kind: 'local' | 'network', address?: string): string {
-    const { handle, door } = this.#native.listen(address);
-    this.#entrances[kind] = handle;
-    return door;
+    try {
+      const { handle, door } = this.#native.listen(address);
+      this.#entrances[kind] = handle;
+      return door;
+    } catch (thrown) {
+      throw this.#namingSelf(thrown);
+    }
   }
 
   async #open(handle: Handle, oneHost: boolean, { explain }: Equipment): Promise<void> {
@@ -150,15 +154,19 @@ class Joiner {
 
   /** Runs a step that involves no other rank. All will hear of its failure, so that names this one. */
   async #alone<Value>(step: () => Value | Promise<Value>): Promise<Value> {
-    const { rank, size } = this.place;
     try {
       return await step();
     } catch (thrown) {
-      if (size === 1 || !(thrown instanceof CollectiveError)) throw thrown;
-      const { code, message, status, cause } = thrown;
-      const details = { ranks: [rank], status, cause };
-      throw new CollectiveError(code, `On rank ${rank}: ${message}`, details);
+      throw this.#namingSelf(thrown);
     }
+  }
+
+  #namingSelf(thrown: unknown): unknown {
+    const { rank, size } = this.place;
+    if (size === 1 || !(thrown instanceof CollectiveError)) return thrown;
+    const { code, message, status, cause } = thrown;
+    const details = { ranks: [rank], status, cause };
+    return new CollectiveError(code, `On rank ${rank}: ${message}`, details);
   }
 
   #unlessFailed<Value>(work: Promise<Value>): Promise<Value> {

@@ -1,5 +1,6 @@
 // What a job takes from its host, and what it leaves there.
 import { spawnSync } from 'node:child_process';
+import type * as Files from 'node:fs';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { useFolder } from '../support/commands.js';
@@ -15,6 +16,25 @@ async function reduceMegabytes({ communicator }: Context) {
   const arrays = [new Int32Array(2 ** 20), communicator.alloc('int32', 2 ** 20)];
   for (const data of arrays) await communicator.allreduce(data.fill(1));
   return arrays.map((data) => [data[0], data.at(-1)]).flat();
+}
+
+/** Rank 1 has only `spare` descriptors left. Resolves to the failure, if any. */
+async function joinShort(
+  { api, rank, require, failureOf }: Context,
+  { id, spare }: { id: string; spare: number },
+) {
+  const { openSync, closeSync } = require('node:fs') as typeof Files;
+  const held: number[] = [];
+  if (rank === 1) {
+    await failureOf(() => {
+      for (;;) held.push(openSync('/dev/null', 'r'));
+    });
+  }
+  held.splice(0, spare).forEach(closeSync);
+  const joining = api.connect({ id, rank, size: 2, backend: 'cpu' }).then((it) => it.close());
+  const failure = await joining.catch(() => failureOf(joining));
+  held.forEach(closeSync);
+  return failure;
 }
 
 function filesInUse(pid: number): string {
@@ -71,6 +91,21 @@ describe('when the kernel refuses shared memory', () => {
     const failures = await job.run(({ api, failureOf }) => failureOf(api.init({ backend: 'cpu' })));
     expectBlame(failures, 'ERR_OUT_OF_MEMORY', [0]);
   });
+});
+
+test('a rank that runs out of descriptors while joining is named, with the fix', async () => {
+  const job = await startJob(2, on('cpu', {}, { prefix: ['prlimit', '--nofile=100'] }));
+  const failures = [];
+  // With none to spare it could not even say that it has come.
+  for (let spare = 1; failures.length === 2 * (spare - 1); spare++) {
+    const id = await rankOf(job, 0).run(({ api }) => api.createId());
+    failures.push(...(await job.run(joinShort, { id, spare })).flatMap((it) => it ?? []));
+  }
+  expect(failures.length).toBeGreaterThan(4);
+  for (const { ranks, message } of failures) {
+    expect(ranks, message).toEqual([1]);
+    expect(message).toContain('ulimit -n');
+  }
 });
 
 test('ranks that wait for a sleeper use next to no CPU', () => waitForSleeper('cpu', 2500));
