@@ -83,7 +83,10 @@ Proofs::Route Proofs::attempt(Call call, Waiter& waiter) {
   }
   const bool right = !pattern.takes(group_.rank(), call.root) ||
                      output_ == knownAnswer(call.dtype, call.op, group_.size());
-  return right ? Route::Native : Route::Distrusted;
+  if (right) return Route::Native;
+  // A library may multiply by a rounded 1 / size, which is not our average but is no fault either.
+  const bool mayRound = call.op == Op::Avg && (group_.size() & (group_.size() - 1)) != 0;
+  return mayRound ? Route::Composed : Route::Distrusted;
 }
 
 void Proofs::run(Call& call, Waiter& waiter) {
