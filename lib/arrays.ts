@@ -67,14 +67,19 @@ export function hostDTypeOf(value: unknown): DType | undefined {
   }
 }
 
+/** Asking an array for its buffer costs as much as the rest of a short call's checks. */
+const ofFixedSize = new WeakSet<TypedArray>();
+
 /** The memory of a resizable buffer can vanish under a call that goes on in the background. */
 export function requireFixedSize(name: string, array: TypedArray): void {
+  if (ofFixedSize.has(array)) return;
   if ((array.buffer as { resizable?: boolean }).resizable === true) {
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',
       `${name} lies in a resizable ArrayBuffer, which only Sync calls take. Pass one of fixed size`,
     );
   }
+  ofFixedSize.add(array);
 }
 
 export function builtInClass(name: string): ArrayClass<TypedArray> | undefined {
