@@ -12,13 +12,16 @@ export class Crew {
   constructor(backend) {
     this.backend = backend;
     this.hasStandIn = backend === 'bkcl' || backend === 'hccl';
-    this.env = { ...process.env, ...(this.hasStandIn && simEnvironment(backend)) };
+    // Otherwise glibc keeps ever larger freed arrays, which would look like a leak.
+    const malloc = { MALLOC_MMAP_THRESHOLD_: String(2 ** 17) };
+    this.env = { ...process.env, ...malloc, ...(this.hasStandIn && simEnvironment(backend)) };
   }
 
   /** Resolves to the rank's result, or to its exit if it ends first. */
   order(rank, order, details, onJoined) {
     const member = (this.#members[rank] ??= fork(new URL('rank.mjs', import.meta.url), {
       env: this.env,
+      serialization: 'advanced',
       // A young generation that grew would look like a leak.
       execArgv: ['--expose-gc', '--max-semi-space-size=2'],
     }));
