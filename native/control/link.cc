@@ -13,6 +13,7 @@ namespace collectives {
 namespace {
 
 constexpr size_t kLargestLetter = 64 * kMiB;
+constexpr int kLastWordsRoom = 16 * kMiB;  // or as much as the host allows
 
 struct Envelope {
   uint32_t bytes;
@@ -63,6 +64,15 @@ void Link::send(uint32_t mailbox, const Letter& letter) {
   std::string bytes = Writer().put(envelope).take() + letter.bytes;
   const std::lock_guard lock(mutex_);
   outbox_.push_back({std::move(bytes), letter.file});
+  if (flushLocked() || letter.kind != Letter::Kind::Farewell) return;
+
+  // The peer is not reading, as when it is stopped, and would take us for dead once it resumed.
+  // Unsent data belongs to a call that has failed, so it gives way, and the kernel makes some room.
+  outbox_.remove_if([&](const Parcel& parcel) {
+    const auto its = Reader(parcel.bytes).get<Envelope>();
+    return parcel.sent == 0 && its.mailbox == mailbox && its.kind == Letter::Kind::Data;
+  });
+  setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &kLastWordsRoom, sizeof kLastWordsRoom);
   flushLocked();
 }
 

@@ -128,6 +128,19 @@ describe('who is blamed', { concurrent: true }, () => {
     }
   });
 
+  test('the stopped rank, also by itself when data for it has piled up', async (context) => {
+    const job = await start(context, 2, on('mock', { timeout: TIMEOUT, check: false }));
+    const reduce = ({ communicator }: Context) => communicator.allreduce(new Int32Array(2 ** 20));
+    await job.run(reduce);
+    await stop(rankOf(job, 1));
+    const waiting = await rankOf(job, 0).settle(reduce);
+    rankOf(job, 0).dismiss();
+    await rankOf(job, 0).exited;
+    rankOf(job, 1).kill('SIGCONT');
+    const resumed = await rankOf(job, 1).settle(reduce);
+    expectBlame([waiting.error!, resumed.error!], 'ERR_TIMEOUT', [1]);
+  });
+
   test('nobody, if each call is in time though the queue as a whole is not', async (context) => {
     const job = await start(context, 2, on('cpu', { timeout: 2 * TIMEOUT }));
     const sums = await job.run(async ({ communicator, rank, sleep }) => {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "accelerator/mock/card.h"
@@ -12,6 +13,10 @@
 
 namespace collectives {
 namespace {
+
+// A block travels in letters of this size and then a shorter one, so that a farewell can overtake
+// most of it.
+constexpr size_t kPieceBytes = 64 * kKiB;
 
 struct Limits {
   std::string name;
@@ -62,10 +67,8 @@ class MockCollectives final : public Collectives {
 
   bool poll() override {
     for (Block& block : expected_) {
-      if (!block.letter && block.from == group_.rank()) block.letter = std::move(toSelf_);
-      if (!block.letter) block.letter = group_.take(block.from, Letter::Kind::Data);
-      if (!block.letter) return false;
-      if (block.letter->bytes.size() != block.bytes) {
+      if (!collect(block)) return false;
+      if (block.received.size() != block.bytes) {
         throw Error(ErrorCode::Backend,
                     "The mock's cards were given different calls. Turn the check "
                     "on to see which");
@@ -81,23 +84,40 @@ class MockCollectives final : public Collectives {
     int from;
     std::byte* to;
     size_t bytes;
-    std::optional<Letter> letter;
+    std::string received;
+    bool whole = false;
   };
 
   void send(int to, const std::byte* address, size_t bytes) {
-    Letter letter{
-        Letter::Kind::Data, {reinterpret_cast<char*>(card_.reach(address, bytes)), bytes}, {}};
+    const std::string_view data(reinterpret_cast<char*>(card_.reach(address, bytes)), bytes);
     if (to == group_.rank()) {
-      toSelf_ = std::move(letter);
-    } else {
-      group_.send(to, letter);
+      toSelf_ = data;
+      return;
     }
+    for (size_t done = 0; done <= bytes; done += kPieceBytes) {
+      group_.send(to, {Letter::Kind::Data, std::string(data.substr(done, kPieceBytes)), {}});
+    }
+  }
+
+  bool collect(Block& block) {
+    if (!block.whole && block.from == group_.rank()) {
+      block.received = std::move(toSelf_);
+      block.whole = true;
+    }
+    while (!block.whole) {
+      const std::optional<Letter> piece = group_.take(block.from, Letter::Kind::Data);
+      if (!piece) return false;
+      block.received.reserve(block.bytes);
+      block.received += piece->bytes;
+      block.whole = piece->bytes.size() < kPieceBytes;
+    }
+    return true;
   }
 
   void land() {
     std::vector<const std::byte*> sources;
     for (const Block& block : expected_) {
-      sources.push_back(reinterpret_cast<const std::byte*>(block.letter.value().bytes.data()));
+      sources.push_back(reinterpret_cast<const std::byte*>(block.received.data()));
       if (!reduction_) std::memcpy(card_.reach(block.to, block.bytes), sources.back(), block.bytes);
     }
     if (const auto request = std::exchange(reduction_, std::nullopt)) {
@@ -112,14 +132,14 @@ class MockCollectives final : public Collectives {
   const SimulatedCard& card_;
   Group& group_;
   std::vector<Block> expected_;
-  std::optional<Letter> toSelf_;
+  std::string toSelf_;
   std::optional<Request> reduction_;
 };
 
 class MockVendor final : public Vendor {
  public:
   explicit MockVendor(Limits limits) : limits_(std::move(limits)) {
-    limits_.traits.maxCount = 4 * kMiB;  // so that a block fits in a letter
+    limits_.traits.maxCount = 4 * kMiB;  // since a block is copied as it travels
     limits_.traits.cancellable = true;
     limits_.traits.sharesCards = true;
   }
