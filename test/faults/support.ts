@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ErrorCode, Options } from 'node-collectives';
 import { expect } from 'vitest';
 import { simEnvironment } from '../sim/index.mjs';
@@ -47,7 +48,7 @@ export function expectBlame(failures: Failure[], code: ErrorCode, ranks: number[
 export async function stop(rank: Rank): Promise<void> {
   rank.kill('SIGSTOP');
   const state = () => readFileSync(`/proc/${rank.pid}/status`, 'utf8');
-  await expect.poll(state, { interval: 2, timeout: DEADLINE }).toContain('State:\tT');
+  while (!state().includes('State:\tT')) await sleep(2);
 }
 
 /** How long `work` takes from now, in milliseconds. */

@@ -76,8 +76,9 @@ async function stopRound(crew, seed) {
     orders[victim],
   ]);
   if (crew.hasStandIn) await crew.dismiss();
+  const story = `Rank ${victim} resumed to ${resumed.stack ?? `exit ${resumed.exit}`}`;
+  assert.equal(resumed.code, 'ERR_TIMEOUT', story);
   expectBlame(outcomes, ['ERR_TIMEOUT'], victim, `the stop of rank ${victim} of ${size}`);
-  assert.equal(resumed.code, 'ERR_TIMEOUT', resumed.stack);
   return [];
 }
 
