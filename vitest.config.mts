@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { configDefaults, defineConfig } from 'vitest/config';
 
 export default defineConfig(({ mode }) => ({
@@ -5,6 +6,8 @@ export default defineConfig(({ mode }) => ({
     include: ['test/**/*.test.ts', 'examples/*.test.ts'],
     // `npm run test:full` sets the mode.
     exclude: [...configDefaults.exclude, ...(mode === 'full' ? [] : ['**/*.full.test.ts'])],
+    // On two cores the default is one file at a time, though tests mostly wait for their ranks.
+    maxWorkers: Math.max(2, availableParallelism() - 1),
     testTimeout: 60_000,
     hookTimeout: 60_000,
     // The built package must load as Node loads it, or there would be two copies of its classes.
