@@ -113,7 +113,9 @@ describe.each(['cpu', 'mock'] as const)('on %s', (backend) => {
     });
 
     test('takes back collected arrays, and zeroes what it hands out again', async () => {
-      const job = await startJob(2, { options: { backend }, nodeFlags: ['--expose-gc'] });
+      // Left to itself, glibc keeps up to 80 MiB of what has been freed, which would look like a leak.
+      const env = { MALLOC_MMAP_THRESHOLD_: '131072' };
+      const job = await startJob(2, { options: { backend }, env, nodeFlags: ['--expose-gc'] });
       const seen = await job.run(async ({ communicator, sleep }) => {
         const [rounds, bytes] = [30, 8 << 20];
         const start = process.memoryUsage.rss();
