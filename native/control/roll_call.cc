@@ -101,21 +101,40 @@ std::optional<Delay> RollCall::findings(bool lastTime) {
   collectAnswers();
   const auto late = awaitedBy(group_.rank(), lastTime);
   if (!late) return std::nullopt;
+  const auto isWaiting = [&](int rank) {
+    const auto found = positions_.find(rank);
+    return found != positions_.end() && !found->second.waitingIn.empty();
+  };
 
-  std::set<int> culprits;
-  std::set<int> seen(late->begin(), late->end());
-  seen.insert(group_.rank());
-  for (std::vector<int> unvisited = *late; !unvisited.empty();) {
+  std::set<int> absent;  // awaited by some rank
+  std::set<int> ends;    // waiting for none that is absent
+  std::set<int> seen{group_.rank()};
+  for (std::vector<int> unvisited{group_.rank()}; !unvisited.empty();) {
     const int rank = unvisited.back();
     unvisited.pop_back();
-    const auto awaited = awaitedBy(rank, lastTime);
-    if (!awaited) return std::nullopt;
-    if (awaited->empty()) culprits.insert(rank);
-    for (const int next : *awaited) {
-      if (seen.insert(next).second) unvisited.push_back(next);
+    auto next = awaitedBy(rank, lastTime);
+    if (!next) return std::nullopt;
+    absent.insert(next->begin(), next->end());
+    if (next->empty()) {
+      ends.insert(rank);
+      // A partner that has arrived may be held up by another transfer of its batch.
+      for (int peer = 0; peer < group_.size() && isWaiting(rank); ++peer) {
+        if (positions_.at(rank).with(peer).busy) next->push_back(peer);
+      }
+    }
+    for (const int peer : *next) {
+      if (seen.insert(peer).second) unvisited.push_back(peer);
     }
   }
-  // They wait in a circle.
+
+  // Those in no call; else those in one that the backend has not finished; else a circle.
+  std::set<int> culprits;
+  for (const bool waiting : {false, true}) {
+    for (const int rank : absent) {
+      if (ends.count(rank) > 0 && isWaiting(rank) == waiting) culprits.insert(rank);
+    }
+    if (!culprits.empty()) break;
+  }
   if (culprits.empty()) culprits.insert(late->begin(), late->end());
 
   std::map<std::pair<bool, std::string>, std::vector<int>> complaints;  // the culprits' first

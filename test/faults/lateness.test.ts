@@ -141,6 +141,21 @@ describe('who is blamed', { concurrent: true }, () => {
     expectBlame([waiting.error!, resumed.error!], 'ERR_TIMEOUT', [1]);
   });
 
+  test('the stopped rank that keeps a sender from its other receiver', async (context) => {
+    const job = await start(context, 3, on('cpu', { timeout: 2 * TIMEOUT }));
+    const receive = ({ communicator, failureOf }: Context) =>
+      failureOf(communicator.recv(new Int8Array(2 ** 20), { from: 1 }));
+    const failure = rankOf(job, 0).run(receive);
+    await sleep(300);
+    void rankOf(job, 2).settle(receive);
+    await rankOf(job, 2).run(({ sleep }) => sleep(50));
+    await stop(rankOf(job, 2));
+    void rankOf(job, 1).settle(({ communicator }) =>
+      Promise.all([2, 0].map((to) => communicator.send(new Int8Array(2 ** 20), { to }))),
+    );
+    expectBlame([await failure], 'ERR_TIMEOUT', [2]);
+  });
+
   test('nobody, if each call is in time though the queue as a whole is not', async (context) => {
     const job = await start(context, 2, on('cpu', { timeout: 2 * TIMEOUT }));
     const sums = await job.run(async ({ communicator, rank, sleep }) => {
