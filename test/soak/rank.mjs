@@ -68,6 +68,8 @@ const ORDERS = {
 
   async calls({ id, seed, count, ...place }) {
     const communicator = await connect({ id, ...place });
+    // Scratch memory grows with the arrays, up to a limit that this reaches.
+    await communicator.allreduce(new Float32Array(2 ** 22));
     let reported = 0;
     const between = (done) => {
       if (Math.floor(done / 1000) !== reported) process.send({ progress: done });
