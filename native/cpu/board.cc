@@ -8,6 +8,8 @@ namespace collectives::cpu {
 namespace {
 
 constexpr size_t kPage = 4 * kKiB;
+// In an eager call each rank reads all that the others post.
+constexpr size_t kMostEagerReading = 128 * kKiB;
 // Room for this many peers whatever the job's size, so that up to here all seats are alike.
 constexpr int kUsualMostRanks = 128;
 
@@ -24,8 +26,9 @@ size_t seatBytes(const Geometry& geometry, int ranks) {
 // Slots are small enough to stay in a core's cache. Where ranks take turns on a core, each wait
 // costs a context switch, which fewer and larger steps save.
 Geometry::Geometry(int ranks, bool crowded)
-    : eagerBytes(shrinkable(crowded ? 16 * kKiB : 4 * kKiB)),
-      slotBytes(std::max(shrinkable(ranks > 2 ? 256 * kKiB : 64 * kKiB), ranks * kCacheLine)),
+    : eagerBytes(
+          shrinkable(std::clamp(kMostEagerReading / ranks, kKiB, crowded ? 16 * kKiB : 8 * kKiB))),
+      slotBytes(std::max(shrinkable(ranks > 2 ? 256 * kKiB : 128 * kKiB), ranks * kCacheLine)),
       mailBytes(shrinkable(64 * kKiB)) {}
 
 size_t Board::bytesFor(int ranks, bool crowded) {

@@ -106,7 +106,7 @@ class Board {
   // comes first and hides that. Peers that sleep have done their part, and end it at once.
   template <typename Ready>
   bool ringAndWatch(const Ready& ready, Waiter& waiter) const {
-    constexpr int kGlances = 64;
+    constexpr int kGlances = 256;
     bool seen = ready();
     for (int glances = crowded_ ? 0 : kGlances; glances > 0 && !seen; --glances) seen = ready();
     ring();
