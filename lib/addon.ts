@@ -162,7 +162,8 @@ export function whenOutcomesWait(listener: () => void): void {
 /** Loads the addon on first use, or throws `ERR_UNAVAILABLE`. */
 export function addon(): Addon {
   if (loaded) return loaded;
-  loaded = loadAddon() as Addon;
+  // A copy, since V8 keeps the original as a hash table, which each call would have to search.
+  loaded = Object.fromEntries(Object.entries(loadAddon() as object)) as Addon;
   // Pinning passes a C++ object to V8, which only Node is known to lay out as we do.
   const isPlainNode = ['electron', 'bun', 'deno'].every((name) => !(name in process.versions));
   loaded.setUp(errorOf, () => onOutcomes(), isPlainNode);

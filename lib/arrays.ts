@@ -67,19 +67,31 @@ export function hostDTypeOf(value: unknown): DType | undefined {
   }
 }
 
-/** Asking an array for its buffer costs as much as the rest of a short call's checks. */
-const ofFixedSize = new WeakSet<TypedArray>();
+/**
+ * The arrays that async calls have accepted, each with a promise of itself once it has needed one.
+ * Asking an array for its buffer, and for `then`, would be a third of a short call.
+ */
+const accepted = new WeakMap<object, Promise<unknown> | null>();
+
+/** As `Promise.resolve`. */
+export function resolved<Value>(value: Value): Promise<Value> {
+  const known = accepted.get(value as object);
+  if (known) return known as Promise<Value>;
+  const promise = Promise.resolve(value);
+  if (known === null) accepted.set(value as object, promise);
+  return promise;
+}
 
 /** The memory of a resizable buffer can vanish under a call that goes on in the background. */
 export function requireFixedSize(name: string, array: TypedArray): void {
-  if (ofFixedSize.has(array)) return;
+  if (accepted.has(array)) return;
   if ((array.buffer as { resizable?: boolean }).resizable === true) {
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',
       `${name} lies in a resizable ArrayBuffer, which only Sync calls take. Pass one of fixed size`,
     );
   }
-  ofFixedSize.add(array);
+  accepted.set(array, null);
 }
 
 export function builtInClass(name: string): ArrayClass<TypedArray> | undefined {

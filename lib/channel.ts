@@ -11,6 +11,7 @@ import {
   type Id,
   type Outcome,
 } from './addon.js';
+import { resolved } from './arrays.js';
 import type { Card } from './device.js';
 import type { DType, Op } from './dtypes.js';
 import { CollectiveError, messageOf } from './errors.js';
@@ -128,7 +129,7 @@ export class Channel {
     } catch (error) {
       return Promise.reject(error as CollectiveError);
     }
-    return result instanceof Pending ? this.#await(result) : Promise.resolve(result);
+    return result instanceof Pending ? this.#await(result) : resolved(result);
   }
 
   callSync<Result>(
