@@ -32,6 +32,14 @@ class Pacing {
   Instant since_;
 };
 
+// Short work is often done by the time it has been asked for twice, and a yield costs more.
+bool isReadySoon(const Strand::Wait& wait) {
+  for (int tries = wait.polled ? 4 : 1; tries > 0; --tries) {
+    if (wait.ready()) return true;
+  }
+  return false;
+}
+
 bool restUnless(Doorbell& bell, Condition ready, Duration rest) {
   if (rest > 0s) return bell.sleepUnless(ready, rest);
   sched_yield();
@@ -43,7 +51,7 @@ class OwnThread final : public Strand {
   void start(std::function<void()> body) override { std::thread(std::move(body)).detach(); }
 
   void block(const Wait& wait) override {
-    if (wait.ready()) return;
+    if (isReadySoon(wait)) return;
     const Pacing pacing(wait);
     while (!restUnless(bell_, wait.ready, pacing.rest())) {
     }
@@ -149,7 +157,7 @@ class SharedThread final : public Strand {
   void block(const Wait& wait) override {
     // A fiber that always has work must still let the others have theirs.
     constexpr unsigned kLongestRun = 64;
-    if (++passes_ % kLongestRun == 0 || !wait.ready()) scheduler_.park(wait);
+    if (++passes_ % kLongestRun == 0 || !isReadySoon(wait)) scheduler_.park(wait);
   }
 
   void wake() override { scheduler_.wake(); }
