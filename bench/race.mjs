@@ -5,6 +5,9 @@ import { Failure } from '../scripts/tools.mjs';
 import { turnOf, workOf } from './workload.mjs';
 
 const WARM_UP_TURNS = 3;
+/** V8 is still compiling for about this long after a job's first call, on the ranks' own cores. */
+const FIRST_WARM_UP_MS = 300;
+const warmJobs = new WeakSet();
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -46,7 +49,9 @@ export class Entry {
   /** Pays for page faults and compilation, and finds how many calls fill a turn. */
   async warmUp(milliseconds) {
     await this.turn(milliseconds);
-    const end = performance.now() + WARM_UP_TURNS * milliseconds;
+    const extra = warmJobs.has(this.job) ? 0 : FIRST_WARM_UP_MS;
+    warmJobs.add(this.job);
+    const end = performance.now() + WARM_UP_TURNS * milliseconds + extra;
     while (performance.now() < end) await this.turn(milliseconds);
   }
 }
