@@ -76,9 +76,9 @@ export interface Addon {
   callList(
     handle: Handle,
     word: number,
-    arrays: Operand[],
     dtypes: Uint8Array,
-    name?: string,
+    name: Maybe<string>,
+    ...arrays: Operand[] | [Operand[]]
   ): Maybe<Id>;
   callObject(handle: Handle, word: number, bytes?: Uint8Array, name?: string): Id;
   split(handle: Handle, color: Maybe<number>, key: number, name?: string): Id;

@@ -1,5 +1,5 @@
 // Allreduce's three forms: an array, a scalar and a fused list.
-import { dtypeCode, Operation, wordOf } from '../addon.js';
+import { dtypeCode, Operation, wordOf, type Operand } from '../addon.js';
 import {
   checkOp,
   checkOptions,
@@ -8,6 +8,7 @@ import {
   operandOf,
   relabel,
   type AnyArray,
+  type Context,
 } from '../arguments.js';
 import { Pending, type Channel } from '../channel.js';
 import { DTYPES } from '../dtypes.js';
@@ -20,6 +21,8 @@ export function allreduce(channel: Channel, data: unknown, options: unknown): un
     ? list(channel, data, options)
     : allreduceArray(channel, data, options);
 }
+
+const MOST_ARGUMENTS = 4096;
 
 type Cell = Float64Array | BigInt64Array;
 
@@ -47,36 +50,48 @@ function pendingScalar({ source }: Pending<unknown>, cell: Cell): Pending<unknow
   return new Pending(source, () => cell[0]);
 }
 
+/** The arrays that each list held when an async call last took it, which have a fixed size. */
+const lastTaken = new WeakMap<unknown[], Operand[]>();
+
 function list(channel: Channel, data: unknown[], options: unknown): unknown {
   const given = checkOptions(options);
   if (typeof data[0] === 'number' || typeof data[0] === 'bigint')
     checkReducible(channel, 'data', data);
   const op = checkOp(given.op);
-  const arrays = Array.from(data) as AnyArray[];
-  const dtypes = new Uint8Array(arrays.length);
-  const operands = arrays.map((array, index) => {
-    const dtype = relabel(checkElement(channel, array, index), given.dtype);
+  const dtypes = new Uint8Array(data.length);
+  const operands = new Array<Operand>(dtypes.length);
+  const taken = lastTaken.get(data);
+  const anySize: Context = { card: channel.card, blocking: true };
+  let count = 0;
+  for (let index = 0; index < dtypes.length; index++) {
+    const array = data[index] as AnyArray;
+    const context = taken?.[index] === array ? anySize : channel;
+    const dtype = relabel(checkElement(context, array, index), given.dtype);
     if (op === 'avg') checkOp(op, dtype);
     dtypes[index] = dtypeCode(dtype);
-    return operandOf(array);
-  });
+    operands[index] = operandOf(array);
+    count += array.length;
+  }
+
+  if (!channel.blocking) lastTaken.set(data, operands);
 
   const word = wordOf(Operation.allreduce, op) | channel.enter(Operation.allreduce);
-  const id = channel.native.callList(channel.handle, word, operands, dtypes, given.name);
+  const spread: Operand[] | [Operand[]] = operands.length > MOST_ARGUMENTS ? [operands] : operands;
+  const id = channel.native.callList(channel.handle, word, dtypes, given.name, ...spread);
   channel.witness?.record(Operation.allreduce, {
     op,
     dtype: new Set(dtypes).size === 1 ? DTYPES[dtypes[0]!] : undefined,
-    count: arrays.reduce((count, array) => count + array.length, 0),
+    count,
   });
   const held = { data, operands };
   return id === undefined ? data : new Pending(id, () => held.data);
 }
 
 /** Hundreds of arrays come at once, so an array's place is put in words only if it is refused. */
-function checkElement(channel: Channel, array: unknown, index: number) {
+function checkElement(context: Context, array: unknown, index: number) {
   try {
-    return checkReducible(channel, '', array);
+    return checkReducible(context, '', array);
   } catch {
-    return checkReducible(channel, `data[${index}]`, array);
+    return checkReducible(context, `data[${index}]`, array);
   }
 }

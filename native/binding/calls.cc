@@ -109,40 +109,50 @@ Napi::Value call(const Arguments& arguments) {
 }
 
 void requireDisjoint(const std::vector<Operand>& arrays) {
-  std::vector<const Operand*> sorted;
-  sorted.reserve(arrays.size());
-  for (const Operand& array : arrays) {
-    if (array.bytes > 0) sorted.push_back(&array);
+  // Card addresses come after all of the host's, which never use the top bit.
+  std::vector<std::pair<uintptr_t, size_t>> starts;
+  starts.reserve(arrays.size());
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    const auto [address, onCard] = arrays[index].buffer;
+    const uintptr_t side = onCard ? ~(UINTPTR_MAX >> 1U) : 0;
+    if (arrays[index].bytes > 0)
+      starts.emplace_back(reinterpret_cast<uintptr_t>(address) | side, index);
   }
-  std::sort(sorted.begin(), sorted.end(), [](const Operand* a, const Operand* b) {
-    return std::pair(a->buffer.onCard, a->buffer.address) <
-           std::pair(b->buffer.onCard, b->buffer.address);
+  if (!std::is_sorted(starts.begin(), starts.end())) std::sort(starts.begin(), starts.end());
+  const auto clash = std::adjacent_find(starts.begin(), starts.end(), [&](auto a, auto b) {
+    return arrays[a.second].overlaps(arrays[b.second]);
   });
-  const auto clash =
-      std::adjacent_find(sorted.begin(), sorted.end(),
-                         [](const Operand* a, const Operand* b) { return a->overlaps(*b); });
-  if (clash == sorted.end()) return;
-  const auto [first, second] = std::minmax(clash[0], clash[1]);
-  throw invalid("Arrays " + std::to_string(first - arrays.data()) + " and " +
-                std::to_string(second - arrays.data()) +
+  if (clash == starts.end()) return;
+  const auto [first, second] = std::minmax(clash[0].second, clash[1].second);
+  throw invalid("Arrays " + std::to_string(first) + " and " + std::to_string(second) +
                 " of the list overlap. Pass arrays that share no memory");
 }
 
-// (handle, word, arrays, dtypes, name)
+// (handle, word, dtypes, name, ...arrays). Arguments are read far faster than an Array's elements,
+// but there can be only so many, so those of a longer list come in one.
 Napi::Value callList(const Arguments& arguments) {
+  constexpr size_t kFirstArray = 4;
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
   const Word word(arguments[1]);
-  const DType* dtypes = reinterpret_cast<DType*>(arguments[3].As<Napi::Uint8Array>().Data());
-  const auto arrays = vectorOf(arguments[2], [&, next = dtypes](Napi::Value array) mutable {
-    return Operand(env, array, *next++);
-  });
+  const auto codes = arguments[2].As<Napi::Uint8Array>();
+  const DType* dtypes = reinterpret_cast<const DType*>(codes.Data());
+  const size_t count = codes.ElementLength();
+  const bool spread = arguments.Length() == kFirstArray + count;
+  std::vector<Operand> arrays;
+  arrays.reserve(count);
+  for (uint32_t index = 0; index < count; ++index) {
+    arrays.emplace_back(env,
+                        spread ? arguments[kFirstArray + index]
+                               : arguments[kFirstArray].As<Napi::Array>().Get(index),
+                        dtypes[index]);
+  }
   requireDisjoint(arrays);
 
   auto task = std::make_shared<CollectiveTask>(*handle.communicator);
   Call& call = task->call;
   word.fill(call);
-  call.name = textOf(arguments[4]);
+  call.name = textOf(arguments[3]);
   call.list.emplace().reserve(arrays.size());
   for (const Operand& array : arrays) call.append(array.buffer, *dtypes++, array.bytes);
 

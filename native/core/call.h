@@ -129,6 +129,11 @@ void forEachRun(const Call& call, Range range, Visit visit) {
     const size_t begin = std::max(offset, part->start);
     const size_t end = std::min(offset + length, part->start + part->bytes);
     const Buffer buffer = part->buffer + (begin - part->start);
+    // The hardware cannot guess where the next array lies.
+    if (const auto next = part + 1; next != call.list->end()) {
+      for (size_t at = 0; at < std::min<size_t>(next->bytes, 512); at += 64)
+        __builtin_prefetch(next->buffer.address + at);
+    }
     if (begin < end) visit(Run{buffer, buffer, part->dtype, begin - offset, end - begin});
   }
 }
