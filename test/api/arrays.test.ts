@@ -43,6 +43,24 @@ describe.each(['cpu', 'mock'] as const)('on %s', (backend) => {
     expect([...communicator.allreduceSync(data, { out })]).toEqual([1, 2]);
   });
 
+  test('a list that comes again is checked for what has changed in it', async () => {
+    const communicator = await connectOne({ backend });
+    const list = [Float32Array.of(1), Float32Array.of(2)];
+    await communicator.allreduce(list);
+    const buffer: ArrayBuffer = Reflect.construct(ArrayBuffer, [4, { maxByteLength: 8 }]);
+    list[1] = new Float32Array(buffer);
+    communicator.allreduceSync(list);
+    await expect(communicator.allreduce(list)).rejects.toEqual(invalid('resizable'));
+  });
+
+  test.each([4096, 4097, 200_000])('a list may hold %i arrays', async (length) => {
+    const ranks = await connectPair({ backend });
+    const wholes = ranks.map(() => Int32Array.from({ length }, (_, index) => index));
+    const cut = (whole: Int32Array) => Array.from(whole, (at) => whole.subarray(at, at + 1));
+    await Promise.all(ranks.map((it) => it.allreduce(cut(wholes[it.rank]!))));
+    for (const whole of wholes) expect(whole.findIndex((sum, at) => sum !== 2 * at)).toBe(-1);
+  });
+
   test('an array can be transferred once its call has settled', async () => {
     const ranks = await connectPair({ backend });
     const sums = await Promise.all(
