@@ -1,11 +1,16 @@
 #include "mpi/vendor.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <climits>
 #include <csignal>
+#include <cstdlib>
 #include <mutex>
 
+#include "core/arithmetic.h"
 #include "mpi/api.h"
 #include "mpi/communicator.h"
 #include "mpi/host_card.h"
@@ -83,6 +88,19 @@ class SegfaultHandlerKeeper {
   struct sigaction handler_ {};
 };
 
+// As it loads, UCX tests its memory hooks: it grows the heap by a page and, whether or not that
+// worked, shrinks it by one. V8 sometimes maps its code right behind the heap, which would then
+// lose a page that is in use. The kernel needs a second free page as a gap.
+void keepUcxOffAHemmedHeap() {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const uintptr_t end = roundUp(reinterpret_cast<uintptr_t>(sbrk(0)), page);
+  for (const uintptr_t address : {end, end + page}) {
+    unsigned char resident = 0;
+    const bool mapped = mincore(reinterpret_cast<void*>(address), page, &resident) == 0;
+    if (mapped) setenv("UCX_MEM_EVENTS", "no", 1);
+  }
+}
+
 std::mutex loading;
 std::atomic<MpiVendor*> loaded{nullptr};
 
@@ -92,6 +110,7 @@ Vendor& loadMpi(const std::vector<std::string>& libraries) {
   const std::lock_guard<std::mutex> lock(loading);
   if (loaded == nullptr) {
     if (libraries.size() != 1) throw Error(ErrorCode::Unavailable, "MPI takes exactly one library");
+    keepUcxOffAHemmedHeap();
     const SegfaultHandlerKeeper keeper;
     loaded = new MpiVendor(libraries.front());
   }

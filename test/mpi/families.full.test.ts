@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -5,6 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { hugeArrays } from '../conformance/huge.js';
 import { conformance } from '../conformance/suite.js';
 import { startJob } from '../support/job.js';
+import { execute } from '../support/processes.js';
 import { condaMpi, installPrefix, systemOpenMpi } from '../support/programs.mjs';
 import { launcherTests, under, type Mpi } from './launcher.js';
 
@@ -49,6 +51,31 @@ function countsPastInt(mpi: Mpi): void {
   });
 }
 
+/** Maps a page right behind the heap, as V8 does in about one start in a hundred. */
+const HEM_THE_HEAP = `
+  #include <stdlib.h>
+  #include <sys/mman.h>
+  #include <unistd.h>
+  __attribute__((constructor)) static void hem(void) {
+    free(malloc(1));
+    mmap(sbrk(0), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  }`;
+
+function hemmedHeap(mpi: Mpi): void {
+  test('a process whose heap cannot grow survives loading the library', async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'collectives-mpi-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const shim = join(folder, 'hem.so');
+    execFileSync('cc', ['-shared', '-fPIC', '-x', 'c', '-', '-o', shim], { input: HEM_THE_HEAP });
+    const program = `require('node-collectives').allreduce(1).then((sum) => console.log(sum))`;
+    const rank = ['env', `LD_PRELOAD=${shim}`, process.execPath, '-e', program];
+    const { status, stdout, stderr } = await execute([...mpi.command(2), ...rank], {
+      env: { ...mpi.env, COLLECTIVES_BACKEND: 'mpi' },
+    });
+    expect({ status, stdout }, stderr).toEqual({ status: 0, stdout: '2\n2\n' });
+  });
+}
+
 describe.each(Object.entries(MPIS))('%s', (_, mpi) => {
   if (!mpi) return test.skip('is not installed');
 
@@ -59,6 +86,7 @@ describe.each(Object.entries(MPIS))('%s', (_, mpi) => {
     launcherTests(mpi);
     suite(3, { chunkBytes: 1024 });
   }
+  hemmedHeap(mpi);
   suite(1);
   suite(2, { check: false });
   suite(5, { reproducible: true });
