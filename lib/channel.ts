@@ -150,8 +150,7 @@ export class Channel {
   enter(operation: Operation): number {
     if (this.#batch) this.flush();
     this.witness?.admit(operation);
-    if (this.blocking) return BLOCKING;
-    return this.#unsettled > 0 ? BEHIND_OTHERS : 0;
+    return this.blocking ? BLOCKING : this.#asyncFlags();
   }
 
   /** Call it once the addon has added a send or a receive to its batch. */
@@ -162,11 +161,15 @@ export class Channel {
   }
 
   readonly flush = (): void => {
-    if (this.#batch) this.#flush(this.#unsettled > 0 ? BEHIND_OTHERS : 0);
+    if (this.#batch) this.#flush(this.#asyncFlags());
   };
 
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
+  }
+
+  #asyncFlags(): number {
+    return this.#unsettled > 0 ? BEHIND_OTHERS : 0;
   }
 
   #issue<Result>(operation: Operation, issue: Issue<Result>, data: unknown, options: unknown) {

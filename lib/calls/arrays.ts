@@ -25,7 +25,7 @@ export function allreduceArray(channel: Channel, data: unknown, options: unknown
   const given = checkOptions(options, 'out');
   const dtype = relabelData(checkReducible(channel, 'data', data), given.dtype);
   const input = data as AnyArray;
-  const output = given.out === undefined ? input : reducedOut(channel, given, dtype, input.length);
+  const output = outOrData(channel, given, input, dtype);
   return start(
     channel,
     Operation.allreduce,
@@ -43,10 +43,7 @@ export function reduce(channel: Channel, data: unknown, options: unknown): Resul
   const dtype = relabelData(checkReducible(channel, 'data', data), given.dtype);
   const input = data as AnyArray;
   const root = checkRoot(given, channel.size);
-  let output;
-  if (channel.rank === root) {
-    output = given.out === undefined ? input : reducedOut(channel, given, dtype, input.length);
-  }
+  const output = channel.rank === root ? outOrData(channel, given, input, dtype) : undefined;
   return start(
     channel,
     Operation.reduce,
@@ -142,6 +139,10 @@ function second(
 function reducedOut(channel: Channel, given: Given, dtype: DType, length: number): AnyArray {
   if (dtype === 'uint8') checkReducible(channel, 'out', given.out);
   return second(channel, given, 'out', dtype, length);
+}
+
+function outOrData(channel: Channel, given: Given, data: AnyArray, dtype: DType): AnyArray {
+  return given.out === undefined ? data : reducedOut(channel, given, dtype, data.length);
 }
 
 function outOrNew(
