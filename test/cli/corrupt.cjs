@@ -1,8 +1,9 @@
 // Preloaded into ranks, this makes the last one flip a bit in every result of one kind.
-// CORRUPT is a method and an array's class, as in "allreduce Int16Array".
+// CORRUPT is a method and an array's class, as in "allreduce Int16Array". With a third word,
+// "input", it flips one in the input of each call that has no result instead.
 const { connect, createId } = require('node-collectives');
 
-const [method, kind] = process.env.CORRUPT.split(' ');
+const [method, kind, target] = process.env.CORRUPT.split(' ');
 
 // The class is not exported, so an instance has to show its prototype.
 connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then((sample) => {
@@ -10,9 +11,10 @@ connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then((sample) => {
   const original = prototype[method];
   prototype[method] = async function (data, options) {
     const result = await original.call(this, data, options);
-    const isChosen = result?.constructor.name === kind && (options?.op ?? 'max') === 'max';
+    const array = target !== 'input' ? result : result ? undefined : data;
+    const isChosen = array?.constructor.name === kind && (options?.op ?? 'max') === 'max';
     if (isChosen && this.rank === this.size - 1) {
-      new Uint8Array(result.buffer)[result.byteOffset + result.byteLength - 1] ^= 1;
+      new Uint8Array(array.buffer)[array.byteOffset + array.byteLength - 1] ^= 1;
     }
     return result;
   };

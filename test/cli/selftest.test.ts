@@ -40,12 +40,15 @@ test('--json lists every pair and collective', async () => {
   expect(report.collectives.map(({ verdict }) => verdict)).toEqual(Array(15).fill('ok'));
 });
 
+const MAX_IS_WRONG = /^int16 +native +native +wrong +native +-$/m;
+
 test.each([
-  ['allreduce', 'max', /^int16 +native +native +wrong +native +-$/m, 2],
-  ['allgather', '', /^int16( +native){4} +-$/m, 1],
-])('one wrong bit from %s on one rank fails it', async (method, op, row, verdicts) => {
+  ['allreduce', 'result', 'max', MAX_IS_WRONG, 2],
+  ['allgather', 'result', '', /^int16( +native){4} +-$/m, 1],
+  ['reduce', 'input', 'max', MAX_IS_WRONG, 2],
+])("one wrong bit in %s's %s on one rank fails it", async (method, target, op, row, verdicts) => {
   const { status, stdout } = await selftest('--backend cpu', {
-    CORRUPT: `${method} Int16Array`,
+    CORRUPT: `${method} Int16Array ${target}`,
     NODE_OPTIONS: `--require "${ROOT}test/cli/corrupt.cjs"`,
   });
   expect(status).toBe(1);

@@ -69,7 +69,10 @@ export class Workspace {
     const check = async () => {
       await reset();
       await call();
-      if (shape.toRoot && rank !== (root ?? 0)) return 0;
+      if (shape.toRoot && rank !== (root ?? 0)) {
+        const untouched = { pattern: this.#pattern(op, rank), first: 0, count: inputLength };
+        return this.#input.countWrong([untouched], 0);
+      }
       const pieces = Array.from({ length: piecesIn('output') }, (_, piece): Piece => {
         const origin = shape.origin({ rank, size, root: root ?? 0, piece });
         return { pattern: this.#pattern(op, origin.rank), first: origin.piece * count, count };
