@@ -129,7 +129,10 @@ void AcceleratorBackend::runInTurn(const Call& call, bool inPlace, Waiter& waite
   } else if (const bool composed = composes(call, waiter); composed || !inPlace) {
     staging.runInChunks(call, composed, waiter);
   } else {
-    staging.runInPlace(call, waiter);
+    // A short reduce is one request anyway, and needs no trust.
+    const bool isLongReduce = call.operation == Operation::Reduce && !staging.fitsOneChunk(call);
+    staging.runInPlace(call, isLongReduce && session_->proofs.reduceSparesInput(call, waiter),
+                       waiter);
   }
 }
 

@@ -31,7 +31,7 @@ void Fabric::reserve(size_t room) {
 void Fabric::start(const Step& step, Waiter& waiter) {
   if (!reduces(step.operation)) return move(step);
   if (step.composed) return compose(step, waiter);
-  const bool standIn = step.operation == Operation::Reduce && !library_->offers(Operation::Reduce);
+  const bool standIn = step.operation == Operation::Reduce && !hasReduce();
   enqueue(standIn ? Operation::Allreduce : step.operation, step, step.dtype);
 }
 

@@ -37,10 +37,11 @@ class Fabric {
   // Whether a reduction can be left to the library, once it has been proved.
   bool offers(Operation operation, DType dtype, Op op) const;
 
+  // If not, an allreduce stands in for it.
+  bool hasReduce() const { return library_->offers(Operation::Reduce); }
+
   // Whether a native reduce needs an output on every rank.
-  bool reduceNeedsOutput() const {
-    return traits_.reduceNeedsOutput || !library_->offers(Operation::Reduce);
-  }
+  bool reduceNeedsOutput() const { return traits_.reduceNeedsOutput || !hasReduce(); }
 
   // A composed step may use this much of its input and output, for all its blocks.
   size_t roomFor(size_t bytes) const { return bytes + size_ * sizeof(uint64_t); }

@@ -2,11 +2,32 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "accelerator/known_answers.h"
 #include "control/wire.h"
 
 namespace collectives {
+namespace {
+
+Call withoutArrays(const Call& call) {
+  Call bare;
+  bare.operation = call.operation;
+  bare.op = call.op;
+  bare.root = call.root;
+  bare.dtype = call.dtype;
+  return bare;
+}
+
+std::vector<std::byte> repeated(const std::vector<std::byte>& block, size_t bytes) {
+  std::vector<std::byte> all(bytes);
+  for (size_t done = 0; done < bytes; done += block.size()) {
+    std::copy_n(block.data(), std::min(block.size(), bytes - done), all.data() + done);
+  }
+  return all;
+}
+
+}  // namespace
 
 void Proofs::proveWords(Waiter& waiter) {
   std::vector<std::byte> expected;
@@ -37,12 +58,7 @@ Proofs::Route Proofs::routeFor(const Call& call, Waiter& waiter) {
     return known;
   Route verdict = Route::Composed;
   if (fabric_.offers(call.operation, dtype, call.op)) {
-    Call proof;
-    proof.operation = call.operation;
-    proof.op = call.op;
-    proof.root = call.root;
-    proof.dtype = dtype;
-    verdict = worstOfAll(attempt(proof, waiter), waiter);
+    verdict = worstOfAll(attempt(withoutArrays(call), waiter), waiter);
   }
   route.store(verdict, std::memory_order_relaxed);
   if (verdict == Route::Distrusted) {
@@ -52,6 +68,15 @@ Proofs::Route Proofs::routeFor(const Call& call, Waiter& waiter) {
                 "Results are right, but slower");
   }
   return verdict;
+}
+
+bool Proofs::reduceSparesInput(const Call& call, Waiter& waiter) {
+  if (!fabric_.reduceNeedsOutput() || !fabric_.hasReduce()) return false;
+  Route& route = routesOverInput_[static_cast<size_t>(call.dtype)][static_cast<size_t>(call.op)];
+  if (route == Route::Untried) {
+    route = worstOfAll(attemptOverInput(withoutArrays(call), waiter), waiter);
+  }
+  return route == Route::Native;
 }
 
 Proofs::Route Proofs::verdictOn(DType dtype, Op op) const {
@@ -69,10 +94,7 @@ Proofs::Route Proofs::attempt(Call call, Waiter& waiter) {
   const Pattern pattern = patternOf(call.operation);
   const std::vector<std::byte> block =
       knownInput(call.dtype, call.op, group_.rank(), group_.size());
-  input_.clear();
-  for (size_t copies = pattern.inputBlocks(group_.size()); copies > 0; --copies) {
-    input_.insert(input_.end(), block.begin(), block.end());
-  }
+  input_ = repeated(block, block.size() * pattern.inputBlocks(group_.size()));
   output_.assign(block.size(), std::byte{});
   call.bytes = block.size();
   try {
@@ -87,6 +109,23 @@ Proofs::Route Proofs::attempt(Call call, Waiter& waiter) {
   // A library may multiply by a rounded 1 / size, which is not our average but is no fault either.
   const bool mayRound = call.op == Op::Avg && (group_.size() & (group_.size() - 1)) != 0;
   return mayRound ? Route::Composed : Route::Distrusted;
+}
+
+// On a whole chunk, since libraries choose their algorithm by size.
+Proofs::Route Proofs::attemptOverInput(Call call, Waiter& waiter) {
+  call.bytes = staging_.spanOf(call.operation);
+  input_ = repeated(knownInput(call.dtype, call.op, group_.rank(), group_.size()), call.bytes);
+  output_.assign(call.bytes, std::byte{});
+  call.input = {input_.data(), false};
+  call.output = {output_.data(), false};
+  staging_.reduceOverInput(call, waiter);
+  const std::vector<std::byte> given = std::exchange(input_, {});
+  const std::vector<std::byte> left = std::exchange(output_, {});
+  const bool right =
+      group_.rank() == call.root
+          ? left == repeated(knownAnswer(call.dtype, call.op, group_.size()), call.bytes)
+          : left == given;
+  return right ? Route::Native : Route::Distrusted;
 }
 
 void Proofs::run(Call& call, Waiter& waiter) {

@@ -28,6 +28,10 @@ class Proofs {
   // elements.
   Route routeFor(const Call& call, Waiter& waiter);
 
+  // Whether a native reduce that needs an output off the root may be given its input for that,
+  // since it writes nothing there. Collective the first time for each dtype and op.
+  bool reduceSparesInput(const Call& call, Waiter& waiter);
+
   // From any thread: the worst that any operation has shown.
   Route verdictOn(DType dtype, Op op) const;
 
@@ -37,6 +41,7 @@ class Proofs {
            static_cast<size_t>(op);
   }
   Route attempt(Call call, Waiter& waiter);
+  Route attemptOverInput(Call call, Waiter& waiter);
   void run(Call& call, Waiter& waiter);
   Route worstOfAll(Route own, Waiter& waiter);
 
@@ -46,6 +51,7 @@ class Proofs {
   Fabric& fabric_;
   Staging& staging_;
   std::array<std::atomic<Route>, kReductions * kDTypeCount * kOpCount> routes_{};
+  std::array<std::array<Route, kOpCount>, kDTypeCount> routesOverInput_{};
   // Members, since a library may go on with them after a failure.
   std::vector<std::byte> input_;
   std::vector<std::byte> output_;

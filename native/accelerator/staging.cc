@@ -58,22 +58,36 @@ bool Staging::liesReady(const Call& call) const {
          (!pattern.takes(fabric_.rank(), call.root) || isReady(call.output, call.bytes, unit));
 }
 
-void Staging::runInPlace(const Call& call, Waiter& waiter) {
-  const bool borrows = call.operation == Operation::Reduce && fabric_.reduceNeedsOutput();
+void Staging::runInPlace(const Call& call, bool sparesInput, Waiter& waiter) {
+  const bool needsOutput = call.operation == Operation::Reduce && fabric_.reduceNeedsOutput();
+  const bool borrows = needsOutput && !sparesInput;
   const size_t unit = reduces(call.operation) ? sizeOf(call.dtype) : word_;
   const size_t most =
       borrows ? chunk_ : std::min(fabric_.traits().maxCount, SIZE_MAX / unit) * unit;
   for (size_t done = 0; done < call.bytes;) {
     const size_t bytes = std::min(most, call.bytes - done);
     const auto at = [&](Buffer buffer) { return buffer.address ? buffer.address + done : nullptr; };
-    std::byte* output =
-        borrows && fabric_.rank() != call.root ? outputs_[0].data() : at(call.output);
+    std::byte* output = at(call.output);
+    if (needsOutput && fabric_.rank() != call.root) {
+      output = borrows ? outputs_[0].data() : at(call.input);
+    }
     fabric_.start(
         {call.operation, call.dtype, call.op, call.root, at(call.input), output, bytes, false},
         waiter);
     fabric_.finish(waiter);
     done += bytes;
   }
+}
+
+void Staging::reduceOverInput(const Call& call, Waiter& waiter) {
+  std::byte* buffer = inputs_[0].data();
+  up_.load(buffer, 0, call.input, call.bytes);
+  up_.finish(waiter);
+  fabric_.start({call.operation, call.dtype, call.op, call.root, buffer, buffer, call.bytes, false},
+                waiter);
+  fabric_.finish(waiter);
+  down_.unload(call.output, buffer, 0, call.bytes);
+  down_.finish(waiter);
 }
 
 Staging::Round Staging::roundOf(const Call& call, bool composed, size_t index) const {

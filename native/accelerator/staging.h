@@ -18,13 +18,22 @@ class Staging {
   // Makes room for calls with blocks of this size. Throws if there is none.
   void reserve(Operation operation, size_t bytes);
 
+  // How much of each block one chunk holds.
+  size_t spanOf(Operation operation) const;
+
   // Whether the library sees the same requests from `runInPlace` and `runInChunks`.
   bool fitsOneChunk(const Call& call) const { return call.bytes <= spanOf(call.operation); }
 
   // Whether this rank's arrays can go to the library as they lie, if the reduction is native.
   bool liesReady(const Call& call) const;
 
-  void runInPlace(const Call& call, Waiter& waiter);
+  // Off a reduce's root, a library that needs an output gets the input again if it `sparesInput`.
+  // Otherwise it gets a buffer of ours, and so a chunk at a time.
+  void runInPlace(const Call& call, bool sparesInput, Waiter& waiter);
+
+  // Reduces one chunk of host memory in a buffer that is both input and output on every rank, and
+  // gives every rank what is then in it.
+  void reduceOverInput(const Call& call, Waiter& waiter);
 
   // A list must hold one dtype.
   void runInChunks(const Call& call, bool composed, Waiter& waiter);
@@ -43,7 +52,6 @@ class Staging {
     Step step;
   };
 
-  size_t spanOf(Operation operation) const;
   bool isReady(Buffer buffer, size_t bytes, size_t unit) const;
   Round roundOf(const Call& call, bool composed, size_t index) const;
   void upload(const Call& call, const Round& round);

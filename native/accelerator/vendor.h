@@ -18,7 +18,7 @@ namespace collectives {
 
 // One collective on card memory: allreduce, reduce, reduceScatter, broadcast, allgather or
 // alltoall. Both addresses are valid on every rank, and aligned to the dtype. They are equal for a
-// broadcast, may be equal for an allreduce or on a reduce's root, and otherwise do not overlap.
+// broadcast, may be equal for an allreduce or a reduce, and otherwise do not overlap.
 struct Request {
   Operation operation;
   DType dtype;  // Traits::word, unless the operation reduces

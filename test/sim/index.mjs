@@ -21,6 +21,7 @@ export const VARIANTS = {
     'no-product': { build: 'bkcl-5', quirks: ['no-product'] },
     'wrong-product': { build: 'bkcl-5', quirks: ['wrong-product'] },
     'no-reduce': { build: 'bkcl-5', quirks: ['no-reduce'] },
+    'long-reduce-writes': { build: 'bkcl-5', quirks: ['long-reduce-writes'] },
     'lossy-int32': { build: 'bkcl-5', quirks: ['lossy-int32'] },
   },
   hccl: {

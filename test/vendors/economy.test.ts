@@ -1,35 +1,104 @@
 // What a call costs in vendor calls and in memory.
 import { describe, expect, test } from 'vitest';
-import { startJob } from '../support/job.js';
+import { startJob, type Job } from '../support/job.js';
 import { ALLREDUCE, NOTHING_HELD, onStandIn, VENDORS, type Probe } from './stand-in.js';
 
 // Calls that wait for work or choose the thread's card, and move nothing.
 const BOOKKEEPING = /^(xpu_(wait|current_device|set_device)|synEvent.*|hcclCommGetAsyncError)$/;
 
-describe.for(VENDORS)('%s', (vendor) => {
-  test('a native pair on the card is one vendor collective and no copy', async () => {
-    const job = await startJob(2, onStandIn(vendor, {}, { check: false }));
-    const results = await job.run(async ({ communicator, rank, require }) => {
-      const { report } = require('../sim/probe.cjs') as Probe;
-      // Longer than any chunk.
-      const length = 2_500_000;
-      const data = communicator.device!.alloc('float32', length);
-      const last = data.subarray(length - 1, length);
-      await communicator.allreduce(data);
-      await last.write(Float32Array.of(rank + 1));
-      const before = report().calls;
-      await communicator.allreduce(data);
-      await Promise.all([0, 1].map(() => communicator.allreduce(last)));
-      const made = Object.entries(report().calls)
-        .map(([name, count]) => [name, count - (before[name] ?? 0)] as const)
-        .filter(([, count]) => count > 0);
-      return { made, sum: (await last.read())[0] };
+// Longer than any chunk, also when it is cut in three.
+const LONG = 3_300_000;
+
+const COLLECTIVES = {
+  allreduce: ALLREDUCE,
+  reduce: { bkcl: 'bkcl_reduce', hccl: 'hcclReduce' },
+  reduceScatter: { bkcl: 'bkcl_reduce_scatter', hccl: 'hcclReduceScatter' },
+};
+
+/** For the inputs 2, 3 and 4. */
+const ANSWERS = { sum: 9, prod: 24, max: 4, min: 2 };
+
+interface Reduction {
+  method: keyof typeof COLLECTIVES;
+  op: keyof typeof ANSWERS;
+  length: number;
+  inPlace: boolean;
+}
+
+/** For each rank: what the second such call asked of the library, and the ends of its arrays. */
+function reduceTwice(job: Job, reduction: Reduction) {
+  return job.run(async (context, { method, op, length, inPlace }) => {
+    const { communicator, rank, size, require, state } = context;
+    const { report } = require('../sim/probe.cjs') as Probe;
+    const device = communicator.device!;
+    const data = device.alloc('float32', length);
+    const outLength = method === 'reduceScatter' ? length / size : length;
+    const out = inPlace ? undefined : device.alloc('float32', outLength);
+    // An array that was collected would be freed during a later count.
+    state.kept = [state.kept, data, out];
+    const options = { op, out, ...(method === 'reduce' && { root: 1 }) };
+    const call = () => communicator[method as 'reduce'](data, options);
+    const endsOf = async (array: typeof data) => [
+      ...(await array.subarray(0, 1).read()),
+      ...(await array.subarray(-1).read()),
+    ];
+
+    await call();
+    await data.write(new Float32Array(length).fill(rank + 2));
+    const before = report().calls;
+    const result = await call();
+    const made = Object.entries(report().calls)
+      .map(([name, count]) => [name, count - (before[name] ?? 0)] as const)
+      .filter(([, count]) => count > 0);
+    return { made, result: result && (await endsOf(result)), data: await endsOf(data) };
+  }, reduction);
+}
+
+/** Checks the arrays, and gives each rank's calls that move or allocate anything. */
+async function costOf(job: Job, reduction: Reduction) {
+  const { method, op, inPlace } = reduction;
+  return (await reduceTwice(job, reduction)).map(({ made, result, data }, rank) => {
+    const answer = method === 'reduce' && rank !== 1 ? undefined : [ANSWERS[op], ANSWERS[op]];
+    expect({ result, data }, JSON.stringify({ rank, ...reduction })).toEqual({
+      result: answer,
+      data: (inPlace && answer) || [rank + 2, rank + 2],
     });
-    for (const { made, sum } of results) {
-      expect(made.filter(([name]) => !BOOKKEEPING.test(name))).toEqual([[ALLREDUCE[vendor], 3]]);
-      expect(sum).toBe(12);
-    }
+    return Object.fromEntries(made.filter(([name]) => !BOOKKEEPING.test(name)));
   });
+}
+
+test.for([
+  ['r200', 'bkcl_all_reduce'],
+  ['long-reduce-writes', 'bkcl_reduce'],
+] as const)(
+  'bkcl %s: a reduce that would write off the root goes a chunk at a time, with no copy',
+  async ([variant, call]) => {
+    const job = await startJob(3, onStandIn('bkcl', { variant }, { check: false }));
+    const cost = await costOf(job, { method: 'reduce', op: 'sum', length: LONG, inPlace: true });
+    expect(cost).toEqual(job.ranks.map(() => ({ [call]: 4 })));
+  },
+);
+
+describe.for(VENDORS)('%s', (vendor) => {
+  test.for([
+    ['allreduce', true],
+    ['allreduce', false],
+    ['reduce', true],
+    ['reduce', false],
+    ['reduceScatter', false],
+  ] as const)(
+    'a native %s on the card is one vendor collective and no copy (in place: %s)',
+    async ([method, inPlace]) => {
+      const job = await startJob(3, onStandIn(vendor, {}, { check: false }));
+      for (const op of ['sum', 'prod', 'max', 'min'] as const) {
+        if (vendor === 'hccl' && op === 'prod') continue;
+        for (const length of [3, LONG]) {
+          const cost = await costOf(job, { method, op, length, inPlace });
+          expect(cost).toEqual(job.ranks.map(() => ({ [COLLECTIVES[method][vendor]]: 1 })));
+        }
+      }
+    },
+  );
 
   test('closing gives back all that the communicators took', async () => {
     const job = await startJob(2, onStandIn(vendor));

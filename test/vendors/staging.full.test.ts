@@ -11,6 +11,8 @@ async function peakBytes(vendor: (typeof VENDORS)[number], size: number, bytes: 
     const data = new Float32Array(bytes / 4).fill(1);
     const piece = data.subarray(0, data.length / size);
     const out = new Float32Array(data.length);
+    // Its bytes are the program's, and are taken off below.
+    const onCard = communicator.device!.alloc('float32', data.length);
     await communicator.allreduce(data);
     await communicator.allreduce(new Uint32Array(out.buffer), { op: 'prod' });
     await communicator.reduceScatter(data, { out: out.subarray(0, piece.length) });
@@ -21,8 +23,9 @@ async function peakBytes(vendor: (typeof VENDORS)[number], size: number, bytes: 
       communicator.recv(out, { from: (rank + size - 1) % size }),
     ]);
     if (out.at(-1) !== size) throw new Error(`The sum that was sent on is ${out.at(-1)}`);
+    await communicator.reduce(onCard);
     const { peakCardBytes, peakHostBytes } = (require('../sim/probe.cjs') as Probe).report();
-    return peakCardBytes + peakHostBytes;
+    return peakCardBytes + peakHostBytes - bytes;
   }, bytes);
   await job.kill();
   return Math.max(...peaks);

@@ -17,6 +17,7 @@ namespace {
 constexpr Library kBkcl{BKCL_SYSTEM_ERROR, BKCL_INVALID_ARGUMENT};
 // At the very end, so that an id which was cut short is no id.
 constexpr size_t kTicketAt = BKCL_UNIQUE_ID_BYTES - sizeof(Ticket);
+constexpr size_t kLong = 100'000;
 
 thread_local int groupDepth = 0;
 thread_local std::map<std::pair<BKCLContext_t, XPUStream>, std::vector<Transfer>> groupTransfers;
@@ -191,7 +192,9 @@ BKCLResult_t bkcl_reduce(BKCLContext_t context, const void* send, void* receive,
   return bkcl(__func__, [&] {
     refuseIf(hasQuirk("no-reduce"));
     Collective reduce{Pattern::Reduce, send, receive, count, typeOf(type), foldOf(op, type), root};
-    reduce.spoilsReceive = true;
+    reduce.needsReceive = true;
+    // Paddle's tests show only that a reduce in place changes nothing off the root.
+    reduce.spoilsReceive = send != receive || (hasQuirk("long-reduce-writes") && count > kLong);
     run(context, stream, reduce);
   });
 }

@@ -28,7 +28,7 @@ class RunningCollective {
     require(call.root >= 0 && call.root < fabric.size, "the root is out of range");
     const size_t blocksReceived = is(Pattern::AllGather) || is(Pattern::AllToAll) ? fabric.size : 1;
     if (sends()) send = checkedRange(device, call.send, call.count * blocksSent(), call.type);
-    if (receives() || call.spoilsReceive) {
+    if (receives() || call.needsReceive) {
       receive = checkedRange(device, call.receive, call.count * blocksReceived, call.type);
     }
     require(!send.overlaps(receive) || inPlace(), "the buffers overlap, and not in place");

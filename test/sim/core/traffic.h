@@ -22,7 +22,8 @@ struct Collective {
   Fold fold = Fold::None;
   int root = 0;
   bool blockInPlace = false;   // whether a rank's own block may serve as the smaller buffer
-  bool spoilsReceive = false;  // whether a reduce writes junk to `receive` off the root
+  bool needsReceive = false;   // whether a reduce needs `receive` off the root
+  bool spoilsReceive = false;  // and writes junk to it
 };
 
 struct Transfer {
