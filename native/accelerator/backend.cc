@@ -219,12 +219,12 @@ const char* AcceleratorBackend::route(DType dtype, Op op) const {
 
 void AcceleratorBackend::withdraw() noexcept {
   if (!session_) return;
-  released_ = session_->fabric.withdraw();
-  released_ &= session_->staging.drain();
+  session_->fabric.drain();
+  session_->staging.drain();
 }
 
 bool AcceleratorBackend::close() noexcept {
-  if (!released_) return false;
+  if (session_ && !(session_->staging.hasEnded() && session_->fabric.hasEnded())) return false;
   // Destroyed after the lock is released, since a library may take its time.
   std::unique_ptr<Session> session;
   const std::lock_guard lock(mutex_);

@@ -50,7 +50,6 @@ class AcceleratorBackend final : public Backend {
   const Traits traits_;
   const Settings settings_;
   Group* group_ = nullptr;
-  bool released_ = true;  // by the library, after a failure
 
   mutable std::mutex mutex_;  // for threads other than the one that runs calls
   std::shared_ptr<Device> device_;

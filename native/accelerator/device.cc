@@ -75,10 +75,12 @@ class Device::Porter final : public Queue {
         "A copy between host and card", "the library has not finished it. Check its logs", {}};
   }
 
-  void withdraw() noexcept override { drained_ = !ferry_ || ferry_->drain(); }
+  void withdraw() noexcept override {
+    if (ferry_) ferry_->drain();
+  }
 
   bool tearDown() noexcept override {
-    if (!drained_) return false;
+    if (ferry_ && !ferry_->hasEnded()) return false;
     ferry_.reset();
     card_.reset();
     return true;
@@ -86,7 +88,6 @@ class Device::Porter final : public Queue {
 
   std::shared_ptr<Card> card_;
   std::unique_ptr<Ferry> ferry_;
-  bool drained_ = true;
 };
 
 std::shared_ptr<Device> Device::open(Vendor& vendor, int number) {

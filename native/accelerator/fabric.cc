@@ -35,44 +35,27 @@ void Fabric::start(const Step& step, Waiter& waiter) {
   enqueue(standIn ? Operation::Allreduce : step.operation, step, step.dtype);
 }
 
-template <typename Action>
-void Fabric::notingFaults(const Action& action) {
-  try {
-    action();
-  } catch (const Error&) {
-    faulted_ = true;
-    throw;
-  }
-}
-
 void Fabric::start(const std::vector<Message>& messages) {
   if (messages.empty()) return;
-  // First, since a library that fails half-way keeps those that it has taken.
-  for (const Message& message : messages) queued_ += message.count * sizeOf(traits_.word);
-  notingFaults([&] { library_->enqueue(messages); });
+  for (const Message& message : messages) backlog_.add(message.count * sizeOf(traits_.word));
+  library_->enqueue(messages);
 }
 
 void Fabric::finish(Waiter& waiter) {
-  if (queued_ > 0) {
-    notingFaults([&] { waiter.poll([this] { return library_->poll(); }, busyTimeFor(queued_)); });
-  }
-  queued_ = 0;
+  backlog_.await([this] { return library_->poll(); }, waiter);
   ferry_.finish(waiter);
 }
 
-bool Fabric::withdraw() noexcept {
-  // An error does not prove that the work has stopped, but its peers are there, so it may yet end.
-  const bool mayEnd = faulted_ && !traits_.usesHostMemory;
-  const bool stuck = queued_ > 0 && !traits_.cancellable &&
-                     !(mayEnd && endsSoon([this] { return library_->poll(); }));
-  if (stuck) library_->abandon();
-  return ferry_.drain() && !stuck;
+bool Fabric::hasEnded() noexcept {
+  // MPI is not asked: that would make it go on writing, and it may end the process if a peer died.
+  const auto poll = [this] { return !traits_.usesHostMemory && library_->poll(); };
+  return ferry_.hasEnded() && (traits_.cancellable || backlog_.hasEnded(poll));
 }
 
 void Fabric::enqueue(Operation operation, const Step& step, DType dtype) {
+  backlog_.add(step.bytes * size_);
   library_->enqueue(
       {operation, dtype, step.op, step.root, step.input, step.output, countOf(dtype, step.bytes)});
-  queued_ += step.bytes * size_;
 }
 
 void Fabric::move(const Step& step) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "accelerator/backlog.h"
 #include "accelerator/ferry.h"
 #include "accelerator/memory.h"
 #include "accelerator/vendor.h"
@@ -51,12 +52,12 @@ class Fabric {
   void start(const std::vector<Message>& messages);
   void finish(Waiter& waiter);
 
-  // After a failure. Returns whether the library has stopped using our memory and the program's.
-  bool withdraw() noexcept;
+  // After a failure: see Ferry::drain.
+  void drain() noexcept { ferry_.drain(); }
+  // After that: whether the library has stopped using our memory and the program's.
+  bool hasEnded() noexcept;
 
  private:
-  template <typename Action>
-  void notingFaults(const Action& action);
   void enqueue(Operation operation, const Step& step, DType dtype);
   void move(const Step& step);
   void moveBySends(const Step& step);
@@ -69,8 +70,7 @@ class Fabric {
   Scratch slices_;                  // one from each rank
   std::vector<std::byte> folding_;  // the same, on the host
   const std::unique_ptr<Collectives> library_;
-  size_t queued_ = 0;     // bytes
-  bool faulted_ = false;  // the library has returned an error with work queued
+  Backlog backlog_;
 };
 
 }  // namespace collectives

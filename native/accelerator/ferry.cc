@@ -18,22 +18,6 @@ constexpr Duration kDrainLimit = 100ms;
 
 size_t chunkBytes() { return shrinkable(4 * kMiB); }
 
-// As if at 100 MB/s: MPI moves data only while it is polled, and networks can be that slow.
-Duration busyTimeFor(size_t bytes) { return 2ms + bytes * 10ns; }
-
-bool endsSoon(Condition ended) noexcept {
-  try {
-    const Instant deadline = Clock::now() + kDrainLimit;
-    while (!ended()) {
-      if (Clock::now() > deadline) return false;
-      std::this_thread::yield();
-    }
-    return true;
-  } catch (...) {
-    return false;
-  }
-}
-
 Ferry::Ferry(Card& card, bool hostIsCard)
     : card_(card),
       hostIsCard_(hostIsCard),
@@ -83,15 +67,14 @@ void Ferry::depart() {
 void Ferry::copy(Direction direction, Buffer array, std::byte* onCard, size_t bytes) {
   if (bytes == 0) return;
   const bool loading = direction == Direction::Upload;
+  backlog_.add(bytes);
   stream_->copy(array.onCard ? Direction::WithinCard : direction, loading ? onCard : array.address,
                 loading ? array.address : onCard, bytes);
-  underWay_ += bytes;
 }
 
 void Ferry::finish(Waiter& waiter) {
   depart();
-  if (underWay_ > 0) waiter.poll([this] { return stream_->poll(); }, busyTimeFor(underWay_));
-  underWay_ = 0;
+  backlog_.await([this] { return stream_->poll(); }, waiter);
   if (deliveries_.empty()) return;
   const auto lock = waiter.lockArrays();
   for (const Delivery& each : std::exchange(deliveries_, {})) {
@@ -102,9 +85,16 @@ void Ferry::finish(Waiter& waiter) {
 bool Ferry::drain() noexcept {
   stretch_ = {};
   deliveries_.clear();
-  if (underWay_ > 0 && !endsSoon([this] { return stream_->poll(); })) return false;
-  underWay_ = 0;
+  const Instant deadline = Clock::now() + kDrainLimit;
+  while (!hasEnded()) {
+    if (Clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
   return true;
+}
+
+bool Ferry::hasEnded() noexcept {
+  return backlog_.hasEnded([this] { return stream_->poll(); });
 }
 
 }  // namespace collectives

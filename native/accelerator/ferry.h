@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "accelerator/backlog.h"
 #include "accelerator/card.h"
 #include "accelerator/memory.h"
 #include "core/call.h"
@@ -12,12 +13,6 @@ namespace collectives {
 
 // The most that is staged at once.
 size_t chunkBytes();
-
-// How long to poll without a rest for work on this many bytes.
-Duration busyTimeFor(size_t bytes);
-
-// After a failure: polls for a moment. False unless the work is known to have ended.
-bool endsSoon(Condition ended) noexcept;
 
 // Copies between a program's arrays, wherever they live, and one buffer on the card. Ordinary host
 // arrays pass through pinned memory, where neighbours are joined into one copy.
@@ -35,8 +30,9 @@ class Ferry {
   void depart();
   void finish(Waiter& waiter);
 
-  // After a failure. Returns whether the copies under way have ended.
+  // After a failure: drops the trip, and gives the copies under way a moment. Returns `hasEnded`.
   bool drain() noexcept;
+  bool hasEnded() noexcept;
 
  private:
   struct Delivery {
@@ -54,7 +50,7 @@ class Ferry {
   const size_t worthLookingUp_;
   Scratch pinned_;
   const std::unique_ptr<Stream> stream_;
-  size_t underWay_ = 0;  // bytes
+  Backlog backlog_;
 
   // The stretch of pinned memory that has yet to depart.
   Direction direction_ = Direction::Upload;

@@ -43,8 +43,13 @@ class Staging {
 
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter);
 
-  // After a failure. Returns whether the copies under way have ended.
-  bool drain() noexcept { return up_.drain() && down_.drain(); }
+  // After a failure: see Ferry.
+  bool drain() noexcept {
+    up_.drain();
+    down_.drain();
+    return hasEnded();
+  }
+  bool hasEnded() noexcept { return up_.hasEnded() && down_.hasEnded(); }
 
  private:
   struct Round {

@@ -56,11 +56,8 @@ class Collectives {
   virtual void enqueue(const std::vector<Message>& messages) = 0;
 
   // Whether all queued work has finished. It may block only if Traits::oneThread is false.
+  // After a failure the backend goes on asking, and destroys nothing until the answer is yes.
   virtual bool poll() = 0;
-
-  // The communicator has failed with work queued that may never finish. Never blocks. The backend
-  // then destroys nothing that the work may touch, this object included.
-  virtual void abandon() noexcept {}
 };
 
 class Group;

@@ -60,7 +60,8 @@ class Backend {
   // The current call has failed and is about to settle: nothing may write to its arrays again.
   virtual void withdraw() noexcept = 0;
 
-  // Lets go of everything. False if a library may still touch the last call's arrays.
+  // Lets go of everything, unless a library may still touch it or the last call's arrays. It then
+  // returns false, and is called again from time to time.
   virtual bool close() noexcept = 0;
 };
 

@@ -78,8 +78,13 @@ void closeAtExit(const std::shared_ptr<Queue>& queue) {
   static std::once_flag once;
   std::call_once(once, [] { on_exit(onExit, nullptr); });
   locked([&](Duties& all) { all.queues[queue.get()] = queue; });
-  queue->whenGone([key = queue.get()] { locked([&](Duties& all) { all.queues.erase(key); }); });
 }
+
+void forgetAtExit(Queue& queue) {
+  locked([&](Duties& all) { all.queues.erase(&queue); });
+}
+
+bool isExiting() { return duties().done; }
 
 void finishAtCleanExit(std::function<void()> finish, Duration limit) {
   locked([&](Duties& all) { all.finishers.emplace_back(std::move(finish), limit); });

@@ -12,6 +12,8 @@ namespace {
 
 // How long a failed queue waits for its thread to come back from a library.
 constexpr Duration kHangGrace = 200ms;
+// How long its owner waits for work that the library still has.
+constexpr Duration kTeardownGrace = 100ms;
 constexpr Duration kReprieve = 500ms;
 // How long peers have to say where they are, before they are taken to be stopped.
 constexpr Duration kInquiryLimit = 400ms;
@@ -30,8 +32,13 @@ void Queue::start() {
     const std::lock_guard lock(mutex_);
     inspectBy(Clock::now() + kForever);
   }
-  strand_->start([self = shared_from_this()] { self->drive(); });
   closeAtExit(shared_from_this());
+  try {
+    strand_->start([self = shared_from_this()] { self->drive(); });
+  } catch (...) {
+    forgetAtExit(*this);
+    throw;
+  }
 }
 
 uint64_t Queue::submit(std::shared_ptr<Task> task) {
@@ -97,17 +104,36 @@ void Queue::drive() {
   while (occupied_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
   withdraw();
   rejectAll();
-  if (!tearDown()) {
+  if (!tearDownWithin(kTeardownGrace)) {
     spoilCleanExit();
-    keepForGood(std::move(task));
-    keepForGood(shared_from_this());
+    // The program need not wait for work that cannot be cancelled, but its memory must.
+    announceGone();
+    if (!tearDownWithin(kForever)) {
+      keepForGood(std::move(task));
+      keepForGood(shared_from_this());
+    }
   }
   task.reset();
-  stopInspecting(*this);
+  forgetAtExit(*this);
+  announceGone();
+}
 
+bool Queue::tearDownWithin(Duration limit) {
+  const Instant deadline = Clock::now() + limit;
+  bool done = false;
+  const auto isOver = [&] {
+    done = done || tearDown();
+    return done || isExiting() || Clock::now() >= deadline;
+  };
+  strand_->block({isOver, 0s, true});
+  return done;
+}
+
+void Queue::announceGone() {
+  stopInspecting(*this);
   std::unique_lock lock(mutex_);
   gone_ = true;
-  const auto callbacks = std::move(whenGone_);
+  const auto callbacks = std::exchange(whenGone_, {});
   lock.unlock();
   for (const auto& callback : callbacks) callback();
 }

@@ -40,7 +40,7 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   void fail(const Error& error);
   void close() { fail({ErrorCode::Closed, "The communicator is closed"}); }
 
-  // Calls `then`, on any thread, once the queue has torn down.
+  // Calls `then`, on any thread, once the queue has torn down or must leave that for later.
   void whenGone(std::function<void()> then);
 
   bool settled(uint64_t ticket) const { return settled_.load(std::memory_order_acquire) >= ticket; }
@@ -99,6 +99,8 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   };
 
   void drive();
+  bool tearDownWithin(Duration limit);
+  void announceGone();
   std::shared_ptr<Task> nextTask();
   bool attempt(Task& task, std::optional<Error>& error);
   void startWatch(Duration timeout);

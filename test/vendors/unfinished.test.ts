@@ -3,8 +3,7 @@ import { expect, test } from 'vitest';
 
 import { simEnvironment } from '../sim/index.mjs';
 import { startJob } from '../support/job.js';
-
-type Probe = typeof import('../sim/probe.cjs');
+import { NOTHING_HELD, type Probe } from './stand-in.js';
 
 // The stand-ins exit with 70 if anything is destroyed under queued work.
 const CLEAN = { status: 0, signal: null };
@@ -30,4 +29,25 @@ test.for([
   const error = { code: 'ERR_BACKEND', message: expect.stringContaining(call) };
   expect(errors).toMatchObject([error, error]);
   expect(await job.finish()).toEqual([CLEAN, CLEAN]);
+});
+
+test.for([
+  ['hccl', 'synEventQuery'],
+  ['bkcl', 'xpu_wait'],
+] as const)('%s gives back what work has used once %s answers again', async ([vendor, call]) => {
+  const job = await startJob(1, { env: simEnvironment(vendor) });
+  const held = () => job.run(({ require }) => (require('../sim/probe.cjs') as Probe).report().held);
+  await job.run(async ({ communicator, require, failureOf }, call) => {
+    const array = communicator.device!.alloc('float32', 4);
+    await communicator.allreduce(array);
+    (require('../sim/probe.cjs') as Probe).inject({ call, times: Infinity });
+    await failureOf(communicator.allreduce(array));
+    array.free();
+    await communicator.close();
+  }, call);
+  expect(await held()).toMatchObject([{ communicators: 1 }]);
+
+  await job.run(({ require }) => (require('../sim/probe.cjs') as Probe).inject());
+  await expect.poll(held, { timeout: 20_000 }).toEqual([NOTHING_HELD]);
+  expect(await job.finish()).toEqual([CLEAN]);
 });
