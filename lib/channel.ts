@@ -243,7 +243,8 @@ export class Channel {
     await this.#latest;
     if (this.#latestRefusal) await atMost(REFUSAL_GRACE_MS, this.#latestRefusal);
     this.#released = true;
-    await atMost(TEARDOWN_GRACE_MS, inBackground(this.native.close(this.handle)));
+    const outcome = await atMost(TEARDOWN_GRACE_MS, inBackground(this.native.close(this.handle)));
+    resultOf(outcome ?? SUCCESS);
   }
 }
 

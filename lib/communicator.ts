@@ -92,7 +92,10 @@ export interface Communicator {
   /** Fails pending and later calls on every rank with `ERR_ABORTED`. Returns at once. */
   abort(reason?: unknown): void;
 
-  /** Waits for pending calls, then lets go. Local, repeatable and optional. */
+  /**
+   * Waits for pending calls, then lets go. Local, repeatable and optional. It rejects only if a
+   * card's library fails to take something back, and is closed all the same.
+   */
   close(): Promise<void>;
   /** The same as `close`. */
   [Symbol.asyncDispose](): Promise<void>;

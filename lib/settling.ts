@@ -34,7 +34,7 @@ export function outcomeOf(id: Id, onSettled?: () => void): Promise<Outcome> {
 }
 
 /** For work that the process may end without. */
-export function inBackground(id: Id): Promise<unknown> {
+export function inBackground(id: Id): Promise<Outcome> {
   return new Promise((resolve) => waiting.set(id, resolve));
 }
 

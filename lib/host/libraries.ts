@@ -99,6 +99,11 @@ export function notFound(what: string, tried: readonly string[], fix: string): C
   );
 }
 
+/** Whether a library loaded, and then one of its functions failed. */
+export function isBackendError(error: unknown): boolean {
+  return error instanceof CollectiveError && error.code === 'ERR_BACKEND';
+}
+
 /** Loads a vendor's libraries and gives their version, or says where they were sought and the fix. */
 export function loadVersion(
   backend: 'bkcl' | 'hccl',
@@ -110,6 +115,7 @@ export function loadVersion(
   try {
     return native.libraryVersion(backend, libraries);
   } catch (cause) {
+    if (isBackendError(cause)) throw cause;
     const message = `${messageOf(cause)}. It was the first found in ${tried.join(', ')}. ${fix}`;
     throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });
   }

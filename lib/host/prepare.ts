@@ -3,6 +3,7 @@ import { CollectiveError, messageOf } from '../errors.js';
 import { findCards } from './card-list.js';
 import { assumedCard, describeCards, type Card, type Inventory } from './cards.js';
 import { asSentence, describeCheck, type Check } from './checks.js';
+import { isBackendError } from './libraries.js';
 import { checkNoCards, MAKERS } from './makers.js';
 import type { CardBackend } from './presence.js';
 
@@ -46,6 +47,7 @@ export async function prepareCard(
   const checks = isBlind ? [checkNoCards(backend, found)] : maker.checkHost(found, [card]);
   guard(backend, card, checks);
   const library = await maker.findLibrary(cards).catch((cause: unknown) => {
+    if (isBackendError(cause) && !isBlind) throw cause;
     const absence = isBlind ? checks.map((check) => check.message) : [];
     const message = [...absence, asSentence(messageOf(cause)), USE_CPU].join('\n');
     throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });

@@ -109,6 +109,7 @@ bool AcceleratorBackend::run(const Call& call, Waiter& waiter) {
   Staging& staging = session_->staging;
   const bool movesData = call.bytes > 0 && !call.refusal;
   if (movesData) reserveOrRefuse(call, waiter);
+  session_->card->deferred().raise();
 
   // Ranks may differ in where their arrays lie, but must all cut a long call in the same way.
   bool inPlace = movesData && staging.liesReady(call);
@@ -193,6 +194,7 @@ bool AcceleratorBackend::run(Batch& batch, Waiter& waiter) {
       break;
     }
   }
+  session_->card->deferred().raise();
   runBatch(batch, *group_, session_->staging, *session_->turns, waiter);
   return true;
 }

@@ -1,10 +1,12 @@
 // Card memory: the first of the two interfaces that a vendor implements.
-// Methods throw Error. Destructors and the release methods swallow the library's errors.
+// Methods throw Error. Destructors and the release methods leave theirs in Card::deferred.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <string>
+
+#include "accelerator/deferred_error.h"
 
 namespace collectives {
 
@@ -40,6 +42,11 @@ class Card {
   virtual void releaseHost(std::byte* address) noexcept = 0;
 
   virtual std::unique_ptr<Stream> openStream() = 0;
+
+  DeferredError& deferred() const { return deferred_; }
+
+ private:
+  mutable DeferredError deferred_;
 };
 
 }  // namespace collectives

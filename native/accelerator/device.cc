@@ -59,6 +59,7 @@ class Device::Porter final : public Queue {
     if (!ferry_) ferry_ = std::make_unique<Ferry>(*card_, false);
     const size_t chunk = chunkBytes();
     ferry_->reserve(std::min(chunk, roundUp(task.bytes, 64 * kKiB)));
+    card_->deferred().raise();
     for (size_t done = 0; done < task.bytes; done += chunk) {
       const size_t bytes = std::min(chunk, task.bytes - done);
       if (task.to.onCard) {
@@ -128,6 +129,7 @@ std::shared_ptr<std::byte> Device::own(std::byte* address,
 }
 
 std::shared_ptr<std::byte> Device::allocate(size_t bytes) {
+  card_->deferred().raise();
   const auto attempt = [&] {
     return own(card_->allocate(std::max<size_t>(bytes, 1)), &Card::release);
   };

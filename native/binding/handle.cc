@@ -90,10 +90,14 @@ Napi::Value fail(const Arguments& arguments) {
 
 Napi::Value close(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
+  // A communicator that has failed has told its cause, which a second error would only hide.
+  const std::shared_ptr<Device> device = handle.communicator->failed() ? nullptr : handle.device();
   const std::shared_ptr<Communicator> communicator = std::move(handle.communicator);
   const std::shared_ptr<Task> farewell = std::make_shared<Farewell>();
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *farewell);
-  communicator->whenGone([farewell] { farewell->listener->settled(farewell, std::nullopt); });
+  communicator->whenGone([farewell, card = device ? device->card() : nullptr] {
+    farewell->listener->settled(farewell, card ? card->deferred().take() : std::nullopt);
+  });
   communicator->close();
   return id;
 }

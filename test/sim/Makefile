@@ -7,7 +7,8 @@ UNITY = $(addprefix -include ,$(filter %.cc,$^)) -x c++ /dev/null
 LINK = $(CXX) -shared -pthread -o $@ -Wl,-soname,$(@F) $(filter-out %.h,$^)
 LINK_WITH_CORE = $(LINK) -Xlinker -rpath -Xlinker "$$PWD/$(OUT)"
 CORE := $(OUT)/libstandin.so
-HEADERS := $(wildcard $(SIM)/core/*.h) native/accelerator/card.h native/accelerator/mock/card.h \
+HEADERS := $(wildcard $(SIM)/core/*.h) native/accelerator/card.h native/accelerator/deferred_error.h \
+           native/accelerator/mock/card.h \
   native/core/error.h $(SIM)/Makefile
 
 .SECONDARY:

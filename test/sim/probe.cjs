@@ -13,6 +13,8 @@
  * @typedef {object} Report
  * @property {Record<string, number>} calls How often each of the vendor's functions was called.
  * @property {Record<'cardBlocks' | 'hostBlocks' | 'streams' | 'events' | 'communicators', number>} held
+ * @property {Record<'collectives' | 'sends' | 'receives', number>} issued What it has begun that
+ *   needs a peer to end. Joining counts as a collective.
  * @property {number} peakCardBytes
  * @property {number} peakHostBytes Of pinned memory.
  * @property {number[]} cards The smi index of each card that was used.
@@ -42,6 +44,20 @@ function report() {
 }
 
 /**
+ * The calls made since `report().calls` was `before`.
+ *
+ * @param {Report['calls']} before
+ * @returns {Report['calls']}
+ */
+function callsSince(before) {
+  const counts = Object.entries(report().calls).map(([name, count]) => [
+    name,
+    count - (before[name] ?? 0),
+  ]);
+  return Object.fromEntries(counts.filter(([, count]) => count !== 0));
+}
+
+/**
  * Calls a C function of the stand-in, as a framework would. An array is passed by its address.
  *
  * @param {string} name
@@ -58,4 +74,4 @@ function call(name, ...args) {
 /** @param {string} name */
 const libraryOf = (name) => (name.startsWith('xpu_') ? 'xpurt' : 'bkcl');
 
-module.exports = { call, encodeFaults, inject, report };
+module.exports = { call, callsSince, encodeFaults, inject, report };

@@ -29,7 +29,7 @@ interface Reduction {
 function reduceTwice(job: Job, reduction: Reduction) {
   return job.run(async (context, { method, op, length, inPlace }) => {
     const { communicator, rank, size, require, state } = context;
-    const { report } = require('../sim/probe.cjs') as Probe;
+    const { callsSince, report } = require('../sim/probe.cjs') as Probe;
     const device = communicator.device!;
     const data = device.alloc('float32', length);
     const outLength = method === 'reduceScatter' ? length / size : length;
@@ -47,9 +47,7 @@ function reduceTwice(job: Job, reduction: Reduction) {
     await data.write(new Float32Array(length).fill(rank + 2));
     const before = report().calls;
     const result = await call();
-    const made = Object.entries(report().calls)
-      .map(([name, count]) => [name, count - (before[name] ?? 0)] as const)
-      .filter(([, count]) => count > 0);
+    const made = Object.entries(callsSince(before));
     return { made, result: result && (await endsOf(result)), data: await endsOf(data) };
   }, reduction);
 }

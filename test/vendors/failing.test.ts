@@ -9,7 +9,14 @@ const CLEAN_EXITS = [0, 1].map(() => ({ status: 0, signal: null }));
 test.for([
   ['bkcl', 'init', 'bkcl_init_rank'],
   ['bkcl', 'allreduce', 'bkcl_all_reduce'],
+  ['bkcl', 'alloc', 'xpu_host_alloc'],
+  ['bkcl', 'close', 'bkcl_destroy_context'],
+  ['bkcl', 'close', 'xpu_current_device'],
+  ['hccl', 'init', 'synDriverGetVersion'],
   ['hccl', 'init', 'synEventCreate'],
+  ['hccl', 'onCard', 'hcclCommGetAsyncError'],
+  ['hccl', 'free', 'synDeviceFree'],
+  ['hccl', 'messages', 'hcclRecv'],
   ['hccl', 'alltoall', 'hcclAlltoAll'],
 ] as const)('%s: during %s, %s fails', async ([vendor, step, call]) => {
   expect(await expectCleanFailure(vendor, { step, call })).toBe(true);
@@ -67,6 +74,34 @@ test('hccl: nothing is torn down after an internal failure', async () => {
   expect(seen).toContainEqual({ code: 'ERR_BACKEND', struck: 1, destroyed: 0 });
   expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
 });
+
+test('hccl: after a group fails to close, no communicator trusts the library', async () => {
+  const job = await startJob(2, onStandIn('hccl'));
+  const failures = await job.run(async ({ communicator, rank, require, failureOf }) => {
+    const { inject } = require('../sim/probe.cjs') as Probe;
+    const other = await communicator.split({ color: 0 });
+    await other.allreduce(new Float32Array(8));
+    inject({ call: 'hcclGroupEnd' });
+    const data = new Float32Array(8).fill(1);
+    await failureOf(
+      rank ? communicator.recv(data, { from: 0 }) : communicator.send(data, { to: 1 }),
+    );
+    // HCCL would hold this back, and its stream would seem to have finished.
+    return failureOf(other.allreduce(data));
+  });
+  const failure = { code: 'ERR_BACKEND', message: expect.stringMatching(/hcclGroupEnd.*restart/) };
+  expect(failures).toMatchObject([failure, failure]);
+  expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
+});
+
+test.for(['synDeviceRelease', 'synDestroy'])(
+  'hccl: %s fails at exit, and says so',
+  async (call) => {
+    const job = await startJob(1, onStandIn('hccl', { faults: [{ call, status: 99 }] }));
+    expect(await job.finish()).toEqual(CLEAN_EXITS.slice(1));
+    expect(job.stderr).toMatch(new RegExp(`ERR_BACKEND.* ${call} returned 99`));
+  },
+);
 
 test('hccl: a link that is down is an error, not a wait', async () => {
   const job = await startJob(2, { ...onStandIn('hccl', { variant: 'port-down' }), join: false });

@@ -1,7 +1,7 @@
 // Has one vendor call fail on rank 0 during tour.mjs, and checks all that must follow.
 import { expect } from 'vitest';
 import type { Report } from '../sim/probe.cjs';
-import { startJob, type Failure } from '../support/job.js';
+import { startJob, type Failure, type Job } from '../support/job.js';
 import { NOTHING_HELD, onStandIn, type Probe, type Vendor } from './stand-in.js';
 
 const TOUR = { module: new URL('tour.mjs', import.meta.url), name: 'tour' };
@@ -9,13 +9,18 @@ const TOUR = { module: new URL('tour.mjs', import.meta.url), name: 'tour' };
 /** No function of either vendor gives this a meaning that would call for anything but failing. */
 const STATUS = 99;
 
-/** Calls that the package can do without. */
-const OPTIONAL = /^xpu_(host_alloc|get_runtime_version)$/;
-/** Calls that give something back. There is nobody to tell if they fail. */
-const RELEASING = /free|destroy/i;
-/** Calls whose failure may leave work running. What that touches is kept, since freeing is misuse. */
-const UNSETTLING =
-  /^(xpu_(wait|current_device)|synEvent(Record|Query)|hcclCommGetAsyncError|.*(recv|group_?end))$/i;
+/** What each function gives back. When it fails, the library still has that one thing. */
+const GIVES_BACK: Record<string, keyof Report['held']> = {
+  xpu_free: 'cardBlocks',
+  xpu_host_free: 'hostBlocks',
+  xpu_stream_destroy: 'streams',
+  bkcl_destroy_context: 'communicators',
+  synDeviceFree: 'cardBlocks',
+  synHostFree: 'hostBlocks',
+  synStreamDestroy: 'streams',
+  synEventDestroy: 'events',
+  hcclCommDestroy: 'communicators',
+};
 
 export interface Strike {
   step: string;
@@ -23,7 +28,11 @@ export interface Strike {
   after?: number;
 }
 
-type Toured = Report & { failure?: Failure; callsByStep: Record<string, string[]> };
+interface Toured {
+  failure?: Failure;
+  /** How often each step that succeeded called each function. */
+  callsByStep: Record<string, Record<string, number>>;
+}
 
 export async function takeTour(vendor: Vendor, variant?: string, strike?: Strike) {
   const job = await startJob(2, { ...onStandIn(vendor, { variant }), join: false });
@@ -31,33 +40,57 @@ export async function takeTour(vendor: Vendor, variant?: string, strike?: Strike
   return { job, first: toured[0]!, second: toured[1]! };
 }
 
+const reportsOf = (job: Job) =>
+  job.run(({ require }) => (require('../sim/probe.cjs') as Probe).report());
+
+/**
+ * Whether a rank has begun work that its peer never will. That cannot be cancelled, so the library
+ * goes on using its memory.
+ */
+function isStranded({ issued: own }: Report, { issued: peers }: Report) {
+  return (
+    own.collectives > peers.collectives || own.sends > peers.receives || own.receives > peers.sends
+  );
+}
+
+/** What each rank holds without cause. */
+async function leaksOf(job: Job, call: string) {
+  const reports = await reportsOf(job);
+  return reports.map((report, rank) => {
+    if (isStranded(report, reports[1 - rank]!)) return NOTHING_HELD;
+    const kind = GIVES_BACK[call];
+    return kind ? { ...report.held, [kind]: report.held[kind] - report.struck } : report.held;
+  });
+}
+
 /** Resolves to whether the tour made the call often enough to be struck. */
 export async function expectCleanFailure(vendor: Vendor, strike: Strike, variant?: string) {
   const { job, first, second } = await takeTour(vendor, variant, strike);
   const { call } = strike;
+  const isClosing = 'barrier' in first.callsByStep;
   const what = JSON.stringify(strike);
 
-  if (first.struck === 0 || OPTIONAL.test(call) || RELEASING.test(call)) {
-    expect.soft([first.failure, second.failure], what).toEqual([undefined, undefined]);
-  } else {
-    expect.soft(first.failure, what).toMatchObject({
-      ...(call === 'synDriverGetVersion' // which is part of loading the library
-        ? { code: 'ERR_UNAVAILABLE' }
-        : { code: 'ERR_BACKEND', status: STATUS }),
+  // Memory goes back on a thread of its own.
+  await expect
+    .poll(() => leaksOf(job, call), { message: what, timeout: 20_000 })
+    .toEqual([NOTHING_HELD, NOTHING_HELD]);
+  const struck = (await reportsOf(job))[0]!.struck > 0;
+  const exits = await job.finish();
+  expect(exits, `${what}\n${job.stderr}`).toEqual([0, 1].map(() => ({ status: 0, signal: null })));
+
+  if (!struck) {
+    expect([first.failure, second.failure, job.stderr], what).toEqual([undefined, undefined, '']);
+  } else if (first.failure || !isClosing) {
+    expect(first.failure, what).toMatchObject({
+      code: 'ERR_BACKEND',
+      status: STATUS,
       message: expect.stringContaining(call),
     });
-    expect.soft(second.failure, what).toMatchObject({ ranks: [0] });
+    // Closing is local, so it fails on no other rank.
+    expect(second.failure?.ranks, what).toEqual(isClosing ? undefined : [0]);
+  } else {
+    // The last array and the card's own stream go after the last call, so nothing is left to fail.
+    expect(job.stderr, what).toMatch(new RegExp(`ERR_BACKEND.* ${call} returned ${STATUS}`));
   }
-
-  if (!RELEASING.test(call) && !UNSETTLING.test(call)) {
-    // Memory goes back on a thread of its own.
-    const held = () =>
-      job.ranks[0]!.run(({ require }) => (require('../sim/probe.cjs') as Probe).report().held);
-    await expect.poll(held, { message: what, timeout: 10_000 }).toEqual(NOTHING_HELD);
-  }
-  const exits = await job.finish();
-  expect
-    .soft(exits, `${what}\n${job.stderr}`)
-    .toEqual([0, 1].map(() => ({ status: 0, signal: null })));
-  return first.struck > 0;
+  return struck;
 }

@@ -1,8 +1,20 @@
 // Tasks for two ranks: a program that makes every kind of vendor call, and can have one fail.
 import assert from 'node:assert/strict';
-import { inject, report } from '../sim/probe.cjs';
+import { callsSince, inject, report } from '../sim/probe.cjs';
+
+const LONG = 1_100_000;
 
 const floats = (...values) => Float32Array.from(values);
+
+async function letGo({ array, long, child, communicator }) {
+  array?.free();
+  long?.free();
+  try {
+    await child?.close();
+  } finally {
+    await communicator?.close();
+  }
+}
 
 /** Each step resolves to what it got and what it should have got. */
 function stepsOf({ api, rank }, held) {
@@ -21,6 +33,17 @@ function stepsOf({ api, rank }, held) {
     },
     async onCard() {
       await held.communicator.allreduce(held.array);
+      return [await held.array.read(), floats(5, 11)];
+    },
+    // It outgrows the staging buffers, and has a proof of its own.
+    async long() {
+      held.long = held.communicator.device.alloc('float32', LONG);
+      await held.long.write(new Float32Array(LONG).fill(rank + 2));
+      await held.communicator.reduce(held.long);
+      return [await held.long.subarray(-1).read(), floats(rank === 0 ? 5 : 3)];
+    },
+    async free() {
+      held.long.free();
       return [await held.array.read(), floats(5, 11)];
     },
     allreduce: step('allreduce', {}, [floats(5, 11)]),
@@ -44,6 +67,7 @@ function stepsOf({ api, rank }, held) {
       held.child = await held.communicator.split({ color: 0 });
     },
     barrier: () => held.communicator.barrier(),
+    close: () => letGo(held),
   };
 }
 
@@ -66,11 +90,8 @@ export async function tour(context, fault) {
       break;
     }
     if (outcome) assert.deepEqual(...outcome, `${name} gave a wrong answer`);
-    const { calls } = report();
-    callsByStep[name] = Object.keys(calls).filter((call) => calls[call] !== before[call]);
+    callsByStep[name] = callsSince(before);
   }
-  held.array?.free();
-  await held.child?.close();
-  await held.communicator?.close();
-  return { failure, callsByStep, ...report() };
+  if (failure && !('barrier' in callsByStep)) await letGo(held);
+  return { failure, callsByStep };
 }

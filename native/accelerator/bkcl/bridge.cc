@@ -85,6 +85,9 @@ void bindConstants(BridgeTable& table) {
   table.deviceToHost = {XPU_DEVICE_TO_HOST};
   table.deviceToDevice = {XPU_DEVICE_TO_DEVICE};
   table.noDeviceMemory = XPUERR_NOMEM;
+  table.noHostMemory = XPUERR_NOCPUMEM;
+  table.notSupported = XPUERR_NOSUPPORT;
+  table.unknownToDriver = XPUERR_NOIOC;
 }
 
 // A LACKS_ macro says that the header declares a function which the library does not define.

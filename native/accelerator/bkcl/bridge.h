@@ -54,7 +54,7 @@ typedef struct {
   int (*allToAll)(BridgeContext, const void*, size_t, void*, BridgeType, BridgeStream);
 
   BridgeCopyKind hostToDevice, deviceToHost, deviceToDevice;
-  int noDeviceMemory;
+  int noDeviceMemory, noHostMemory, notSupported, unknownToDriver;
 
   int (*setDevice)(int);
   int (*currentDevice)(int*);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <iterator>
 #include <new>
+#include <optional>
 
 namespace collectives::bkcl {
 namespace {
@@ -18,7 +19,9 @@ class OnCard {
     if (previous_ != card.number()) card.bindThread();
   }
   ~OnCard() {
-    if (previous_ != card_.number()) card_.sdk().setDevice(previous_);
+    if (previous_ == card_.number()) return;
+    const Sdk& sdk = card_.sdk();
+    card_.deferred().attempt([&] { sdk.checkRuntime("xpu_set_device", sdk.setDevice(previous_)); });
   }
   OnCard(const OnCard&) = delete;
   OnCard& operator=(const OnCard&) = delete;
@@ -28,14 +31,22 @@ class OnCard {
   int previous_ = 0;
 };
 
+// Selecting the card can safely be tried again, but not `function`, which may have done its work.
 template <typename Handle>
-void dispose(const KunlunCard& card, int (*function)(Handle), Handle handle) noexcept {
-  try {
-    const OnCard current(card);
-    function(handle);
-  } catch (...) {
-    // A card that cannot be selected has nothing left to give back.
+void dispose(const KunlunCard& card, const char* name, int (*function)(Handle),
+             Handle handle) noexcept {
+  std::optional<OnCard> current;
+  for (int tries = 2; tries > 0 && !current; --tries) {
+    card.deferred().attempt([&] { current.emplace(card); });
   }
+  if (current) card.deferred().attempt([&] { card.sdk().checkRuntime(name, function(handle)); });
+}
+
+// A stock K200 driver cannot pin, and says that the host has no memory.
+bool meansCannotPin(const Sdk& sdk, int status) {
+  const int cause = std::abs(status);
+  return cause == sdk.noHostMemory || cause == sdk.noDeviceMemory || cause == ENOMEM ||
+         cause == sdk.notSupported || cause == sdk.unknownToDriver;
 }
 
 }  // namespace
@@ -66,15 +77,17 @@ std::byte* KunlunCard::allocate(size_t bytes) {
 }
 
 void KunlunCard::release(std::byte* address) noexcept {
-  dispose<void*>(*this, sdk_.deviceFree, address);
+  dispose<void*>(*this, "xpu_free", sdk_.deviceFree, address);
 }
 
-// Some drivers cannot pin. The runtime copies ordinary memory too, only slower.
+// The runtime copies ordinary memory too, only slower.
 std::byte* KunlunCard::allocateHost(size_t bytes) {
   if (sdk_.hostAlloc != nullptr && sdk_.hostFree != nullptr) {
     const OnCard current(*this);
     void* pinned = nullptr;
-    if (sdk_.hostAlloc(&pinned, bytes, 0) == 0) return static_cast<std::byte*>(pinned);
+    const int status = sdk_.hostAlloc(&pinned, bytes, 0);
+    if (status == 0) return static_cast<std::byte*>(pinned);
+    if (!meansCannotPin(sdk_, status)) throw sdk_.runtimeFailure("xpu_host_alloc", status);
   }
   auto* address = static_cast<std::byte*>(operator new(bytes, kPage));
   const std::lock_guard lock(mutex_);
@@ -83,7 +96,7 @@ std::byte* KunlunCard::allocateHost(size_t bytes) {
 }
 
 void KunlunCard::releaseHost(std::byte* address) noexcept {
-  if (isPinned(address)) return dispose<void*>(*this, sdk_.hostFree, address);
+  if (isPinned(address)) return dispose<void*>(*this, "xpu_host_free", sdk_.hostFree, address);
   const std::lock_guard lock(mutex_);
   unpinned_.erase(address);
   operator delete(address, kPage);
@@ -104,7 +117,9 @@ KunlunStream::KunlunStream(const KunlunCard& card) : card_(card) {
   card.sdk().checkRuntime("xpu_stream_create", card.sdk().streamCreate(&handle_));
 }
 
-KunlunStream::~KunlunStream() { dispose(card_, card_.sdk().streamDestroy, handle_); }
+KunlunStream::~KunlunStream() {
+  dispose(card_, "xpu_stream_destroy", card_.sdk().streamDestroy, handle_);
+}
 
 void KunlunStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
   const Sdk& sdk = card_.sdk();

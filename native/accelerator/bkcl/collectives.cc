@@ -47,7 +47,8 @@ BridgeOp opOf(const Sdk& sdk, Op op) {
 
 class Context {
  public:
-  Context(const KunlunCard& card, const Meeting& meeting) : sdk_(card.sdk()) {
+  Context(const KunlunCard& card, const Meeting& meeting)
+      : sdk_(card.sdk()), deferred_(card.deferred()) {
     // A vector's storage is aligned for any struct, which a short string's is not.
     std::vector<char> storage(sdk_.idBytes);
     auto* id = reinterpret_cast<BridgeId*>(storage.data());
@@ -71,7 +72,10 @@ class Context {
     }
     throw error;
   }
-  ~Context() { sdk_.destroyContext(handle_); }
+  ~Context() {
+    deferred_.attempt(
+        [&] { sdk_.checkBkcl("bkcl_destroy_context", sdk_.destroyContext(handle_)); });
+  }
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
@@ -79,6 +83,7 @@ class Context {
 
  private:
   const Sdk& sdk_;
+  DeferredError& deferred_;
   BridgeContext handle_{};
 };
 

@@ -24,11 +24,10 @@ class BkclVendor final : public Vendor {
 
   // BKCL has no call that gives its own.
   std::string version() const override {
+    if (sdk_.runtimeVersion == nullptr) return "XPU runtime of unknown version";
     uint32_t major = 0;
     uint32_t minor = 0;
-    if (sdk_.runtimeVersion == nullptr || sdk_.runtimeVersion(&major, &minor) != 0) {
-      return "XPU runtime of unknown version";
-    }
+    sdk_.checkRuntime("xpu_get_runtime_version", sdk_.runtimeVersion(&major, &minor));
     return "XPU runtime " + std::to_string(major) + "." + std::to_string(minor);
   }
 

@@ -43,8 +43,7 @@ std::byte* GaudiCard::allocate(size_t bytes) {
 }
 
 void GaudiCard::release(std::byte* address) noexcept {
-  synapse_.deviceFree.ifSound(kDevice, numberOf(address), kNoFlags);
-  removeUser();
+  if (giveBack(synapse_.deviceFree, kDevice, numberOf(address), kNoFlags)) removeUser();
 }
 
 std::byte* GaudiCard::allocateHost(size_t bytes) {
@@ -57,8 +56,7 @@ std::byte* GaudiCard::allocateHost(size_t bytes) {
 }
 
 void GaudiCard::releaseHost(std::byte* address) noexcept {
-  synapse_.hostFree.ifSound(kDevice, address, kNoFlags);
-  removeUser();
+  if (giveBack(synapse_.hostFree, kDevice, address, kNoFlags)) removeUser();
 }
 
 std::unique_ptr<Stream> GaudiCard::openStream() { return std::make_unique<GaudiStream>(*this); }
@@ -75,15 +73,15 @@ GaudiStream::GaudiStream(GaudiCard& card) : card_(card) {
     try {
       synapse.eventCreate(&end_, GaudiCard::kDevice, kNoFlags);
     } catch (...) {
-      synapse.streamDestroy.ifSound(handle_);
+      card.giveBack(synapse.streamDestroy, handle_);
       throw;
     }
   });
 }
 
 GaudiStream::~GaudiStream() {
-  card_.synapse().eventDestroy.ifSound(end_);
-  if (card_.synapse().streamDestroy.ifSound(handle_)) card_.removeUser();
+  const bool eventGone = card_.giveBack(card_.synapse().eventDestroy, end_);
+  if (card_.giveBack(card_.synapse().streamDestroy, handle_) && eventGone) card_.removeUser();
 }
 
 void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {

@@ -36,6 +36,13 @@ class GaudiCard final : public Card {
   }
   void removeUser() noexcept { --users_; }
 
+  // Returns whether the library took the thing back. A broken one is not asked: it can hang there
+  // for minutes.
+  template <typename Function, typename... Arguments>
+  bool giveBack(const Function& function, Arguments... arguments) const noexcept {
+    return !synapse_.isBroken() && deferred().attempt([&] { function(arguments...); });
+  }
+
   // Whether nothing lives on the card. If so, nothing can from now on.
   bool retire() noexcept;
 

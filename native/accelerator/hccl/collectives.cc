@@ -46,7 +46,7 @@ class Comm {
     card.addUser([&] { card.synapse().commInitRank(&handle_, size, id, rank); });
   }
   ~Comm() {
-    if (card_.synapse().commDestroy.ifSound(handle_)) card_.removeUser();
+    if (card_.giveBack(card_.synapse().commDestroy, handle_)) card_.removeUser();
   }
   Comm(const Comm&) = delete;
   Comm& operator=(const Comm&) = delete;
@@ -67,6 +67,7 @@ class HcclCollectives final : public Collectives {
   bool offers(DType dtype, Op op) const override { return dataTypeOf(dtype) && reductionOf(op); }
 
   void enqueue(const Request& request) override {
+    synapse_.requireNoOpenGroup();
     const auto [operation, dtype, op, root, input, output, count] = request;
     const DataType type = dataTypeOf(dtype).value();
     switch (operation) {
@@ -118,6 +119,7 @@ class HcclCollectives final : public Collectives {
   // The depth of groups belongs to the thread, which all communicators share. Left open, it would
   // hold back their calls; closed twice, it would make them succeed without running.
   void queueGroup(const std::vector<Message>& group) {
+    synapse_.requireNoOpenGroup();
     synapse_.groupStart();
     try {
       for (const auto& [outgoing, peer, address, count] : group) {
@@ -128,10 +130,11 @@ class HcclCollectives final : public Collectives {
         }
       }
     } catch (...) {
-      synapse_.groupEnd.ifSound();
+      synapse_.endGroup();  // its error would only hide the first
       throw;
     }
-    synapse_.groupEnd();
+    synapse_.endGroup();
+    synapse_.requireNoOpenGroup();
   }
 
   Synapse& synapse_;

@@ -78,6 +78,15 @@ Error Synapse::escaped(const char* function, const std::exception& thrown) {
           std::string(function) + " threw \"" + thrown.what() + "\". " + kRestart};
 }
 
+void Synapse::endGroup() noexcept {
+  try {
+    groupEnd_();
+  } catch (...) {
+    groupLeftOpen_ = currentError();
+    if (!broken_) groupLeftOpen_->message += std::string(". ") + kRestart;
+  }
+}
+
 void Synapse::checkAsyncError(CommHandle comm) {
   HcclStatus status = HcclStatus::Success;
   commGetAsyncError_(comm, &status);

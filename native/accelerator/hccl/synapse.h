@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "core/error.h"
@@ -83,17 +84,6 @@ class Synapse {
       if (status != Status::Success) throw error(status);
     }
 
-    // For teardown, which a broken library is spared: there it can hang for minutes.
-    bool ifSound(Arguments... arguments) const noexcept {
-      if (synapse_.broken_) return false;
-      try {
-        (*this)(arguments...);
-        return true;
-      } catch (...) {
-        return false;
-      }
-    }
-
    private:
     Synapse& synapse_;
     const char* name_;
@@ -108,8 +98,18 @@ class Synapse {
  public:
   explicit Synapse(const std::string& path) : library_(path, SharedLibrary::Symbols::Local) {}
 
+  // Whether it has failed beyond repair.
+  bool isBroken() const { return broken_; }
+
   // An error that the library's own threads have met on this communicator, such as a dead link.
   void checkAsyncError(CommHandle comm);
+
+  // An hcclGroupEnd that fails leaves the group open on some hardware queues. Calls of any
+  // communicator would then be held back, and seem to have finished. So its error stays for good.
+  void endGroup() noexcept;
+  void requireNoOpenGroup() const {
+    if (groupLeftOpen_) throw Error(*groupLeftOpen_);
+  }
 
   const Syn<> initialize{*this, "synInitialize"};
   const Syn<> destroy{*this, "synDestroy"};
@@ -152,7 +152,6 @@ class Synapse {
   const Hccl<const void*, size_t, DataType, int, CommHandle, StreamHandle> send{*this, "hcclSend"};
   const Hccl<void*, size_t, DataType, int, CommHandle, StreamHandle> recv{*this, "hcclRecv"};
   const Hccl<> groupStart{*this, "hcclGroupStart"};
-  const Hccl<> groupEnd{*this, "hcclGroupEnd"};
 
  private:
   // These also note whether the failure has broken the library.
@@ -162,6 +161,8 @@ class Synapse {
 
   const Hccl<int*> getVersion_{*this, "hcclGetVersion"};
   const Hccl<CommHandle, HcclStatus*> commGetAsyncError_{*this, "hcclCommGetAsyncError"};
+  const Hccl<> groupEnd_{*this, "hcclGroupEnd"};
+  std::optional<Error> groupLeftOpen_;
 };
 
 }  // namespace collectives::hccl

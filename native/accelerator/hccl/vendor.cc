@@ -66,8 +66,12 @@ class HcclVendor final : public Vendor {
 
   // Otherwise the driver takes the card back when the process ends.
   void shutDown() noexcept override {
-    if (card_ == nullptr || adopted_ || !card_->retire()) return;
-    if (synapse_.deviceRelease.ifSound(GaudiCard::kDevice)) synapse_.destroy.ifSound();
+    if (card_ == nullptr) return;
+    const bool isOursAlone = !adopted_ && card_->retire();
+    if (isOursAlone && card_->giveBack(synapse_.deviceRelease, GaudiCard::kDevice)) {
+      card_->giveBack(synapse_.destroy);
+    }
+    card_->deferred().print();
   }
 
  private:

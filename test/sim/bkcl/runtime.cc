@@ -132,7 +132,7 @@ int xpu_free(void* address) {
 int xpu_host_alloc(void** out, uint64_t bytes, unsigned flags) {
   return serve(kRuntime, __func__, [&] {
     require(flags == 0, "the flags must be 0");
-    if (hasQuirk("no-pinning")) throw Status{kSign * XPUERR_NOIOC, "the driver cannot pin"};
+    if (hasQuirk("no-pinning")) throw Status{kSign * XPUERR_NOCPUMEM, "the driver cannot pin"};
     *out = currentCard().pin(bytes);
     if (!*out) throw Status{kSign * XPUERR_NOCPUMEM, "the host is full"};
   });

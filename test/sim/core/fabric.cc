@@ -66,6 +66,7 @@ std::shared_ptr<Fabric> Fabric::join(const Ticket& ticket, int rank, int size, i
   own.size = size;
   own.card = card;
   own.host = std::hash<std::string>()(setting("HOST"));
+  ++issued().collectives;
   fabric->arrive();
   const bool complete = fabric->sleepUntil([&] { return fabric->allArrived(); }, deadline);
   if (ticket.process == getpid()) close(ticket.descriptor);

@@ -126,6 +126,11 @@ void sleepUnlocked(const std::function<void()>& sleep) {
   process().mutex.lock();
 }
 
+Issued& issued() {
+  static Issued counts;
+  return counts;
+}
+
 uint64_t threadNumber() {
   static std::atomic<uint64_t> last{0};
   thread_local const uint64_t number = ++last;
@@ -179,7 +184,9 @@ std::string report() {
          "," + field("peakHostBytes", held.peakHostBytes) + ",\"held\":{" +
          field("cardBlocks", held.cardBlocks) + "," + field("hostBlocks", held.hostBlocks) + "," +
          field("streams", held.streams) + "," + field("events", held.events) + "," +
-         field("communicators", held.communicators) + "}}";
+         field("communicators", held.communicators) + "},\"issued\":{" +
+         field("collectives", issued().collectives) + "," + field("sends", issued().sends) + "," +
+         field("receives", issued().receives) + "}}";
 }
 
 }  // namespace standin

@@ -1,6 +1,7 @@
 // What every stand-in function shares: one lock, call counts, injected faults and misuse.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -43,6 +44,14 @@ void sleepUnlocked(const std::function<void()>& sleep);
 
 // Unlike a thread id, never reused.
 uint64_t threadNumber();
+
+// What this process has begun that needs a peer to end. Joining counts as a collective.
+struct Issued {
+  size_t collectives = 0;
+  size_t sends = 0;
+  size_t receives = 0;
+};
+Issued& issued();
 
 // The variable STAND_IN_`name`, or nothing.
 std::string setting(const char* name);

@@ -154,6 +154,7 @@ struct RunningTransfer {
 Work collectiveWork(Device& device, const std::shared_ptr<Fabric>& fabric,
                     const Collective& collective) {
   const RunningCollective running(device, *fabric, collective);
+  ++issued().collectives;
   return {running, {running.send, running.receive}, fabric};
 }
 
@@ -170,6 +171,7 @@ Work transferWork(Device& device, const std::shared_ptr<Fabric>& fabric,
     }
     pending.push_back({transfer, range});
     touches.push_back(range);
+    ++(transfer.sending ? issued().sends : issued().receives);
   }
   const auto advance = [&device, &links = *fabric, pending]() mutable {
     std::vector<RunningTransfer> unfinished;
