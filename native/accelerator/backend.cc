@@ -66,6 +66,8 @@ void AcceleratorBackend::open(Group& group, Waiter& waiter) {
   std::shared_ptr<Device> device =
       traits_.usesHostMemory ? nullptr : Device::open(vendor_, settings_.card);
   const std::shared_ptr<Card> card = device ? device->card() : vendor_.openCard(settings_.card);
+  // Trouble in clearing away a failed communicator must not cost the one that replaces it.
+  card->deferred().print();
   const bool takesTurns = traits_.sharesQueues && group.size() > 1;
   auto turns = std::make_unique<Turns>(takesTurns ? device->turnstile() : nullptr, group);
   // A library would wait for ever for a rank that could not get its card.

@@ -45,7 +45,7 @@ class DeferredError {
     if (std::optional<Error> error = take()) throw std::move(*error);
   }
 
-  // For when no call will come.
+  // For when no call should fail for it.
   void print() {
     if (const std::optional<Error> error = take()) {
       std::fprintf(stderr, "[ERR_BACKEND] CollectiveWarning: %s\n", error->what());

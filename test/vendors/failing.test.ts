@@ -35,6 +35,21 @@ describe.for(VENDORS)('%s', (vendor) => {
     expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
   });
 
+  test('a communicator that fails to clean up does not fail its successor', async () => {
+    const job = await startJob(1, onStandIn(vendor));
+    const destroy = { bkcl: 'bkcl_destroy_context', hccl: 'hcclCommDestroy' }[vendor];
+    const sums = await job.run(async ({ api, communicator, require, state }, call) => {
+      state.keepsTheCard = communicator.device!.alloc('float32', 1);
+      (require('../sim/probe.cjs') as Probe).inject({ call, status: 99 });
+      communicator.abort();
+      await communicator.close();
+      return (await api.init()).allreduce(7);
+    }, destroy);
+    expect(sums).toEqual([7]);
+    expect(await job.finish()).toEqual(CLEAN_EXITS.slice(1));
+    expect(job.stderr).toMatch(new RegExp(`ERR_BACKEND.* ${destroy} returned 99`));
+  });
+
   test('a full card costs only the call that needed room', async () => {
     const job = await startJob(2, onStandIn(vendor, { cardBytes: 2 ** 20 }));
     const seen = await job.run(async ({ communicator, failureOf }) => [
