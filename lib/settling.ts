@@ -5,7 +5,7 @@ import { addon, errorOf, whenOutcomesWait, type Id, type Outcome } from './addon
 
 const WARNING = 'CollectiveWarning';
 
-const waiting = new Map<Id, (outcome: Outcome) => void>();
+let waiting = new Map<Id, (outcome: Outcome) => void>();
 let holders = 0;
 
 // Node repeats a thread-safe function for as long as more calls arrive, without turning the loop.
@@ -19,6 +19,9 @@ function deliver(): void {
     waiting.get(id)?.(outcome);
     waiting.delete(id);
   }
+  // V8 links a Map's outgrown tables to their successors. Once one is in the old generation, that
+  // chain keeps every later call's promises alive through the young collections.
+  if (waiting.size <= outcomes.length) waiting = new Map(waiting);
 }
 
 /** Keeps the process alive until it resolves. It never rejects. */
