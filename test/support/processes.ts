@@ -1,7 +1,7 @@
 // Child processes that a test can wait for with a deadline, and that never outlive it.
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
+import { randomInt } from 'node:crypto';
+import { createServer } from 'node:net';
 import { fileURLToPath } from 'node:url';
 
 /** Added to the test's own variables; `undefined` removes one. */
@@ -106,11 +106,23 @@ export async function within<T>(
   }
 }
 
-/** A loopback port that was free a moment ago. */
+// Below the ports that the kernel gives to outgoing connections, and those derived for Slurm.
+const PORTS = { first: 10_000, workers: 20, pairsEach: 250 };
+let portPair = randomInt(PORTS.pairsEach);
+
+/** A free loopback port that no other test is given. So is the next, which torchrun's ranks use. */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
+  const worker = Number(process.env.VITEST_POOL_ID ?? 0) % PORTS.workers;
+  for (let tries = 0; tries < PORTS.pairsEach; tries++) {
+    const port = PORTS.first + 2 * (worker * PORTS.pairsEach + (portPair++ % PORTS.pairsEach));
+    if ((await isFree(port)) && (await isFree(port + 1))) return port;
+  }
+  throw new Error('Every port that is set aside for this worker is in use');
+}
+
+function isFree(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const server = createServer().once('error', () => resolve(false));
+    server.listen(port, '127.0.0.1', () => server.close(() => resolve(true)));
+  });
 }
