@@ -1,11 +1,11 @@
 #include "accelerator/ferry.h"
 
 #include <cstring>
-#include <thread>
 #include <utility>
 
 #include "core/arithmetic.h"
 #include "core/knobs.h"
+#include "core/wait_until.h"
 
 namespace collectives {
 namespace {
@@ -85,12 +85,7 @@ void Ferry::finish(Waiter& waiter) {
 bool Ferry::drain() noexcept {
   stretch_ = {};
   deliveries_.clear();
-  const Instant deadline = Clock::now() + kDrainLimit;
-  while (!hasEnded()) {
-    if (Clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
+  return waitUntil([this] { return hasEnded(); }, kDrainLimit, 0s);
 }
 
 bool Ferry::hasEnded() noexcept {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <thread>
+
+#include "core/wait_until.h"
 
 namespace collectives::binding {
 namespace {
@@ -45,8 +46,7 @@ void Environment::end() {
     queue->whenGone([remaining] { --*remaining; });
     queue->close();
   }
-  const Instant deadline = Clock::now() + kEndLimit;
-  while (*remaining > 0 && Clock::now() < deadline) std::this_thread::sleep_for(100us);
+  waitUntil([&] { return *remaining == 0; }, kEndLimit, 100us);
   outbox->detach();
 }
 

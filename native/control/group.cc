@@ -1,7 +1,8 @@
 #include "control/group.h"
 
 #include <algorithm>
-#include <thread>
+
+#include "core/wait_until.h"
 
 namespace collectives {
 namespace {
@@ -30,8 +31,7 @@ void Group::leave() {
     mesh_.reset();
     inbox_.clear();
   }
-  const Instant deadline = Clock::now() + kLastWordsLimit;
-  while (!held->flushed() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
+  waitUntil([&] { return held->flushed(); }, kLastWordsLimit, 1ms);
 }
 
 std::shared_ptr<Mesh> Group::mesh() const {

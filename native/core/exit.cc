@@ -7,12 +7,12 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "core/queue.h"
 #include "core/strand.h"
+#include "core/wait_until.h"
 
 namespace collectives {
 namespace {
@@ -20,6 +20,7 @@ namespace {
 // A library that is stuck must not hold up the exit; one that is only slow may free its cards.
 constexpr Duration kHurriedLimit = 300ms;
 constexpr Duration kCleanLimit = 5s;
+constexpr Duration kNap = 200us;
 
 struct Duties {
   std::mutex mutex;
@@ -42,15 +43,6 @@ auto locked(Read read) {
   return read(duties());
 }
 
-bool waitUntil(Condition ready, Duration limit) {
-  const Instant deadline = Clock::now() + limit;
-  while (!ready()) {
-    if (Clock::now() > deadline) return false;
-    std::this_thread::sleep_for(200us);
-  }
-  return true;
-}
-
 void onExit(int status, void* /*argument*/) {
   // A forked child has none of our threads, and must not speak for its parent.
   if (getpid() != duties().process || duties().done.exchange(true)) return;
@@ -59,7 +51,7 @@ void onExit(int status, void* /*argument*/) {
   for (const auto& entry : locked([](Duties& all) { return all.queues; })) entry.second->close();
   const bool clean = status == 0 && !duties().spoiled;
   const auto allGone = [] { return locked([](Duties& all) { return all.queues.empty(); }); };
-  if (!waitUntil(allGone, clean ? kCleanLimit : kHurriedLimit) || !clean || duties().spoiled)
+  if (!waitUntil(allGone, clean ? kCleanLimit : kHurriedLimit, kNap) || !clean || duties().spoiled)
     return;
 
   for (const auto& finisher : locked([](Duties& all) { return all.finishers; })) {
@@ -68,7 +60,7 @@ void onExit(int status, void* /*argument*/) {
       finish();
       *finished = true;
     });
-    waitUntil([&] { return finished->load(); }, finisher.second);
+    waitUntil([&] { return finished->load(); }, finisher.second, kNap);
   }
 }
 
