@@ -1,30 +1,18 @@
 #include "accelerator/unique_id.h"
 
-#include <cstring>
+#include "control/wire.h"
 
 namespace collectives {
 namespace {
 
-// Precedes the id, or else the message of the error.
-struct Outcome {
-  bool failed;
-  bool hasStatus;
-  ErrorCode code;
-  uint8_t padding;
-  int status;
-};
-
-std::string encode(const Outcome& outcome, const std::string& text) {
-  return std::string(reinterpret_cast<const char*>(&outcome), sizeof outcome) + text;
-}
-
+// Whether `make` succeeded, and then the id or the error.
 std::string attempt(const std::function<std::string()>& make) {
   try {
-    return encode({}, make());
+    return Writer().put(true).putText(make()).take();
   } catch (...) {
-    const Error error = currentError();
-    return encode({true, error.status.has_value(), error.code, 0, error.status.value_or(0)},
-                  error.message);
+    Error error = currentError();
+    error.ranks = {0};
+    return Writer().put(false).putError(error).take();
   }
 }
 
@@ -32,14 +20,9 @@ std::string attempt(const std::function<std::string()>& make) {
 
 std::string shareUniqueId(const Meeting& meeting, const std::function<std::string()>& make) {
   const std::string reply = meeting.exchange(meeting.rank == 0 ? attempt(make) : "").at(0);
-  std::string text = reply.substr(sizeof(Outcome));
-  Outcome outcome;
-  std::memcpy(&outcome, reply.data(), sizeof outcome);
-  if (!outcome.failed) return text;
-
-  Error error(outcome.code, text, {0});
-  if (outcome.hasStatus) error.status = outcome.status;
-  throw error;
+  Reader reader(reply);
+  if (!reader.get<bool>()) throw reader.getError();
+  return reader.getText();
 }
 
 }  // namespace collectives

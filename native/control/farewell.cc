@@ -7,20 +7,6 @@
 namespace collectives {
 namespace {
 
-void write(Writer& writer, const Error& error) {
-  writer.put(error.code).putText(error.message);
-  writer.put(error.status.has_value()).put(error.status.value_or(0));
-  for (const int rank : error.ranks) writer.put(rank);
-}
-
-Error read(Reader& reader) {
-  Error error{reader.get<ErrorCode>(), reader.getText()};
-  const bool hasStatus = reader.get<bool>();
-  if (const int status = reader.get<int>(); hasStatus) error.status = status;
-  while (!reader.atEnd()) error.ranks.push_back(reader.get<int>());
-  return error;
-}
-
 Error death(int rank) {
   return {ErrorCode::PeerLost,
           "Lost " + describeRanks({rank}) +
@@ -44,7 +30,7 @@ void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause) {
   for (const int peer : group.peers()) {
     Writer writer;
     writer.put(ledger.ended(peer));
-    if (cause.code != ErrorCode::Closed) write(writer, cause);
+    if (cause.code != ErrorCode::Closed) writer.putError(cause);
     group.send(peer, {Letter::Kind::Farewell, writer.take(), {}});
   }
 }
@@ -63,7 +49,7 @@ std::optional<Consequence> consequenceOfDepartures(const Group& group, const Led
     if (reader.atEnd()) {
       if (!covered) leftEarly.push_back(rank);
     } else if (leftEarly.empty()) {
-      if (!deferred) deferred = Consequence{read(reader), true};
+      if (!deferred) deferred = Consequence{reader.getError(), true};
       if (!covered || !ledger.busyWith(rank)) return Consequence{deferred->error};
     }
   }

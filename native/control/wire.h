@@ -26,6 +26,14 @@ class Writer {
     return *this;
   }
 
+  // It must come last.
+  Writer& putError(const Error& error) {
+    put(error.code).putText(error.message);
+    put(error.status.has_value()).put(error.status.value_or(0));
+    for (const int rank : error.ranks) put(rank);
+    return *this;
+  }
+
   std::string take() { return std::move(bytes_); }
 
  private:
@@ -44,6 +52,14 @@ class Reader {
   }
 
   std::string getText() { return std::string(next(get<uint64_t>())); }
+
+  Error getError() {
+    Error error{get<ErrorCode>(), getText()};
+    const bool hasStatus = get<bool>();
+    if (const int status = get<int>(); hasStatus) error.status = status;
+    while (!atEnd()) error.ranks.push_back(get<int>());
+    return error;
+  }
 
   bool atEnd() const { return rest_.empty(); }
 
