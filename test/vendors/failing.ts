@@ -2,7 +2,7 @@
 import { expect } from 'vitest';
 import type { Report } from '../sim/probe.cjs';
 import { startJob, type Failure, type Job } from '../support/job.js';
-import { NOTHING_HELD, onStandIn, type Probe, type Vendor } from './stand-in.js';
+import { NOTHING_HELD, onStandIn, reportsOf, type Vendor } from './stand-in.js';
 
 const TOUR = { module: new URL('tour.mjs', import.meta.url), name: 'tour' };
 
@@ -30,6 +30,7 @@ export interface Strike {
 
 interface Toured {
   failure?: Failure;
+  lastStep: string;
   /** How often each step that succeeded called each function. */
   callsByStep: Record<string, Record<string, number>>;
 }
@@ -39,9 +40,6 @@ export async function takeTour(vendor: Vendor, variant?: string, strike?: Strike
   const toured = (await job.run(TOUR, strike && { ...strike, status: STATUS })) as Toured[];
   return { job, first: toured[0]!, second: toured[1]! };
 }
-
-const reportsOf = (job: Job) =>
-  job.run(({ require }) => (require('../sim/probe.cjs') as Probe).report());
 
 /**
  * Whether a rank has begun work that its peer never will. That cannot be cancelled, so the library
@@ -67,7 +65,7 @@ async function leaksOf(job: Job, call: string) {
 export async function expectCleanFailure(vendor: Vendor, strike: Strike, variant?: string) {
   const { job, first, second } = await takeTour(vendor, variant, strike);
   const { call } = strike;
-  const isClosing = 'barrier' in first.callsByStep;
+  const isClosing = first.lastStep === 'close';
   const what = JSON.stringify(strike);
 
   // Memory goes back on a thread of its own.

@@ -1,7 +1,7 @@
 // What the tests of this folder share.
 import type { Options } from 'node-collectives';
 import { simEnvironment } from '../sim/index.mjs';
-import type { JobOptions } from '../support/job.js';
+import type { Job, JobOptions } from '../support/job.js';
 
 export const VENDORS = ['bkcl', 'hccl'] as const;
 export type Vendor = (typeof VENDORS)[number];
@@ -18,6 +18,9 @@ export const NOTHING_HELD = {
   events: 0,
   communicators: 0,
 };
+
+export const reportsOf = (job: Job) =>
+  job.run(({ require }) => (require('../sim/probe.cjs') as Probe).report());
 
 /** How to start a job on a vendor's stand-in. */
 export function onStandIn(

@@ -78,8 +78,9 @@ function stepsOf({ api, rank }, held) {
 export async function tour(context, fault) {
   const held = {};
   const callsByStep = {};
-  let failure;
+  let failure, lastStep;
   for (const [name, step] of Object.entries(stepsOf(context, held))) {
+    lastStep = name;
     if (context.rank === 0 && fault?.step === name) inject(fault);
     const before = report().calls;
     let outcome;
@@ -92,6 +93,6 @@ export async function tour(context, fault) {
     if (outcome) assert.deepEqual(...outcome, `${name} gave a wrong answer`);
     callsByStep[name] = callsSince(before);
   }
-  if (failure && !('barrier' in callsByStep)) await letGo(held);
-  return { failure, callsByStep };
+  if (lastStep !== 'close') await letGo(held);
+  return { failure, lastStep, callsByStep };
 }

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 
 import { simEnvironment } from '../sim/index.mjs';
 import { startJob } from '../support/job.js';
-import { NOTHING_HELD, type Probe } from './stand-in.js';
+import { NOTHING_HELD, reportsOf, type Probe } from './stand-in.js';
 
 // The stand-ins exit with 70 if anything is destroyed under queued work.
 const CLEAN = { status: 0, signal: null };
@@ -36,7 +36,7 @@ test.for([
   ['bkcl', 'xpu_wait'],
 ] as const)('%s gives back what work has used once %s answers again', async ([vendor, call]) => {
   const job = await startJob(1, { env: simEnvironment(vendor) });
-  const held = () => job.run(({ require }) => (require('../sim/probe.cjs') as Probe).report().held);
+  const held = async () => (await reportsOf(job)).map((report) => report.held);
   await job.run(async ({ communicator, require, failureOf }, call) => {
     const array = communicator.device!.alloc('float32', 4);
     await communicator.allreduce(array);
