@@ -15,11 +15,10 @@ export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
   return addon().route(handleOf(communicator), dtypeCode(dtype), opCode(op));
 }
 
-/** The versions of the backend's libraries; for `cpu`, its kernels. */
+/** The versions of the backend's libraries; empty for `cpu`, which has none. */
 export function versionOf(communicator: Communicator): string {
   const { backend, libraries } = channelOf(communicator).heritage;
-  if (backend === 'cpu') return `${addon().kernels().active} kernels`;
-  return addon().libraryVersion(backend, libraries);
+  return backend === 'cpu' ? '' : addon().libraryVersion(backend, libraries);
 }
 
 /** On `cpu`: the bytes that this rank has read and written, and those that the ranks share. */

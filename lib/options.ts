@@ -25,8 +25,8 @@ export interface Options {
   /** `false` skips the mismatch check, except on `cpu`. Also `COLLECTIVES_CHECK`. */
   check?: boolean;
   /**
-   * The card, as the vendor's smi tool numbers it. By default, the one that this thread already
-   * last used, else by local rank.
+   * The card, as the vendor's smi tool numbers it. By default, the one that this thread last
+   * used, else by local rank.
    */
   deviceIndex?: number;
 }

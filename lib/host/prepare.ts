@@ -96,10 +96,12 @@ function guard(backend: CardBackend, card: Card, checks: Check[]): void {
 }
 
 /** The error with which acquiring a prepared card failed, plus the checks that the host failed. */
-export function explainAcquireFailure(backend: CardBackend, error: unknown): unknown {
+export function explainAcquireFailure(
+  backend: CardBackend,
+  error: CollectiveError,
+): CollectiveError {
   const checks = faults.get(backend) ?? [];
-  if (!(error instanceof CollectiveError) || error.code === 'ERR_INVALID_ARGUMENT') return error;
-  if (checks.length === 0) return error;
+  if (error.code === 'ERR_INVALID_ARGUMENT' || checks.length === 0) return error;
   const message = [
     `${asSentence(error.message)} "collectives doctor" finds these faults, which may explain it:`,
     ...checks.map((check) => `- ${describeCheck(check)}`),

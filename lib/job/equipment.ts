@@ -41,7 +41,7 @@ export async function equip(
   return {
     ...(await prepareCard(backend, { deviceIndex, ...locality })),
     vendor: backend,
-    explain: (error) => explainAcquireFailure(backend, error) as CollectiveError,
+    explain: (error) => explainAcquireFailure(backend, error),
   };
 }
 

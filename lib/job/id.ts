@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { integerIn, optionsWith } from '../checks.js';
 import { CollectiveError, invalidArgument } from '../errors.js';
+import { MAX_PORT } from './variables.js';
 import type { Venue } from './venue.js';
 
 /** "collectives-", the secret, and for a group of several hosts ":PORT:HOST". */
@@ -20,12 +21,12 @@ export function createId(address?: { host: string; port: number }): string {
   if (!HOST.test(bare) || bare.split(':').length === 2) {
     throw invalidArgument('host', 'a host name or an IP address, with no port', host);
   }
-  return `${id}:${integerIn('port', port, 1, 65535)}:${bare}`;
+  return `${id}:${integerIn('port', port, 1, MAX_PORT)}:${bare}`;
 }
 
 export function venueOf(id: unknown): Venue {
   const [, secret, port, host] = (typeof id === 'string' && ID.exec(id.trim())) || [];
-  if (secret === undefined || Number(port) > 65535) {
+  if (secret === undefined || Number(port) > MAX_PORT) {
     // It may be most of a secret, so it is not quoted.
     throw new CollectiveError('ERR_INVALID_ARGUMENT', 'id must be a whole string from createId()');
   }

@@ -24,7 +24,7 @@ uint64_t digestOf(const Call& call) {
 }
 
 std::string describeArray(DType dtype, size_t bytes) {
-  return std::string(nameOf(dtype)) + "[" + std::to_string(bytes / sizeOf(dtype)) + "]";
+  return std::string(nameOf(dtype)) + "[" + std::to_string(countOf(dtype, bytes)) + "]";
 }
 
 std::string describe(const Signature& signature, const std::string& name, int ranks) {

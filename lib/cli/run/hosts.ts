@@ -67,7 +67,7 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
     venue: { hosts: [address], port, secret },
     rank: index,
     size: count,
-    timeout: timeout,
+    timeout,
     hello: () => ranksHere,
     noun: 'host',
   })

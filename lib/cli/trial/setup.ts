@@ -25,7 +25,7 @@ export async function setupOf(communicator: Communicator): Promise<Setup> {
     version: packageVersion(),
     node: process.versions.node,
     backend,
-    library: backend === 'cpu' ? '' : versionOf(communicator),
+    library: versionOf(communicator),
     kernels: addon().kernels().active,
     ranks: await communicator.allgatherObject({ rank, host: hostname(), device: card }),
   };

@@ -42,11 +42,15 @@ void dispose(const KunlunCard& card, const char* name, int (*function)(Handle),
   if (current) card.deferred().attempt([&] { card.sdk().checkRuntime(name, function(handle)); });
 }
 
+bool meansFull(const Sdk& sdk, int status) {
+  return std::abs(status) == sdk.noDeviceMemory || std::abs(status) == ENOMEM;
+}
+
 // A stock K200 driver cannot pin, and says that the host has no memory.
 bool meansCannotPin(const Sdk& sdk, int status) {
   const int cause = std::abs(status);
-  return cause == sdk.noHostMemory || cause == sdk.noDeviceMemory || cause == ENOMEM ||
-         cause == sdk.notSupported || cause == sdk.unknownToDriver;
+  return meansFull(sdk, status) || cause == sdk.noHostMemory || cause == sdk.notSupported ||
+         cause == sdk.unknownToDriver;
 }
 
 }  // namespace
@@ -66,7 +70,7 @@ std::byte* KunlunCard::allocate(size_t bytes) {
   const OnCard current(*this);
   void* address = nullptr;
   const int status = sdk_.deviceMalloc(&address, bytes);
-  if (std::abs(status) == sdk_.noDeviceMemory || std::abs(status) == ENOMEM) {
+  if (meansFull(sdk_, status)) {
     throw Error(ErrorCode::OutOfMemory,
                 "The card has no room for " + std::to_string(bytes) +
                     " bytes: " + sdk_.runtimeFailure("xpu_malloc", status).message +
