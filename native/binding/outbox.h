@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/doorbell.h"
+#include "core/spinning.h"
 #include "core/task.h"
 
 namespace collectives::binding {
@@ -40,7 +41,7 @@ class Outbox final : public Listener {
   void notifyLocked();
   std::optional<Outcome> take(uint64_t id);
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   Napi::ThreadSafeFunction notify_;
   bool attached_ = true;
   bool notified_ = false;  // and not yet emptied

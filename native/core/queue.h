@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "core/spinning.h"
 #include "core/strand.h"
 #include "core/task.h"
 #include "core/watchdog.h"
@@ -122,7 +123,7 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   std::atomic<bool> occupied_{false};  // by a task on its caller's thread, or by the teardown
   std::mutex arrays_;                  // see Waiter::lockArrays; taken before mutex_
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::deque<std::shared_ptr<Task>> pending_;  // the head is running
   std::optional<Error> failure_;
   Instant failedAt_;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "core/spinning.h"
 #include "core/task.h"
 
 namespace collectives {
@@ -9,14 +10,6 @@ namespace {
 
 // After this a peer is probably off its core, perhaps waiting for ours.
 constexpr Duration kYieldAfter = 50us;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 

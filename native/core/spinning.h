@@ -1,0 +1,36 @@
+#pragma once
+
+#include <mutex>
+
+namespace collectives {
+
+// One step of a busy wait.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// For a lock that two threads take with every call, and hold for a moment. Sleeping on it would
+// cost each of them a system call, which takes longer than the wait.
+class BriefMutex {
+ public:
+  void lock() {
+    constexpr int kTries = 64;
+    for (int tries = kTries; tries > 0; --tries) {
+      if (try_lock()) return;
+      relax();
+    }
+    mutex_.lock();
+  }
+
+  bool try_lock() { return mutex_.try_lock(); }  // NOLINT(readability-identifier-naming)
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+};
+
+}  // namespace collectives
