@@ -13,6 +13,8 @@ whenOutcomesWait(() => setImmediate(deliver));
 
 function deliver(): void {
   const outcomes = addon().takeOutcomes();
+  // While calls keep settling, to look again is cheaper than to be notified of each.
+  if (outcomes.length > 0) setImmediate(deliver);
   for (const warning of addon().takeWarnings() ?? []) process.emitWarning(warning, WARNING);
   for (const outcome of outcomes) {
     const id = typeof outcome === 'number' ? outcome : outcome.id;

@@ -43,7 +43,7 @@ void Outbox::notifyLocked() {
 
 std::vector<Outbox::Outcome> Outbox::takeAll() {
   const std::lock_guard lock(mutex_);
-  notified_ = false;
+  if (outcomes_.empty()) notified_ = false;
   return std::exchange(outcomes_, {});
 }
 

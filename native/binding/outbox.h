@@ -31,7 +31,7 @@ class Outbox final : public Listener {
   void warn(const std::string& message) override;
 
   // The rest is for the thread of JavaScript.
-  std::vector<Outcome> takeAll();
+  std::vector<Outcome> takeAll();  // until it gives none, nothing more is notified
   std::optional<Outcome> waitFor(uint64_t id, Duration limit);
   std::vector<std::string> takeWarnings();
   void holdEventLoop(Napi::Env env, bool hold);
@@ -44,7 +44,7 @@ class Outbox final : public Listener {
   BriefMutex mutex_;
   Napi::ThreadSafeFunction notify_;
   bool attached_ = true;
-  bool notified_ = false;  // and not yet emptied
+  bool notified_ = false;  // and not yet found empty
   std::vector<Outcome> outcomes_;
   std::vector<std::string> warnings_;
   std::atomic<uint64_t> arrivals_{0};
