@@ -13,7 +13,8 @@ whenOutcomesWait(() => setImmediate(deliver));
 
 function deliver(): void {
   const outcomes = addon().takeOutcomes();
-  // While calls keep settling, to look again is cheaper than to be notified of each.
+  // The addon notifies again only after a look that finds nothing, which spares it a system call
+  // for each outcome while calls keep settling.
   if (outcomes.length > 0) setImmediate(deliver);
   for (const warning of addon().takeWarnings() ?? []) process.emitWarning(warning, WARNING);
   for (const outcome of outcomes) {
