@@ -8,7 +8,7 @@
 //     compare each piece of the result with its expected tile
 //
 // A reduction in place feeds each call's result to the next, so one comparison covers them all.
-import { storageOf } from '../dist/dtypes.js';
+import { storageOf } from '../dist/common/dtypes.js';
 
 /** A prime, so that data which lands at a wrong offset shows. */
 const TILE_LENGTH = 251;

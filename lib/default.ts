@@ -1,14 +1,14 @@
 // Joining, and the default communicator of this thread.
 import { isMainThread } from 'node:worker_threads';
-import { MOST_RANKS } from './addon.js';
-import { integerIn, optionsWith } from './checks.js';
-import type { Communicator } from './communicator.js';
-import { CollectiveError } from './errors.js';
-import { venueOf } from './job/id.js';
-import { join } from './job/join.js';
-import { placement } from './job/placement.js';
-import { channelOf } from './member.js';
-import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './options.js';
+import { MOST_RANKS } from './addon/index.js';
+import { integerIn, optionsWith } from './common/validate.js';
+import type { Communicator } from './api/communicator-type.js';
+import { CollectiveError } from './common/errors.js';
+import { venueOf } from './bootstrap/id.js';
+import { join } from './bootstrap/join.js';
+import { placement } from './bootstrap/placement.js';
+import { channelOf } from './api/communicator.js';
+import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 
 /** The options of `connect`. */
 export interface ConnectOptions extends Options {

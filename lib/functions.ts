@@ -1,6 +1,6 @@
 // The async calls of the default communicator, as functions.
-import type * as C from './collectives.js';
-import type { Communicator } from './communicator.js';
+import type * as C from './api/call-types.js';
+import type { Communicator } from './api/communicator-type.js';
 import { onDefault } from './default.js';
 
 type Method = (this: Communicator, data: unknown, options: unknown) => Promise<unknown>;

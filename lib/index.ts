@@ -1,5 +1,5 @@
 export { connect, init, type ConnectOptions } from './default.js';
-export { CollectiveError, type ErrorCode } from './errors.js';
+export { CollectiveError, type ErrorCode } from './common/errors.js';
 export {
   allgather,
   allgatherObject,
@@ -15,8 +15,8 @@ export {
   scatter,
   send,
 } from './functions.js';
-export { backends, type BackendInfo } from './host/backends.js';
-export { createId } from './job/id.js';
+export { backends, type BackendInfo } from './bootstrap/backends.js';
+export { createId } from './bootstrap/id.js';
 
 export type {
   AllgatherObjectOptions,
@@ -33,9 +33,9 @@ export type {
   ScatterOptions,
   SendOptions,
   SplitOptions,
-} from './call-options.js';
-export type { Communicator } from './communicator.js';
-export type { Device, DeviceArray } from './device.js';
-export type { DType, Op } from './dtypes.js';
+} from './api/call-options.js';
+export type { Communicator } from './api/communicator-type.js';
+export type { Device, DeviceArray } from './api/device.js';
+export type { DType, Op } from './common/dtypes.js';
 export type { MockWorld } from './mock/world.js';
-export type { Backend, Options } from './options.js';
+export type { Backend, Options } from './common/options.js';

@@ -6,7 +6,7 @@ import { compileAddon, main, root } from './tools.mjs';
 
 function addonLoads() {
   // In another process, since a binary made for another system may crash the one that loads it.
-  const load = "require('./dist/loader.js').loadAddon()";
+  const load = "require('./dist/addon/loader.js').loadAddon()";
   return spawnSync(process.execPath, ['-e', load], { cwd: root }).status === 0;
 }
 

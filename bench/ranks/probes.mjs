@@ -105,7 +105,7 @@ export async function footprint(join, { bytes }) {
   await communicator.allreduce(data);
   const extra = mebibytesOf('VmHWM') - bare;
   verify(data, communicator.size ** 2);
-  const { trafficOf } = await import('../../dist/internals.js');
+  const { trafficOf } = await import('../../dist/api/internals.js');
   const before = trafficOf(communicator);
   communicator.allreduceSync(data);
   const { movedBytes, sharedBytes } = trafficOf(communicator);

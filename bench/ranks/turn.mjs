@@ -1,6 +1,6 @@
 // Our side of a turn, as bench/workload.mjs describes it. It mirrors mpi.c.
 import { performance } from 'node:perf_hooks';
-import { storageOf } from '../../dist/dtypes.js';
+import { storageOf } from '../../dist/common/dtypes.js';
 
 const withOut =
   (method) =>

@@ -1,5 +1,5 @@
 import { formatSize } from '../../dist/cli/bench/sizes.js';
-import { DTYPES, isFloat, OPS } from '../../dist/dtypes.js';
+import { DTYPES, isFloat, OPS } from '../../dist/common/dtypes.js';
 import { sizesOf, targetAt } from '../grid.mjs';
 import { Entry, race, ratio } from '../race.mjs';
 import { atLeast } from '../report.mjs';

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { CollectiveError } from '../errors.js';
-import { packageVersion } from '../version.js';
+import { CollectiveError } from '../common/errors.js';
+import { packageVersion } from '../common/version.js';
 
 /**
  * Each module's `register(program)` adds its command with `program.command(...)`. Its action sets

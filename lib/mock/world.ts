@@ -1,13 +1,13 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { integerIn, oneOf, optionsWith } from '../checks.js';
-import type { Communicator } from '../communicator.js';
+import { integerIn, oneOf, optionsWith } from '../common/validate.js';
+import type { Communicator } from '../api/communicator-type.js';
 import { scopeDefault } from '../default.js';
-import { CollectiveError, invalidArgument, messageOf } from '../errors.js';
-import { createId, venueOf } from '../job/id.js';
-import { join } from '../job/join.js';
-import { channelOf } from '../member.js';
-import { OPTION_NAMES, resolveOptions, type Options } from '../options.js';
-import { Circle, type MockCall } from './witness.js';
+import { CollectiveError, invalidArgument, messageOf } from '../common/errors.js';
+import { createId, venueOf } from '../bootstrap/id.js';
+import { join } from '../bootstrap/join.js';
+import { channelOf } from '../api/communicator.js';
+import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';
+import { Circle, type MockCall } from './group.js';
 
 /** Each rank has a socket to every other, and all lie in one process. */
 const MOST_RANKS = 128;

@@ -7,7 +7,7 @@
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
-#include "core/arithmetic.h"
+#include "util/sizes.h"
 
 namespace collectives::binding {
 namespace {
@@ -17,7 +17,7 @@ constexpr Budget kSyncBudget{kForever, 2ms};
 constexpr Budget kAsyncBudget{700us, 300us};
 constexpr size_t kHopelessBytes = 4 * kMiB;
 
-// A call's small arguments in one integer, as lib/addon.ts packs them.
+// A call's small arguments in one integer, as lib/addon/index.ts packs them.
 struct Word {
   explicit Word(Napi::Value value) : bits(value.As<Napi::Number>().Uint32Value()) {}
 

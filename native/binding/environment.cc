@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "core/wait_until.h"
+#include "util/wait_until.h"
 
 namespace collectives::binding {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "binding/outbox.h"
-#include "core/queue.h"
+#include "binding/completion_queue.h"
+#include "runtime/work_queue.h"
 
 namespace collectives::binding {
 

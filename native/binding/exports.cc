@@ -1,7 +1,7 @@
 #include "binding/exports.h"
 
 #include "binding/environment.h"
-#include "kernels/fold.h"
+#include "kernels/reduce.h"
 
 namespace collectives::binding {
 

@@ -1,4 +1,4 @@
-// The addon is a flat list of functions over opaque handles. lib/addon.ts types them.
+// The addon is a flat list of functions over opaque handles. lib/addon/index.ts types them.
 #pragma once
 
 #include <napi.h>
@@ -8,14 +8,14 @@
 #include <utility>
 #include <vector>
 
-#include "core/clock.h"
 #include "core/error.h"
+#include "util/clock.h"
 
 namespace collectives::binding {
 
 using Arguments = Napi::CallbackInfo;
 
-// As lib/addon.ts's Failure.
+// As lib/addon/index.ts's Failure.
 Napi::Object toJs(Napi::Env env, const Error& error);
 
 // The exception being handled, as a CollectiveError to throw.

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "accelerator/backend.h"
+#include "backends/ccl/backend.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
 

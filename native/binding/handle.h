@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "binding/operand.h"
-#include "control/tasks.h"
+#include "comm/tasks.h"
 
 namespace collectives::binding {
 

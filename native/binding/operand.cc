@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "binding/environment.h"
-#include "core/host_block.h"
+#include "core/host_allocation.h"
 
 namespace collectives::binding {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "accelerator/device.h"
 #include "core/call.h"
+#include "device/context.h"
 
 namespace collectives::binding {
 

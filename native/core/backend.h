@@ -4,9 +4,9 @@
 #include <string>
 
 #include "core/call.h"
-#include "core/host_block.h"
-#include "core/strand.h"
-#include "core/waiter.h"
+#include "core/host_allocation.h"
+#include "runtime/executor.h"
+#include "runtime/waiter.h"
 
 namespace collectives {
 

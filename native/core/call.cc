@@ -1,6 +1,6 @@
 #include "core/call.h"
 
-#include "core/arithmetic.h"
+#include "util/sizes.h"
 
 namespace collectives {
 

@@ -10,7 +10,7 @@
 
 namespace collectives {
 
-// In the order of ERROR_CODES in lib/errors.ts.
+// In the order of ERROR_CODES in lib/common/errors.ts.
 enum class ErrorCode : uint8_t {
   InvalidArgument,
   OutOfMemory,

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/types.h"
-#include "kernels/fold.h"
+#include "kernels/reduce.h"
 
 namespace collectives {
 

@@ -1,7 +1,7 @@
 // The known answers of bench and selftest, against the conformance suite's reference.
 import { expect, test } from 'vitest';
-import { operands, PERIOD, reduction, slack } from '../../dist/cli/trial/answers.js';
-import { Slab } from '../../dist/cli/trial/slab.js';
+import { operands, PERIOD, reduction, slack } from '../../dist/cli/verify/answers.js';
+import { Slab } from '../../dist/cli/verify/test-buffer.js';
 import { connectOne } from '../api/local.js';
 import { CLASSES, DTYPES, floatAt, fold, opsOf, tabulate } from '../conformance/reference.js';
 import { bytesOf } from '../conformance/values.js';

@@ -1,4 +1,4 @@
-import { addon } from '../../dist/addon.js';
+import { addon } from '../../dist/addon/index.js';
 import { hugeArrays } from './huge.js';
 import { conformance } from './suite.js';
 

@@ -1,4 +1,4 @@
-import { addon } from '../../dist/addon.js';
+import { addon } from '../../dist/addon/index.js';
 import { conformance } from './suite.js';
 
 const backend = 'cpu';

@@ -78,7 +78,7 @@ export function conformance(configuration: Configuration): void {
 
     test('the job is the one that was asked for', async () => {
       const found = await job.run(({ communicator: { rank, size, backend, device }, require }) => {
-        const { addon } = require('../../dist/addon.js');
+        const { addon } = require('../../dist/addon/index.js');
         return { rank, size, backend, hasCards: !!device, kernels: addon().kernels().active };
       });
       const common = { size, backend, hasCards, kernels: kernels ?? expect.any(String) };

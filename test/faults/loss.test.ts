@@ -65,7 +65,7 @@ describe.each(BACKENDS)('%s', (backend) => {
     const job = await startJob(3, { env, join: false });
     // The victim blocks once all have met, as it starts to link to the others.
     void rankOf(job, 0).settle(({ api, require }, options) => {
-      const { addon } = require('../../dist/addon.js') as { addon: () => { open: unknown } };
+      const { addon } = require('../../dist/addon/index.js') as { addon: () => { open: unknown } };
       addon().open = () => process.kill(process.pid, 'SIGKILL');
       return api.init(options);
     }, options);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { findCards, parseCardList } from '../../dist/host/card-list.js';
-import { MAKERS } from '../../dist/host/makers.js';
-import { autoVendor } from '../../dist/host/presence.js';
+import { findCards, parseCardList } from '../../dist/vendors/card-list.js';
+import { MAKERS } from '../../dist/vendors/registry.js';
+import { autoVendor } from '../../dist/vendors/presence.js';
 import { createFakeHost, hlSmiRows, print, xpuSmiTable } from './fake-host.mjs';
 import { hostWith, hostWithoutCards, type Host, type Vendor } from './hosts.js';
 

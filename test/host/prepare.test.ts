@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { prepareCard } from '../../dist/host/prepare.js';
+import { prepareCard } from '../../dist/vendors/prepare.js';
 import { simEnvironment } from '../sim/index.mjs';
 import { execute, type Environment } from '../support/processes.js';
 import { equippedHost, hostWithoutCards, writeMacFile, type Host, type Vendor } from './hosts.js';

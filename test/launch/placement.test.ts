@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { placement } from '../../dist/job/placement.js';
+import { placement } from '../../dist/bootstrap/placement.js';
 import { LAUNCHER_NAMES, launcherVariables } from './variables.js';
 
 const TOKEN = { COLLECTIVES_TOKEN: 'a test' };

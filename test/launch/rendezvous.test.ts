@@ -4,10 +4,10 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Link } from '../../dist/job/link.js';
-import { type Gathering, meet, type Venue } from '../../dist/job/rendezvous.js';
-import { abstractPath } from '../../dist/job/sockets.js';
-import { CollectiveError } from '../../dist/errors.js';
+import { Link } from '../../dist/bootstrap/rendezvous/connection.js';
+import { type Gathering, meet, type Venue } from '../../dist/bootstrap/rendezvous/index.js';
+import { abstractPath } from '../../dist/bootstrap/rendezvous/sockets.js';
+import { CollectiveError } from '../../dist/common/errors.js';
 import { DEADLINE, execute, freePort } from '../support/processes.js';
 import { until } from './support.js';
 

@@ -13,8 +13,8 @@ import {
 import { basename, dirname } from 'node:path';
 import { beforeEach, expect, test, vi } from 'vitest';
 
-import { bridgeFor, findCompiler } from '../../dist/host/kunlun/bridge.js';
-import { findSdk } from '../../dist/host/kunlun/sdk.js';
+import { bridgeFor, findCompiler } from '../../dist/vendors/kunlun/bridge.js';
+import { findSdk } from '../../dist/vendors/kunlun/sdk.js';
 import { execute, ROOT } from '../support/processes.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
@@ -52,8 +52,8 @@ const fallback = () => at(`tmp/node-collectives-${USER}/bkcl`);
 
 function bridgeInAnotherProcess() {
   const program = `
-    const bridge = await require('${ROOT}dist/host/kunlun/bridge.js')
-      .bridgeFor(require('${ROOT}dist/host/kunlun/sdk.js').findSdk());
+    const bridge = await require('${ROOT}dist/vendors/kunlun/bridge.js')
+      .bridgeFor(require('${ROOT}dist/vendors/kunlun/sdk.js').findSdk());
     console.log(JSON.stringify([bridge, fs.statSync(bridge).ino, fs.readFileSync(bridge, 'utf8')]));`;
   return execute([process.execPath, '-e', `(async () => {${program}})()`]);
 }

@@ -37,7 +37,7 @@ function installSdk({ header = HOLLOW, library = HOLLOW, needs = '' }) {
 /** In a process of its own, since a library stays loaded. */
 async function find(backend: 'bkcl' | 'hccl'): Promise<unknown> {
   const program = `
-    const [find] = Object.values(require('${ROOT}dist/host/${backend}.js'));
+    const [find] = Object.values(require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js'));
     find()
       .catch(({ code, message }) => ({ code, message }))
       .then((outcome) => console.log(JSON.stringify(outcome)));`;

@@ -2,9 +2,9 @@ import { mkdirSync, symlinkSync } from 'node:fs';
 import { relative } from 'node:path';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 
-import { findHccl } from '../../dist/host/hccl.js';
-import { findSdk } from '../../dist/host/kunlun/sdk.js';
-import { foldersIn } from '../../dist/host/libraries.js';
+import { findHccl } from '../../dist/vendors/gaudi/library.js';
+import { findSdk } from '../../dist/vendors/kunlun/sdk.js';
+import { foldersIn } from '../../dist/vendors/libraries.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
 let at: ReturnType<typeof scratchHost>;

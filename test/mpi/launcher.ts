@@ -32,7 +32,7 @@ export function launcherTests(mpi: Mpi): void {
       const { stdout } = await execute([mpi.mpirun, '--version'], { env: mpi.env });
       const [number] = /\d+\.\d+\.\d+/.exec(stdout) ?? [stdout];
       const versions = await job.run(({ communicator, require }) =>
-        require('../../dist/internals.js').versionOf(communicator),
+        require('../../dist/api/internals.js').versionOf(communicator),
       );
       expect(versions).toEqual(Array(3).fill(expect.stringContaining(number)));
     });
@@ -41,7 +41,7 @@ export function launcherTests(mpi: Mpi): void {
       const routes = await job.run(async ({ communicator, require }) => {
         await communicator.allreduce(new Float32Array(8));
         await communicator.allreduce(new Uint16Array(8), { dtype: 'bfloat16' });
-        const { routeOf } = require('../../dist/internals.js');
+        const { routeOf } = require('../../dist/api/internals.js');
         return ['float32', 'bfloat16'].map((dtype) => routeOf(communicator, dtype, 'sum'));
       });
       expect(routes).toEqual(Array(3).fill(['native', 'composed']));

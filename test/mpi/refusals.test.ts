@@ -29,7 +29,8 @@ function compile(description: string, functions = ''): string {
 
 /** An MPICH whose functions do nothing, but for the one that starts it. */
 function mpichThatStartsBy(statement: string): string {
-  const names = readFileSync(join(ROOT, 'native/mpi/api.h'), 'utf8').match(/(?<=")MPI_\w+/g) ?? [];
+  const names =
+    readFileSync(join(ROOT, 'native/backends/ccl/mpi/api.h'), 'utf8').match(/(?<=")MPI_\w+/g) ?? [];
   const stubs = names.map(
     (name) => `int ${name}(void) { ${name === 'MPI_Init_thread' ? statement : 'return 0'}; }`,
   );

@@ -12,13 +12,13 @@ thread.flags := -fsanitize=thread -Wno-tsan
 
 LISTED := $(patsubst native/%,$(NATIVE)/%,$(shell cat native/sources.txt))
 in = $(filter $(wildcard $(addprefix $(NATIVE)/,$1)),$(LISTED))
-UNITS := ranks accelerator control core cpu kernels
+UNITS := ranks ccl cpu comm runtime kernels
 ranks.sources := test/native/ranks.cc
-accelerator.sources := $(call in,accelerator/*.cc accelerator/mock/*.cc)
-control.sources := $(call in,control/*.cc)
-core.sources := $(call in,core/*.cc)
-cpu.sources := $(call in,cpu/*.cc)
-kernels.sources := $(call in,kernels/baseline.cc kernels/fold.cc)
+ccl.sources := $(call in,backends/ccl/*.cc backends/ccl/mock/*.cc device/*.cc)
+cpu.sources := $(call in,backends/cpu/*.cc)
+comm.sources := $(call in,comm/*.cc transport/*.cc)
+runtime.sources := $(call in,runtime/*.cc core/*.cc util/*.cc)
+kernels.sources := $(call in,kernels/baseline.cc kernels/reduce.cc)
 # Never run here, so the addon's own objects will do.
 WIDE_KERNELS := $(wildcard build/Release/obj.target/collectives/native/kernels/avx*.o)
 

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <numeric>
 
-#include "accelerator/backend.h"
-#include "accelerator/mock/vendor.h"
-#include "cpu/backend.h"
+#include "backends/ccl/backend.h"
+#include "backends/ccl/mock/vendor.h"
+#include "backends/cpu/backend.h"
 
 namespace collectives::test {
 namespace {

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "control/tasks.h"
+#include "comm/tasks.h"
 
 #define EXPECT(condition) collectives::test::expect(condition, #condition, __LINE__)
 

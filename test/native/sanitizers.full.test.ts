@@ -21,10 +21,10 @@ describe('ThreadSanitizer sees a weakened ordering', { timeout: SLOW }, () => {
   }, SLOW);
 
   test.each([
-    ['cpu/board.h', 'memory_order_release'],
-    ['cpu/board.h', 'memory_order_acquire'],
-    ['cpu/engine.cc', 'memory_order_release'],
-    ['cpu/courier.cc', 'memory_order_release'],
+    ['backends/cpu/segment.h', 'memory_order_release'],
+    ['backends/cpu/segment.h', 'memory_order_acquire'],
+    ['backends/cpu/engine.cc', 'memory_order_release'],
+    ['backends/cpu/p2p.cc', 'memory_order_release'],
   ])('in %s, with relaxed for %s', async (name, order) => {
     const file = join(folder, 'native', name);
     const source = readFileSync(file, 'utf8');

@@ -29,7 +29,7 @@ test('bkcl builds its bridge for that user', () => project.expectBridgeBuilds(),
 
 test('it holds what a source build and the bridge need, and no tests or stand-ins', () => {
   const sources = readFileSync(join(ROOT, 'native/sources.txt'), 'utf8').trim().split('\n');
-  const bridge = ['native/accelerator/bkcl/bridge.cc', 'native/accelerator/bkcl/bridge.h'];
+  const bridge = ['native/backends/ccl/bkcl/bridge.cc', 'native/backends/ccl/bkcl/bridge.h'];
   const needed = [
     ...sources,
     ...bridge,
@@ -73,7 +73,7 @@ test('import and require give the same objects, and one default communicator', a
 
 test('nothing but the public entries can be imported', async () => {
   const output = await runModule(`
-    await import('node-collectives/dist/loader.js').catch((error) => console.log(error.code));
+    await import('node-collectives/dist/addon/loader.js').catch((error) => console.log(error.code));
   `);
   expect(output).toBe('ERR_PACKAGE_PATH_NOT_EXPORTED\n');
 });

@@ -7,8 +7,8 @@ UNITY = $(addprefix -include ,$(filter %.cc,$^)) -x c++ /dev/null
 LINK = $(CXX) -shared -pthread -o $@ -Wl,-soname,$(@F) $(filter-out %.h,$^)
 LINK_WITH_CORE = $(LINK) -Xlinker -rpath -Xlinker "$$PWD/$(OUT)"
 CORE := $(OUT)/libstandin.so
-HEADERS := $(wildcard $(SIM)/core/*.h) native/accelerator/card.h native/accelerator/deferred_error.h \
-           native/accelerator/mock/card.h \
+HEADERS := $(wildcard $(SIM)/core/*.h) native/device/device.h native/device/deferred_error.h \
+           native/backends/ccl/mock/device.h \
   native/core/error.h $(SIM)/Makefile
 
 .SECONDARY:
@@ -17,7 +17,7 @@ HEADERS := $(wildcard $(SIM)/core/*.h) native/accelerator/card.h native/accelera
 hccl-%: $(OUT)/probe.node $(OUT)/hccl-%/libSynapse.so ;
 bkcl-%: $(OUT)/probe.node $(OUT)/bkcl-%/so/libbkcl.so ;
 
-$(OUT)/core.o: $(wildcard $(SIM)/core/*.cc) native/accelerator/mock/card.cc $(HEADERS)
+$(OUT)/core.o: $(wildcard $(SIM)/core/*.cc) native/backends/ccl/mock/device.cc $(HEADERS)
 	$(COMPILE) $(UNITY)
 $(CORE): $(OUT)/core.o
 	$(LINK) -Wl,-z,nodelete

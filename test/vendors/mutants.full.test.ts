@@ -24,7 +24,7 @@ const MUTANTS = [
   },
   {
     name: 'hccl: no wait for a stream',
-    file: 'hccl/card.cc',
+    file: 'hccl/device.cc',
     from: /if \(status == SynStatus::Busy\) return false;/,
     to: 'if (status == SynStatus::Busy) return true;',
     tests: ['paddle', 'hccl'],
@@ -66,7 +66,7 @@ beforeAll(async () => {
 afterAll(() => rmSync(copy, { recursive: true }));
 
 test.for(MUTANTS)('$name', { timeout: TIMEOUT }, async ({ file, from, to, tests }) => {
-  const path = join(copy, 'native/accelerator', file);
+  const path = join(copy, 'native/backends/ccl', file);
   const original = readFileSync(path, 'utf8');
   expect(original).toMatch(from);
   writeFileSync(path, original.replace(from, to));

@@ -61,7 +61,7 @@ test.for(VARIANTS)('$vendor $variant', async ({ vendor, variant, accepted, wrong
   const job = await startJob(SIZE, onStandIn(vendor, { variant }));
   const byRank = await job.run(
     async ({ communicator, rank, require }, cases) => {
-      const { routeOf } = require('../../dist/internals.js');
+      const { routeOf } = require('../../dist/api/internals.js');
       const seen = [];
       for (const { dtype, op, inputs } of cases) {
         const options = { op, dtype: dtype.endsWith('float16') ? dtype : undefined } as { op: Op };

@@ -2,10 +2,10 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { DTYPES, isFloat, OPS, type DType, type Op } from '../../dtypes.js';
+import { DTYPES, isFloat, OPS, type DType, type Op } from '../../common/dtypes.js';
 import { integer } from '../run/options.js';
-import { COLLECTIVES, type Collective } from '../trial/collectives.js';
-import { runAsJob } from '../trial/job.js';
+import { COLLECTIVES, type Collective } from '../verify/collectives.js';
+import { runAsJob } from '../verify/job.js';
 import { bench, type Settings } from './rank.js';
 import { parseSize, type Sweep } from './sizes.js';
 

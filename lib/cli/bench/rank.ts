@@ -1,9 +1,9 @@
 // One rank's part in `collectives bench`. Rank 0 reports.
 import { writeFileSync } from 'node:fs';
-import { CollectiveError, invalidArgument, messageOf } from '../../errors.js';
+import { CollectiveError, invalidArgument, messageOf } from '../../common/errors.js';
 import type { Communicator } from '../../index.js';
-import type { Collective } from '../trial/collectives.js';
-import { describeSetup, setupOf } from '../trial/setup.js';
+import type { Collective } from '../verify/collectives.js';
+import { describeSetup, setupOf } from '../verify/setup.js';
 import { plot } from './plot.js';
 import { sweep, type Plan, type Row } from './sweep.js';
 import { describeRun, footer, heading, rowLine } from './table.js';

@@ -1,9 +1,9 @@
 // Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
-import { isFloat, sizeOf, type DType, type Op } from '../../dtypes.js';
+import { isFloat, sizeOf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { shapeOf, type Collective, type Placing } from '../trial/collectives.js';
-import type { Memory } from '../trial/slab.js';
-import { Workspace, type Trial } from '../trial/trial.js';
+import { shapeOf, type Collective, type Placing } from '../verify/collectives.js';
+import type { Memory } from '../verify/test-buffer.js';
+import { Workspace, type Trial } from '../verify/verified-run.js';
 import { sizesOf, type Sweep } from './sizes.js';
 
 export interface Plan extends Sweep {

@@ -1,5 +1,5 @@
 // The report as text, in the columns of nccl-tests. Every line but a row starts with `#`.
-import type { Setup } from '../trial/setup.js';
+import type { Setup } from '../verify/setup.js';
 import type { Measurement, Plan, Row } from './sweep.js';
 
 const CALL_WIDTHS = [12, 13, 9, 7, 7];

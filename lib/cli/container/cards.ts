@@ -1,13 +1,13 @@
 // The options of `docker run` that give a container some cards. Both the devices and the variables
 // come from one list, because a Gaudi container in which they disagree crashes.
-import { findCards, parseCardList } from '../../host/card-list.js';
-import { assumedCard, type Card, type Inventory } from '../../host/cards.js';
-import { accelNodes, numberOf as moduleOf, verbsNodes } from '../../host/gaudi/cards.js';
-import { minorsByBusId } from '../../host/kunlun/cards.js';
-import { CONTROL_NODE } from '../../host/kunlun/checks.js';
-import { MAKERS } from '../../host/makers.js';
-import { kunlunNodes, type CardBackend } from '../../host/presence.js';
-import { exists } from '../../host/sysroot.js';
+import { findCards, parseCardList } from '../../vendors/card-list.js';
+import { assumedCard, type Card, type Inventory } from '../../vendors/cards.js';
+import { accelNodes, numberOf as moduleOf, verbsNodes } from '../../vendors/gaudi/cards.js';
+import { minorsByBusId } from '../../vendors/kunlun/cards.js';
+import { CONTROL_NODE } from '../../vendors/kunlun/checks.js';
+import { MAKERS } from '../../vendors/registry.js';
+import { kunlunNodes, type CardBackend } from '../../vendors/presence.js';
+import { exists } from '../../vendors/sysroot.js';
 
 export interface CardFlags {
   asRoot?: boolean;

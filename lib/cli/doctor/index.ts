@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { BACKENDS, resolveOptions } from '../../options.js';
+import { BACKENDS, resolveOptions } from '../../common/options.js';
 import { examine } from './report.js';
 import { render } from './screen.js';
 

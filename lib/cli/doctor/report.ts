@@ -1,10 +1,10 @@
 // What `collectives doctor` finds. This is also its JSON, which docs/doctor.md describes.
-import { addon } from '../../addon.js';
-import { messageOf } from '../../errors.js';
-import { inspectBackends, type BackendReport } from '../../host/inspect.js';
-import { autoVendor } from '../../host/presence.js';
-import { inContainer } from '../../host/sysroot.js';
-import type { Backend } from '../../options.js';
+import { addon } from '../../addon/index.js';
+import { messageOf } from '../../common/errors.js';
+import { inspectBackends, type BackendReport } from '../../bootstrap/inspect.js';
+import { autoVendor } from '../../vendors/presence.js';
+import { inContainer } from '../../vendors/sysroot.js';
+import type { Backend } from '../../common/options.js';
 
 export interface Report {
   ok: boolean;

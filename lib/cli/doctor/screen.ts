@@ -1,7 +1,7 @@
 // The doctor's report, for people.
-import type { CardInfo } from '../../host/cards.js';
-import { describeRemedy, type Check } from '../../host/checks.js';
-import type { BackendReport } from '../../host/inspect.js';
+import type { CardInfo } from '../../vendors/cards.js';
+import { describeRemedy, type Check } from '../../vendors/checks.js';
+import type { BackendReport } from '../../bootstrap/inspect.js';
 import type { Report } from './report.js';
 
 const LABEL_WIDTH = 7;

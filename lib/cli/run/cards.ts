@@ -1,9 +1,9 @@
 // How many ranks this host runs, and on which cards.
-import { invalidArgument } from '../../errors.js';
-import { findCards, parseCardList } from '../../host/card-list.js';
-import { MAKERS } from '../../host/makers.js';
-import { autoVendor, type CardBackend } from '../../host/presence.js';
-import { resolveOptions } from '../../options.js';
+import { invalidArgument } from '../../common/errors.js';
+import { findCards, parseCardList } from '../../vendors/card-list.js';
+import { MAKERS } from '../../vendors/registry.js';
+import { autoVendor, type CardBackend } from '../../vendors/presence.js';
+import { resolveOptions } from '../../common/options.js';
 import type { LaunchOptions } from './options.js';
 
 /** For each rank of this host, the variables that give it its backend and card. */

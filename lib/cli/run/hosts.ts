@@ -1,11 +1,11 @@
 // The launchers of a job of several hosts. They meet as ranks do, and stay in touch until it ends.
 import { lookup } from 'node:dns/promises';
 import { hostname, networkInterfaces } from 'node:os';
-import { CollectiveError, describeRanks, invalidArgument } from '../../errors.js';
-import { meet } from '../../job/rendezvous.js';
-import { Variables } from '../../job/variables.js';
-import { isLoopback } from '../../job/venue.js';
-import { resolveOptions } from '../../options.js';
+import { CollectiveError, describeRanks, invalidArgument } from '../../common/errors.js';
+import { meet } from '../../bootstrap/rendezvous/index.js';
+import { Variables } from '../../bootstrap/variables.js';
+import { isLoopback } from '../../bootstrap/endpoint.js';
+import { resolveOptions } from '../../common/options.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
 import { say } from './output.js';
 import type { Stop } from './stop.js';

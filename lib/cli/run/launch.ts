@@ -1,8 +1,8 @@
 // A job on this host, from the flags to the exit status.
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CollectiveError, messageOf } from '../../errors.js';
-import { JOB_VARIABLE } from '../../job/launchers.js';
+import { CollectiveError, messageOf } from '../../common/errors.js';
+import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { Attempt } from './attempt.js';
 import { assignRanks } from './cards.js';
 import { Groups } from './groups.js';

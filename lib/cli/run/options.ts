@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { MAX_PORT } from '../../job/variables.js';
-import { type Backend, BACKENDS } from '../../options.js';
+import { MAX_PORT } from '../../bootstrap/variables.js';
+import { type Backend, BACKENDS } from '../../common/options.js';
 
 export const DEFAULT_PORT = 29500;
 const MAX_RANKS_PER_HOST = 1024;

@@ -2,7 +2,7 @@
 import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
-import { CollectiveError, messageOf } from '../../errors.js';
+import { CollectiveError, messageOf } from '../../common/errors.js';
 
 const NEWLINE = 0x0a;
 /** A longer line is broken, or a rank could fill the launcher's memory. */

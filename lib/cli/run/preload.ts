@@ -1,7 +1,7 @@
 // Loaded into each rank that is a Node program, before the program itself.
 import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
-import { LAUNCHER_VARIABLE, type LastWords, LAST_WORDS_FD } from './last-words.js';
+import { LAUNCHER_VARIABLE, type LastWords, LAST_WORDS_FD } from './exit-report.js';
 
 const MAX_ERROR_LENGTH = 500;
 

@@ -2,7 +2,7 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, extname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { CollectiveError } from '../../errors.js';
+import { CollectiveError } from '../../common/errors.js';
 
 export interface Program {
   file: string;

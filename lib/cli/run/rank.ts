@@ -3,9 +3,9 @@ import { type ChildProcess, spawn, type StdioOptions } from 'node:child_process'
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { messageOf } from '../../errors.js';
+import { messageOf } from '../../common/errors.js';
 import type { Groups } from './groups.js';
-import { LAST_WORDS_FD, type LastWords, LAUNCHER_VARIABLE } from './last-words.js';
+import { LAST_WORDS_FD, type LastWords, LAUNCHER_VARIABLE } from './exit-report.js';
 import { type Log, Relay } from './output.js';
 import type { Program } from './program.js';
 import { statusAfter } from './stop.js';

@@ -1,11 +1,11 @@
 // Runs every collective, op and dtype against known answers. All ranks reach the same findings.
 import { isDeepStrictEqual } from 'node:util';
-import { DTYPES, isFloat, OPS, sizeOf, type DType, type Op } from '../../dtypes.js';
+import { DTYPES, isFloat, OPS, sizeOf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { routeOf } from '../../internals.js';
-import { COLLECTIVES, shapeOf, type Collective } from '../trial/collectives.js';
-import type { Memory } from '../trial/slab.js';
-import { Workspace } from '../trial/trial.js';
+import { routeOf } from '../../api/internals.js';
+import { COLLECTIVES, shapeOf, type Collective } from '../verify/collectives.js';
+import type { Memory } from '../verify/test-buffer.js';
+import { Workspace } from '../verify/verified-run.js';
 
 export interface Failure {
   collective: string;

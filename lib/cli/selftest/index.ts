@@ -1,6 +1,6 @@
 // `collectives selftest`
 import type { Command } from 'commander';
-import { runAsJob } from '../trial/job.js';
+import { runAsJob } from '../verify/job.js';
 import { selftest } from './rank.js';
 
 const EXAMPLES = `

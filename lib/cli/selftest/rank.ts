@@ -1,7 +1,7 @@
 // One rank's part in `collectives selftest`. Rank 0 reports.
-import { DTYPES, OPS } from '../../dtypes.js';
+import { DTYPES, OPS } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { describeSetup, setupOf } from '../trial/setup.js';
+import { describeSetup, setupOf } from '../verify/setup.js';
 import { check, type Findings } from './checks.js';
 
 export interface Settings {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "accelerator/mock/card.h"
+#include "backends/ccl/mock/device.h"
 #include "core/fabric.h"
 #include "core/stream.h"
 

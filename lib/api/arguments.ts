@@ -1,0 +1,138 @@
+// Checks a call's arguments, and says what to pass instead.
+import type { Operand } from '../addon/index.js';
+import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
+import { integerIn, oneOf, optionsWith } from '../common/validate.js';
+import { CardArray, type Card } from './device.js';
+import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
+import { CollectiveError, invalidArgument } from '../common/errors.js';
+
+export type AnyArray = TypedArray | CardArray;
+
+const KEYS = [
+  'op',
+  'out',
+  'root',
+  'source',
+  'to',
+  'from',
+  'color',
+  'key',
+  'dtype',
+  'name',
+] as const;
+const LONGEST_NAME = 1024;
+
+/** Options with the right keys and a valid name. */
+export type Given = Partial<Record<(typeof KEYS)[number], unknown>> & { name?: string };
+
+export const NO_OPTIONS: Given = {};
+
+/** One set of options may serve several calls, but an array that is ignored would be a surprise. */
+export function checkOptions(options: unknown, takes?: 'out' | 'source'): Given {
+  if (options === undefined) return NO_OPTIONS;
+  const given = optionsWith(options, KEYS);
+  const { name, out, source } = given;
+  if (out !== undefined && takes !== 'out') throw notTaken('out');
+  if (source !== undefined && takes !== 'source') throw notTaken('source');
+  if (name !== undefined && (typeof name !== 'string' || name.length > LONGEST_NAME)) {
+    throw invalidArgument('name', `a string of at most ${LONGEST_NAME} characters`, name);
+  }
+  return given;
+}
+
+export function notTaken(option: string): CollectiveError {
+  return new CollectiveError('ERR_INVALID_ARGUMENT', `This call takes no ${option}. Leave it out`);
+}
+
+export function checkOp(op: unknown = 'sum', dtype?: DType): Op {
+  if (op === 'sum') return op;
+  if (op === 'avg' && dtype !== undefined && !isFloat(dtype)) {
+    throw new CollectiveError(
+      'ERR_INVALID_ARGUMENT',
+      `op 'avg' needs floats, but got ${dtype}. Use 'sum' and divide, or pass a float array`,
+    );
+  }
+  return oneOf('op', op, OPS);
+}
+
+export function checkRank(name: string, rank: unknown, size: number): number {
+  return integerIn(name, rank, 0, size - 1);
+}
+
+export function checkRoot({ root }: Given, size: number): number {
+  return root === undefined ? 0 : checkRank('root', root, size);
+}
+
+/** Where a call runs. */
+export interface Context {
+  readonly card: Card | undefined;
+  readonly blocking: boolean;
+}
+
+/** Returns the array's own dtype. */
+export function checkArray(context: Context, name: string, value: unknown): DType {
+  const dtype = hostDTypeOf(value);
+  if (dtype !== undefined) {
+    if (!context.blocking) requireFixedSize(name, value as TypedArray);
+    return dtype;
+  }
+  if (!CardArray.is(value)) {
+    const hint = Array.isArray(value) ? ', such as Float32Array.from(numbers),' : '';
+    throw invalidArgument(name, `a TypedArray${hint} or a DeviceArray`, value);
+  }
+  if (CardArray.cardOf(value) === context.card) return value.dtype;
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `${name} is not on this communicator's card. Take it from this communicator's device`,
+  );
+}
+
+export function checkReducible(context: Context, name: string, value: unknown): DType {
+  const dtype = checkArray(context, name, value);
+  if (dtype === 'uint8' && classNameOf(value) === 'Uint8ClampedArray') {
+    throw invalidArgument(name, 'a Uint8Array, since reductions wrap and do not clamp', value);
+  }
+  return dtype;
+}
+
+/** The dtype of an array's bits, given the call's `dtype` option. */
+export function relabel(dtype: DType, label: unknown): DType {
+  if (label === undefined) return dtype;
+  if (!isHalf(label)) throw invalidArgument('dtype', "'float16' or 'bfloat16'", label);
+  return dtype === 'uint16' ? label : dtype;
+}
+
+/** As `relabel`, for the one array that the option must be about. */
+export function relabelData(dtype: DType, label: unknown): DType {
+  const labelled = relabel(dtype, label);
+  if (label === undefined || labelled === label) return labelled;
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `The dtype option says what a Uint16Array holds, but data is ${dtype}. Leave it out`,
+  );
+}
+
+export function requireShape(
+  name: string,
+  array: AnyArray,
+  got: DType,
+  dtype: DType,
+  length: number,
+): void {
+  if (got === dtype && array.length === length) return;
+  const detached = array.length === 0 ? ' (is its buffer detached?)' : '';
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `${name} must hold ${length} elements of ${dtype}, but has ${array.length} of ${got}${detached}`,
+  );
+}
+
+/** The length of each rank's piece. */
+export function pieceOf(data: AnyArray, size: number): number {
+  if (data.length % size === 0) return data.length / size;
+  throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, data.length);
+}
+
+export function operandOf(array: AnyArray): Operand {
+  return ArrayBuffer.isView(array) ? array : CardArray.viewOf(array);
+}

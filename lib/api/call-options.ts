@@ -1,0 +1,95 @@
+// What each call takes.
+import type { NumericArray, TypedArray } from './host-arrays.js';
+import type { DeviceArray } from './device.js';
+import type { Op } from '../common/dtypes.js';
+
+/** An array that can be moved: on the host, or on the rank's card. */
+export type Data = TypedArray | DeviceArray;
+
+/** An array that can be reduced. */
+export type Reducible = NumericArray | DeviceArray;
+
+/** The options of `barrier` and `allgatherObject`. Every other call takes them too. */
+export interface BarrierOptions {
+  /** A label that must agree between the ranks, and that errors quote. At most 1,024 characters. */
+  name?: string;
+}
+
+/** The options of every call on arrays. */
+export interface ArrayOptions extends BarrierOptions {
+  /** Says that the call's Uint16Arrays hold these bits. */
+  dtype?: 'float16' | 'bfloat16';
+}
+
+/** The options of `allreduce`. Scalars and lists take no `out`. */
+export interface AllreduceOptions<Out = Reducible> extends ArrayOptions {
+  /** `sum` by default. */
+  op?: Op;
+  /** Where the result goes, leaving `data` untouched. */
+  out?: Out;
+}
+
+/** The options of `reduce`. */
+export interface ReduceOptions<Out = Reducible> extends AllreduceOptions<Out> {
+  /** The rank that gets the result; 0 by default. Other ranks' `out` is ignored. */
+  root?: number;
+}
+
+/** The options of `reduceScatter`. */
+export type ReduceScatterOptions<Out = Reducible> = AllreduceOptions<Out>;
+
+/** The options of `broadcast`. */
+export interface BroadcastOptions extends ArrayOptions {
+  /** The rank whose data is sent; 0 by default. */
+  root?: number;
+}
+
+/** The options of `allgather`. */
+export interface AllgatherOptions<Out = Data> extends ArrayOptions {
+  /** Where the result goes, instead of a new array. */
+  out?: Out;
+}
+
+/** The options of `alltoall`. Its `out` may be `data` itself. */
+export type AlltoallOptions<Out = Data> = AllgatherOptions<Out>;
+
+/** The options of `gather`. */
+export interface GatherOptions<Out = Data> extends AllgatherOptions<Out> {
+  /** The rank that gets the result; 0 by default. Other ranks' `out` is ignored. */
+  root?: number;
+}
+
+/** The options of `scatter`. */
+export interface ScatterOptions<Source = Data> extends BroadcastOptions {
+  /** On the root, every rank's piece in rank order. Ignored elsewhere. */
+  source?: Source;
+}
+
+/** The options of `send`. */
+export interface SendOptions extends ArrayOptions {
+  /** The rank that receives. */
+  to: number;
+}
+
+/** The options of `recv`. */
+export interface RecvOptions extends ArrayOptions {
+  /** The rank that sends. */
+  from: number;
+}
+
+/** The options of `broadcastObject`. */
+export interface BroadcastObjectOptions extends BarrierOptions {
+  /** The rank whose value is sent; 0 by default. */
+  root?: number;
+}
+
+/** The options of `allgatherObject`. */
+export type AllgatherObjectOptions = BarrierOptions;
+
+/** The options of `split`. */
+export interface SplitOptions extends BarrierOptions {
+  /** An integer that this rank shares with the others of its group; `undefined` to join none. */
+  color: number | undefined;
+  /** An integer that orders the group; this rank's number by default, and on a tie. */
+  key?: number;
+}

@@ -1,0 +1,220 @@
+import { addon, dtypeCode, type CardView, type DeviceHandle, type Handle } from '../addon/index.js';
+import {
+  classNameOf,
+  hostDTypeOf,
+  orOutOfMemory,
+  requireFixedSize,
+  type HalfArray,
+  type TypedArray,
+} from './host-arrays.js';
+import { integerIn, oneOf } from '../common/validate.js';
+import { DTYPES, isHalf, sizeOf, storageOf, type DType, type Storage } from '../common/dtypes.js';
+import { invalidArgument } from '../common/errors.js';
+import { outcomeOf, resultOf } from '../addon/completions.js';
+
+/** A rank's card. All communicators on that card share it. */
+export interface Device {
+  /** As the vendor's smi tool numbers the card. */
+  readonly index: number;
+  /** The card's model. */
+  readonly name: string;
+  /** An array on the card, with unspecified contents. Never waits behind a collective. */
+  alloc<D extends DType>(dtype: D, length: number): DeviceArray<D>;
+  /**
+   * An array over card memory that a framework owns. The bounds are trusted, and the caller
+   * synchronises its own streams before each call.
+   */
+  wrap<D extends DType>(pointer: bigint, dtype: D, length: number): DeviceArray<D>;
+}
+
+/** A host array that holds `D`, over any kind of buffer. */
+export type HostArrayOf<D extends DType> = {
+  // A lookup: with a condition on `D`, a DeviceArray<'int8'> would not be a DeviceArray.
+  [Each in DType]:
+    | Extract<TypedArray, { [Symbol.toStringTag]: Storage[Each][typeof Symbol.toStringTag] }>
+    | (Each extends 'float16' ? HalfArray : never);
+}[D];
+
+/** An array in a card's memory. */
+export interface DeviceArray<D extends DType = DType> {
+  /** The type of its elements. */
+  readonly dtype: D;
+  /** How many elements it has. */
+  readonly length: number;
+  /** Its address on the card. */
+  readonly pointer: bigint;
+  /** A view of the same memory, from `begin` up to `end`. Negative indices count from the end. */
+  subarray(begin?: number, end?: number): DeviceArray<D>;
+  /** Copies in a host array of the same length, after every earlier call on this memory. */
+  write(array: HostArrayOf<D>): Promise<void>;
+  /** Copies to a new host array, after every earlier call on this memory. */
+  read(): Promise<Storage[D]>;
+  /** Copies to `out`, after every earlier call on this memory. */
+  read<Out extends HostArrayOf<D>>(out: Out): Promise<Out>;
+  /**
+   * Gives the memory back once every earlier call on it has settled. That ends all its views.
+   * Repeatable, and optional: an array that is collected is freed.
+   */
+  free(): void;
+}
+
+/** The cards that this thread has opened, by vendor and index; the latest last. */
+const cards = new Map<string, Map<number, Card>>();
+
+export class Card implements Device {
+  private constructor(
+    readonly index: number,
+    readonly name: string,
+    readonly handle: DeviceHandle,
+    /** For copies: that of the communicator that came last. */
+    public timeout: number,
+  ) {}
+
+  /** The card of a communicator that has just opened, if it has one. */
+  static of(
+    communicator: Handle,
+    vendor: string,
+    index: number,
+    timeout: number,
+  ): Card | undefined {
+    const opened = addon().deviceOf(communicator);
+    if (!opened) return undefined;
+    const known = cards.get(vendor) ?? new Map<number, Card>();
+    const earlier = known.get(index);
+    const card = earlier?.isHeld ? earlier : new Card(index, opened.name, opened.handle, timeout);
+    card.timeout = timeout;
+    known.delete(index);
+    cards.set(vendor, known.set(index, card));
+    return card;
+  }
+
+  static indexHeld(vendor: string): number | undefined {
+    return [...(cards.get(vendor)?.values() ?? [])].findLast((card) => card.isHeld)?.index;
+  }
+
+  /**
+   * Even if it has been released: a Gaudi process can never change cards, and after a failure some
+   * survivors still hold theirs, so the others must not move onto those.
+   */
+  static indexUsed(vendor: string): number | undefined {
+    return Card.indexHeld(vendor) ?? [...(cards.get(vendor)?.keys() ?? [])].at(-1);
+  }
+
+  private get isHeld(): boolean {
+    return addon().isHeld(this.handle);
+  }
+
+  alloc<D extends DType>(dtype: D, length: number): DeviceArray<D> {
+    const view = addon().allocateOnCard(this.handle, bytesOf(dtype, length));
+    return new CardArray(this, view, dtype, length, new Set());
+  }
+
+  wrap<D extends DType>(pointer: bigint, dtype: D, length: number): DeviceArray<D> {
+    const bytes = bytesOf(dtype, length);
+    const fits = typeof pointer === 'bigint' && pointer > 0n && pointer + BigInt(bytes) < 2n ** 64n;
+    if (!fits || pointer % BigInt(sizeOf(dtype)) !== 0n) {
+      throw invalidArgument('pointer', `a card address, as a bigint aligned for ${dtype}`, pointer);
+    }
+    const view = addon().wrapOnCard(this.handle, pointer, bytes);
+    return new CardArray(this, view, dtype, length, new Set());
+  }
+}
+
+/** Checks both arguments. */
+export function bytesOf(dtype: unknown, length: unknown): number {
+  const size = sizeOf(oneOf('dtype', dtype, DTYPES));
+  return size * integerIn('length', length, 0, 2 ** 50);
+}
+
+export class CardArray<D extends DType = DType> implements DeviceArray<D> {
+  readonly #card: Card;
+  readonly #view: CardView;
+  readonly #dtype: D;
+  readonly #length: number;
+  readonly #unsent: Set<() => void>;
+
+  /** `unsent` is shared by views: what flushes each open batch that uses their memory. */
+  constructor(card: Card, view: CardView, dtype: D, length: number, unsent: Set<() => void>) {
+    this.#card = card;
+    this.#view = view;
+    this.#dtype = dtype;
+    this.#length = length;
+    this.#unsent = unsent;
+  }
+
+  static is(value: unknown): value is CardArray {
+    return typeof value === 'object' && value !== null && #view in value;
+  }
+
+  static cardOf(array: CardArray): Card {
+    return array.#card;
+  }
+
+  static viewOf(array: CardArray): CardView {
+    return array.#view;
+  }
+
+  static unsentOf(array: CardArray): Set<() => void> {
+    return array.#unsent;
+  }
+
+  get dtype(): D {
+    return this.#dtype;
+  }
+
+  get length(): number {
+    return this.#length;
+  }
+
+  get pointer(): bigint {
+    return addon().addressOf(this.#view);
+  }
+
+  subarray(begin = 0, end = this.length): DeviceArray<D> {
+    const [first, last] = [begin, end].map((value, which) => {
+      const index = integerIn(which === 0 ? 'begin' : 'end', value, -this.length, this.length);
+      return index < 0 ? index + this.length : index;
+    }) as [number, number];
+    const length = integerIn('end', last, first, this.length) - first;
+    const size = sizeOf(this.dtype);
+    const view = addon().subview(this.#view, first * size, length * size);
+    return new CardArray(this.#card, view, this.dtype, length, this.#unsent);
+  }
+
+  async write(array: HostArrayOf<D>): Promise<void> {
+    await this.#copy('array', array, true);
+  }
+
+  read(): Promise<Storage[D]>;
+  read<Out extends HostArrayOf<D>>(out: Out): Promise<Out>;
+  async read(out?: unknown): Promise<unknown> {
+    const { dtype, length } = this;
+    if (out === undefined) out = orOutOfMemory(length, () => new (storageOf(dtype))(length));
+    return await this.#copy('out', out, false);
+  }
+
+  free(): void {
+    addon().freeOnCard(this.#view);
+  }
+
+  async #copy(name: string, value: unknown, uploading: boolean): Promise<TypedArray> {
+    const { dtype, length } = this;
+    const given = hostDTypeOf(value);
+    if (given !== dtype && !(given === 'uint16' && isHalf(dtype))) {
+      throw invalidArgument(name, `a ${classNameOf(new (storageOf(dtype))(0))}`, value);
+    }
+    const array = value as TypedArray;
+    if (array.length !== length) throw invalidArgument(`${name}.length`, `${length}`, array.length);
+    requireFixedSize(name, array);
+
+    for (const flush of this.#unsent) flush();
+    const [to, from] = uploading ? [this.#view, array] : [array, this.#view];
+    const { handle, timeout } = this.#card;
+    resultOf(await outcomeOf(addon().copy(handle, to, from, dtypeCode(dtype), timeout)));
+    return array;
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return `DeviceArray <${this.dtype}[${this.length}] on card ${this.#card.index}>`;
+  }
+}

@@ -1,0 +1,108 @@
+import { CollectiveError } from '../common/errors.js';
+import { type Launcher, LAUNCHERS } from './launchers.js';
+import { type Sourced, Variables } from './variables.js';
+import { isLoopback, type Venue } from './endpoint.js';
+
+export type { Venue } from './endpoint.js';
+
+/** This process's place in its job. */
+export interface Placement {
+  /** Who started it, for messages; "none" if no launcher did. */
+  launcher: string;
+  rank: number;
+  size: number;
+  localRank?: number;
+  localSize?: number;
+  /** The family of the MPI launcher, if it was one. */
+  mpi?: 'openmpi' | 'mpich';
+  /** Where the ranks meet. `mpi` is several hosts under an MPI launcher. */
+  venue: Venue | 'alone' | 'mpi';
+}
+
+const ALONE = { rank: 0, size: 1, localRank: 0, localSize: 1, venue: 'alone' } as const;
+
+/** Reads the variables of whichever launcher started this process. */
+export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
+  const vars = new Variables(env);
+  const launcher = LAUNCHERS.find(({ marks, unless }) => vars.find(...marks) && !unless?.(vars));
+  if (!launcher) return { launcher: 'none', ...ALONE };
+  const origin = { launcher: launcher.name, mpi: launcher.mpi };
+
+  const size = vars.integer(launcher.size, 1);
+  const rank = vars.integer(launcher.rank, 0);
+  if (size?.value === 1 && !rank?.value) return { ...origin, ...ALONE };
+  if (!size || !rank) {
+    const unset = [!rank && launcher.rank[0], !size && launcher.size[0]].filter(Boolean);
+    throw incomplete(launcher, vars, unset.join(' and '));
+  }
+  requireBelow(rank, size);
+
+  let localRank = vars.integer(launcher.localRank, 0);
+  let localSize = vars.integer(launcher.localSize, 1);
+  if (!localSize) {
+    const derived = launcher.deriveLocal?.(vars, rank.value);
+    localRank ??= derived?.rank;
+    localSize = derived?.size;
+  }
+  if (localRank) requireBelow(localRank, localSize ?? size);
+  if (localSize && localSize.value > size.value) throw contradiction(localSize, 'at most', size);
+
+  const { host, port: givenPort } = launcher.address?.(vars) ?? {};
+  const address = { host, port: vars.port('COLLECTIVES_PORT') ?? givenPort };
+  const oneHost = localSize ? localSize.value === size.value : isLoopback(host ?? '');
+  return {
+    ...origin,
+    rank: rank.value,
+    size: size.value,
+    localRank: localRank?.value ?? (oneHost ? rank.value : undefined),
+    localSize: oneHost ? size.value : localSize?.value,
+    venue: oneHost
+      ? localVenue(launcher, vars, address.port)
+      : networkVenue(launcher, vars, address),
+  };
+}
+
+function identityOf(launcher: Launcher, vars: Variables): (string | undefined)[] {
+  return launcher.identity.map((name) => vars.text(name));
+}
+
+/** The port is never opened: it only tells this job from others, as it does elsewhere. */
+function localVenue(launcher: Launcher, vars: Variables, port: number | undefined): Venue {
+  const identity = [...identityOf(launcher, vars), launcher.localIdentity?.(vars), port];
+  if (identity.every((part) => part === undefined)) throw incomplete(launcher, vars);
+  const name = JSON.stringify([...identity, vars.text('COLLECTIVES_TOKEN')]);
+  return { name, secret: name };
+}
+
+function networkVenue(
+  launcher: Launcher,
+  vars: Variables,
+  { host, port }: { host?: string; port?: number },
+): Venue | 'mpi' {
+  if (launcher.mpi) return 'mpi';
+  if (!host || !port) throw incomplete(launcher, vars);
+  const token = launcher.secret ? vars.text(launcher.secret) : vars.token();
+  // With the identity in it, jobs that share a token still cannot mix.
+  return { hosts: [host], port, secret: JSON.stringify([token, ...identityOf(launcher, vars)]) };
+}
+
+function requireBelow(rank: Sourced<number>, size: Sourced<number>): void {
+  if (rank.value >= size.value) throw contradiction(rank, 'below', size);
+}
+
+function contradiction(one: Sourced<number>, relation: string, other: Sourced<number>) {
+  return new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `the launcher's variables contradict each other: ${one.source} gives ${one.value}, ` +
+      `which must be ${relation} the ${other.value} of ${other.source}`,
+  );
+}
+
+function incomplete(launcher: Launcher, vars: Variables, unset = launcher.needs) {
+  const mark = vars.find(...launcher.marks)?.source;
+  return new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `${mark} says that this process is a rank of a job, but that also needs ${unset}. ` +
+      `Set what is missing, or unset the launcher's variables to run alone`,
+  );
+}

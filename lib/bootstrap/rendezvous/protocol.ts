@@ -1,0 +1,167 @@
+import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
+import { hmac } from './connection.js';
+import type { Venue } from '../endpoint.js';
+
+export interface MeetOptions<Hello> {
+  venue: Venue;
+  rank: number;
+  size: number;
+  /** Milliseconds for everyone to arrive; may be `Infinity`. */
+  timeout: number;
+  /**
+   * This rank's entry in the roster, as JSON. Called once, when all have arrived, with the address
+   * at which the others can reach this rank (TCP only).
+   */
+  hello: (localAddress: string | undefined) => Hello;
+  /** Called on rank 0 with its TCP port, which the system picks if the venue's is 0. */
+  onListening?: (port: number) => void;
+  /** What messages call a member. The default is "rank". */
+  noun?: string;
+}
+
+export interface Gathering<Hello> {
+  roster: Hello[];
+  /** Where each rank can be reached (TCP only). */
+  addresses: (string | undefined)[];
+  /** An HMAC-SHA256 under a key that all ranks share and that is fresh for this gathering. */
+  sign(text: string): Buffer;
+  /** Until `leave()`, resolves when any rank calls `fail` or is lost without having left. */
+  failure: Promise<CollectiveError>;
+  fail(error: CollectiveError): void;
+  /** Resolves once every rank has called it; never, if there is a `failure` first. */
+  finish(): Promise<void>;
+  leave(): void;
+}
+
+interface Failure {
+  type: 'failure';
+  code: ErrorCode;
+  message: string;
+  ranks: readonly number[];
+  status?: number;
+}
+
+export interface Roster<Hello> {
+  type: 'roster';
+  roster: Hello[];
+  addresses: (string | null | undefined)[];
+  salt: string;
+}
+
+/** What the others say to rank 0. `overdue` asks it to give up and name who is missing. */
+export type GuestMessage<Hello> =
+  | { type: 'arrive'; rank: number; size: number; address?: string }
+  | { type: 'hello'; hello: Hello }
+  | { type: 'overdue'; timeout: number }
+  | { type: 'finished' }
+  | { type: 'leave' }
+  | Failure;
+
+/** What rank 0 says. `later` means that this meeting has failed, and to call again for the next. */
+export type ChairMessage<Hello> =
+  | { type: 'introduce'; address?: string }
+  | { type: 'later' }
+  | { type: 'finished' }
+  | { type: 'leave' }
+  | Roster<Hello>
+  | Failure;
+
+export function toFailure({ code, message, ranks, status }: CollectiveError): Failure {
+  return { type: 'failure', code, message, ranks, status };
+}
+
+export function fromFailure({ code, message, ranks, status }: Failure): CollectiveError {
+  return new CollectiveError(code, message, { ranks, status });
+}
+
+export function rendezvousError(message: string, ranks: number[], cause?: unknown) {
+  return new CollectiveError('ERR_RENDEZVOUS', message, { ranks, cause });
+}
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** What rank 0 and the others have in common: a deadline, one roster and one first failure. */
+export abstract class Meeting<Hello> {
+  protected gathered = false;
+  protected left = false;
+  protected error?: CollectiveError;
+  protected onAllFinished?: () => void;
+  #timer?: NodeJS.Timeout;
+  #resolve!: (gathering: Gathering<Hello>) => void;
+  #reject!: (error: CollectiveError) => void;
+  #report!: (error: CollectiveError) => void;
+  readonly #failure = new Promise<CollectiveError>((resolve) => (this.#report = resolve));
+
+  constructor(protected readonly options: MeetOptions<Hello>) {}
+
+  attend(): Promise<Gathering<Hello>> {
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+      this.setDeadline(this.options.timeout, () => this.onOverdue(this.options.timeout));
+      this.start().catch((thrown: unknown) => this.fail(this.blameSelf(thrown)));
+    });
+  }
+
+  protected abstract start(): Promise<void>;
+  protected abstract onOverdue(timeout: number): void;
+  /** Tells everyone, this rank included, unless a failure is known already. */
+  protected abstract fail(error: CollectiveError): void;
+  protected abstract finish(): void;
+  protected abstract leave(): void;
+
+  /** Replaces the one deadline, which lapses when the roster or a failure is delivered. */
+  protected setDeadline(delay: number, action: () => void): void {
+    clearTimeout(this.#timer);
+    if (delay <= MAX_TIMER_MS) this.#timer = setTimeout(action, delay);
+  }
+
+  protected deliverRoster({ roster, addresses, salt }: Roster<Hello>): void {
+    clearTimeout(this.#timer);
+    this.gathered = true;
+    const key = hmac(this.options.venue.secret, 'gathering', salt);
+    this.#resolve({
+      roster,
+      addresses: addresses.map((address) => address ?? undefined),
+      sign: (text) => hmac(key, text),
+      failure: this.#failure,
+      fail: (error) => {
+        if (!this.left) this.fail(error);
+      },
+      finish: () =>
+        new Promise((resolve) => {
+          this.onAllFinished = resolve;
+          if (!this.error) this.finish();
+        }),
+      leave: () => {
+        if (!this.left) this.leave();
+        this.left = true;
+      },
+    });
+  }
+
+  protected deliverError(error: CollectiveError): void {
+    clearTimeout(this.#timer);
+    if (!this.gathered) this.#reject(error);
+    else if (!this.left) this.#report(error);
+  }
+
+  protected name(...ranks: number[]): string {
+    return describeRanks(ranks, this.options.noun);
+  }
+
+  protected lost(rank: number): CollectiveError {
+    const when = this.options.noun === undefined || !this.gathered ? ' while joining' : '';
+    return rendezvousError(
+      `${this.name(rank)} was lost${when}: its process ended, or its host cannot be reached. ` +
+        'Its own output may say why',
+      [rank],
+    );
+  }
+
+  protected blameSelf(thrown: unknown): CollectiveError {
+    if (thrown instanceof CollectiveError) return thrown;
+    const { rank } = this.options;
+    return rendezvousError(`${this.name(rank)} could not join: ${String(thrown)}`, [rank], thrown);
+  }
+}

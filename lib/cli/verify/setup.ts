@@ -1,0 +1,50 @@
+// What a report is about: the software, and where each rank ran.
+import { hostname } from 'node:os';
+import { addon } from '../../addon/index.js';
+import type { Communicator } from '../../index.js';
+import { versionOf } from '../../api/internals.js';
+import { packageVersion } from '../../common/version.js';
+
+export interface Setup {
+  /** Of this package. */
+  version: string;
+  node: string;
+  backend: string;
+  /** The backend's library, as it describes itself. */
+  library: string;
+  /** The instruction set of our own folds. */
+  kernels: string;
+  ranks: { rank: number; host: string; device: { index: number; name: string } | null }[];
+}
+
+/** Collective. */
+export async function setupOf(communicator: Communicator): Promise<Setup> {
+  const { rank, device, backend } = communicator;
+  const card = device ? { index: device.index, name: device.name } : null;
+  return {
+    version: packageVersion(),
+    node: process.versions.node,
+    backend,
+    library: versionOf(communicator),
+    kernels: addon().kernels().active,
+    ranks: await communicator.allgatherObject({ rank, host: hostname(), device: card }),
+  };
+}
+
+export function describeSetup({
+  version,
+  node,
+  backend,
+  library,
+  kernels,
+  ranks,
+}: Setup): string[] {
+  return [
+    `node-collectives ${version}, Node ${node}, ${kernels} kernels`,
+    `Backend ${backend}${library && `: ${library}`}`,
+    ...ranks.map(
+      ({ rank, host, device }) =>
+        `  Rank ${rank} on ${host}${device ? `, card ${device.index} (${device.name})` : ''}`,
+    ),
+  ];
+}

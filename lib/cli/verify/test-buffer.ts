@@ -1,0 +1,86 @@
+// An array, on the host or the card, that is filled with patterns and compared with them.
+import { orOutOfMemory } from '../../api/host-arrays.js';
+import { isHalf, sizeOf, storageOf, type DType, type Storage } from '../../common/dtypes.js';
+import type { Communicator, DeviceArray } from '../../index.js';
+import { PERIOD, type Pattern } from './answers.js';
+
+export type Memory = 'ordinary' | 'alloc' | 'card';
+
+type HostArray = Storage[DType];
+export type Data = HostArray | DeviceArray;
+
+/** Part of a result: `count` elements of a pattern, from its element `first` on. */
+export interface Piece {
+  pattern: Pattern;
+  first: number;
+  count: number;
+}
+
+/** Elements that are handled at once: whole periods, and far fewer than a Buffer's limit. */
+const BLOCK = 256 * PERIOD;
+
+export class Slab {
+  readonly #width: number;
+  /** With card memory, the copy that is written to it and read from it. */
+  readonly #host: HostArray;
+  readonly #card?: DeviceArray;
+
+  constructor(communicator: Communicator, dtype: DType, length: number, memory: Memory) {
+    this.#width = sizeOf(dtype);
+    this.#card = memory === 'card' ? communicator.device?.alloc(dtype, length) : undefined;
+    this.#host =
+      memory === 'alloc'
+        ? communicator.alloc(isHalf(dtype) ? 'uint16' : dtype, length)
+        : orOutOfMemory(length, () => new (storageOf(dtype))(length));
+  }
+
+  /** The first `length` elements, for a collective. */
+  view(length: number): Data {
+    return (this.#card ?? this.#host).subarray(0, length);
+  }
+
+  async fill(pattern: Pattern, length: number): Promise<void> {
+    for (const block of this.#blocks(0, length)) block.fill(pattern);
+    await this.#card?.subarray(0, length).write(this.#host.subarray(0, length));
+  }
+
+  /** How many elements differ from the pieces, laid end to end, by more than `slack` in their bits. */
+  async countWrong(pieces: readonly Piece[], slack: number): Promise<number> {
+    const length = pieces.reduce((sum, { count }) => sum + count, 0);
+    await this.#card?.subarray(0, length).read(this.#host.subarray(0, length));
+
+    let [begin, wrong] = [0, 0];
+    for (const { pattern, first, count } of pieces) {
+      const cut = (first % PERIOD) * this.#width;
+      const rotated = Buffer.concat([pattern.subarray(cut), pattern.subarray(0, cut)]);
+      const expected = Buffer.alloc(Math.min(count, BLOCK) * this.#width, rotated);
+      for (const block of this.#blocks(begin, begin + count)) {
+        wrong += this.#differences(block, expected.subarray(0, block.length), slack);
+      }
+      begin += count;
+    }
+    return wrong;
+  }
+
+  free(): void {
+    this.#card?.free();
+  }
+
+  *#blocks(begin: number, end: number): Generator<Buffer> {
+    for (; begin < end; begin += BLOCK) {
+      const block = this.#host.subarray(begin, Math.min(begin + BLOCK, end));
+      yield Buffer.from(block.buffer, block.byteOffset, block.byteLength);
+    }
+  }
+
+  #differences(actual: Buffer, expected: Buffer, slack: number): number {
+    if (actual.equals(expected)) return 0;
+    const bitsAt = (bytes: Buffer, at: number) =>
+      this.#width === 8 ? bytes.readBigUInt64LE(at) : BigInt(bytes.readUIntLE(at, this.#width));
+    let count = 0;
+    for (let at = 0; at < actual.length; at += this.#width) {
+      if (Math.abs(Number(bitsAt(actual, at) - bitsAt(expected, at))) > slack) count++;
+    }
+    return count;
+  }
+}

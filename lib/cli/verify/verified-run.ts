@@ -1,0 +1,103 @@
+// One call with known inputs, which can be repeated for timing, or checked.
+import { isHalf, type DType, type Op } from '../../common/dtypes.js';
+import type { Communicator } from '../../index.js';
+import { noise, operands, reduction, slack, type Pattern } from './answers.js';
+import { shapeOf, type Call, type Collective, type Placing } from './collectives.js';
+import { Slab, type Memory, type Piece } from './test-buffer.js';
+
+export interface Specification {
+  collective: Collective;
+  /** For a reduction. */
+  op?: Op;
+  root?: number;
+  /** Elements in one piece. */
+  count: number;
+  placing: Placing;
+  sync?: boolean;
+}
+
+export interface Trial {
+  /** Whether `call` blocks. */
+  sync: boolean;
+  call: () => unknown;
+  /** Puts the known inputs back. */
+  reset: () => Promise<void>;
+  /** Resets, calls, and counts this rank's wrong elements. */
+  check: () => Promise<number>;
+}
+
+/** An input and an output of one dtype, which trials of up to `capacity` elements share. */
+export class Workspace {
+  readonly #input: Slab;
+  readonly #output: Slab;
+  readonly #patterns = new Map<string, Pattern>();
+
+  constructor(
+    private readonly communicator: Communicator,
+    private readonly dtype: DType,
+    capacity: number,
+    private readonly memory: Memory,
+  ) {
+    this.#input = new Slab(communicator, dtype, capacity, memory);
+    this.#output = new Slab(communicator, dtype, capacity, memory);
+  }
+
+  trial({ collective, op, root, count, placing, sync }: Specification): Trial {
+    const { communicator, dtype } = this;
+    const { rank, size } = communicator;
+    const shape = shapeOf(collective);
+    const piecesIn = (array: 'input' | 'output') =>
+      shape.divided === array || shape.divided === 'both' ? size : 1;
+    const [inputLength, outputLength] = [count * piecesIn('input'), count * piecesIn('output')];
+    const inPlace = placing === 'inPlace';
+
+    const input = this.#input.view(inputLength);
+    const { awaited, blocking }: Call = shape.bind(communicator, {
+      input,
+      output: inPlace ? input : this.#output.view(outputLength),
+      op,
+      root,
+      dtype: isHalf(dtype) && this.memory !== 'card' ? dtype : undefined,
+    });
+    const call = sync && blocking ? blocking : awaited;
+
+    const reset = async () => {
+      await this.#input.fill(this.#pattern(op, rank), inputLength);
+      // No rank's bits, so that an earlier trial's result cannot pass for this one's.
+      if (!inPlace) await this.#output.fill(this.#pattern(undefined, size), outputLength);
+    };
+    const check = async () => {
+      await reset();
+      await call();
+      if (shape.toRoot && rank !== (root ?? 0)) {
+        const untouched = { pattern: this.#pattern(op, rank), first: 0, count: inputLength };
+        return this.#input.countWrong([untouched], 0);
+      }
+      const pieces = Array.from({ length: piecesIn('output') }, (_, piece): Piece => {
+        const origin = shape.origin({ rank, size, root: root ?? 0, piece });
+        return { pattern: this.#pattern(op, origin.rank), first: origin.piece * count, count };
+      });
+      return (inPlace ? this.#input : this.#output).countWrong(pieces, slack(op, size));
+    };
+    return { sync: call === blocking, call, reset, check };
+  }
+
+  free(): void {
+    this.#input.free();
+    this.#output.free();
+  }
+
+  /** A rank's input, or with no rank the result of reducing them all. */
+  #pattern(op: Op | undefined, rank: number | undefined): Pattern {
+    const key = `${op} ${rank}`;
+    let pattern = this.#patterns.get(key);
+    if (!pattern) {
+      const { size } = this.communicator;
+      if (!op) pattern = noise(this.dtype, rank ?? 0);
+      else if (rank === undefined) pattern = reduction(this.dtype, op, size);
+      else pattern = operands(this.dtype, op, rank, size);
+      this.#patterns.set(key, pattern);
+    }
+    return pattern;
+  }
+}

@@ -1,0 +1,103 @@
+import { integerIn, oneOf, optionsWith } from './validate.js';
+import { invalidArgument } from './errors.js';
+
+/** What moves and reduces a communicator's arrays. */
+export type Backend = 'bkcl' | 'hccl' | 'cpu' | 'mpi' | 'mock';
+
+export const BACKENDS: readonly Backend[] = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'];
+
+/** How to join. All but `deviceIndex` are also read from variables; the argument wins. */
+export interface Options {
+  /**
+   * `auto`, the default, picks the vendor whose cards are present; else `cpu` if all ranks share a
+   * host; else `mpi`. Also `COLLECTIVES_BACKEND`.
+   */
+  backend?: Backend | 'auto';
+  /**
+   * Milliseconds for each call, from when it reaches the head of the queue: 600000 by default,
+   * `Infinity` for no limit. Also `COLLECTIVES_TIMEOUT`.
+   */
+  timeout?: number;
+  /** Milliseconds for all ranks to join; `timeout` by default. Also `COLLECTIVES_JOIN_TIMEOUT`. */
+  joinTimeout?: number;
+  /** Folds in rank order on every backend, as `cpu` does. Also `COLLECTIVES_REPRODUCIBLE`. */
+  reproducible?: boolean;
+  /** `false` skips the mismatch check, except on `cpu`. Also `COLLECTIVES_CHECK`. */
+  check?: boolean;
+  /**
+   * The card, as the vendor's smi tool numbers it. By default, the one that this thread last
+   * used, else by local rank.
+   */
+  deviceIndex?: number;
+}
+
+export type Settings = Required<Omit<Options, 'deviceIndex'>> & Pick<Options, 'deviceIndex'>;
+
+interface Rule<Value> {
+  variable?: string;
+  /** Turns a variable's text into a value for `check`. */
+  read?: (text: string) => unknown;
+  check: (name: string, value: unknown) => Value;
+}
+
+const BOOLEANS = new Map([
+  ['1', true],
+  ['true', true],
+  ['0', false],
+  ['false', false],
+]);
+
+const MILLISECONDS: Rule<number> = {
+  read: (text) => (/^(\d+(\.\d+)?(e\d+)?|inf(inity)?)$/i.test(text) ? parseLimit(text) : text),
+  check(name, value) {
+    if (typeof value === 'number' && value > 0) return value;
+    throw invalidArgument(name, 'a number of milliseconds above 0, or Infinity', value);
+  },
+};
+
+const FLAG: Rule<boolean> = {
+  read: (text) => BOOLEANS.get(text.toLowerCase()) ?? text,
+  check(name, value) {
+    if (typeof value === 'boolean') return value;
+    throw invalidArgument(name, name in RULES ? 'true or false' : '1, 0, true or false', value);
+  },
+};
+
+const RULES: { [Name in keyof Options]-?: Rule<Options[Name]> } = {
+  backend: {
+    variable: 'COLLECTIVES_BACKEND',
+    check: (name, value) => oneOf(name, value, ['auto', ...BACKENDS] as const),
+  },
+  timeout: { variable: 'COLLECTIVES_TIMEOUT', ...MILLISECONDS },
+  joinTimeout: { variable: 'COLLECTIVES_JOIN_TIMEOUT', ...MILLISECONDS },
+  reproducible: { variable: 'COLLECTIVES_REPRODUCIBLE', ...FLAG },
+  check: { variable: 'COLLECTIVES_CHECK', ...FLAG },
+  deviceIndex: { check: (name, value) => integerIn(name, value, 0, 2 ** 31 - 1) },
+};
+
+export const OPTION_NAMES = Object.keys(RULES) as (keyof Options)[];
+
+function parseLimit(text: string): number {
+  return /^i/i.test(text) ? Infinity : Number(text);
+}
+
+/** Fills in what `options` leaves out from the variables, and then from the defaults. */
+export function resolveOptions(options: unknown = {}, defaultTimeout = 600_000): Settings {
+  const given = optionsWith(options, OPTION_NAMES);
+  const chosen: Options = {};
+  for (const name of OPTION_NAMES) {
+    const { variable = '', read = String, check } = RULES[name];
+    const text = process.env[variable]?.trim();
+    if (given[name] !== undefined) Object.assign(chosen, { [name]: check(name, given[name]) });
+    else if (text) Object.assign(chosen, { [name]: check(variable, read(text)) });
+  }
+  const { timeout = defaultTimeout } = chosen;
+  return {
+    backend: 'auto',
+    timeout,
+    joinTimeout: timeout,
+    reproducible: false,
+    check: true,
+    ...chosen,
+  };
+}

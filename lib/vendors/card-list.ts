@@ -1,0 +1,54 @@
+// Lists of cards as people type them after --xpus and --hpus.
+import { CollectiveError, invalidArgument } from '../common/errors.js';
+import { describeCards, repeatedIn, type Card, type Inventory } from './cards.js';
+import { MAKERS, noCardsFound } from './registry.js';
+import type { CardBackend } from './presence.js';
+
+/** Reads `0,1`, `0, 1`, `0-3` or `all`, without looking at the host. */
+export function parseCardList(text: string): number[] | 'all' {
+  // NFKC turns the full-width commas and digits of a Chinese keyboard into ASCII.
+  const list = text.normalize('NFKC').trim();
+  if (list.toLowerCase() === 'all') return 'all';
+  const items = list.replace(/\s*[-–]\s*/g, '-').split(/\s*,\s*|\s+/);
+  const indices = items.flatMap((item) => {
+    const [, first, last = first] = /^(\d{1,3})(?:-(\d{1,3}))?$/.exec(item) ?? [];
+    const length = Number(last) - Number(first) + 1;
+    if (length > 0) return Array.from({ length }, (_, step) => Number(first) + step);
+    throw invalidArgument('A list of cards', 'like 0,1 or 0-3, or the word all', text);
+  });
+  const repeated = repeatedIn(indices);
+  if (repeated === undefined) return indices;
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `Card ${repeated} is listed twice in "${text}". A card serves one rank, so list it once.`,
+  );
+}
+
+/** The cards with these indices, or all that may be used. One that cannot be used is named. */
+export function findCards(
+  backend: CardBackend,
+  inventory: Inventory,
+  indices: readonly number[] | 'all',
+): Card[] {
+  const { title } = MAKERS[backend];
+  if (inventory.cards.length === 0) {
+    const message = `${noCardsFound(backend, inventory)} Run "collectives doctor --backend ${backend}".`;
+    throw new CollectiveError('ERR_UNAVAILABLE', message);
+  }
+  const { cards, setting } = MAKERS[backend].visibleCards(inventory.cards);
+  const hidden = setting
+    ? `is hidden by ${setting}. Change or unset that variable`
+    : 'has no device node here. Run "collectives doctor"';
+  if (indices === 'all') {
+    if (cards.length > 0) return cards;
+    throw new CollectiveError('ERR_UNAVAILABLE', `Every ${title} card ${hidden}.`);
+  }
+  return indices.map((index) => {
+    const card = cards.find((each) => each.index === index);
+    if (card) return card;
+    const fault = inventory.cards.some((each) => each.index === index)
+      ? hidden
+      : `is absent: this host has ${describeCards(inventory.cards)}`;
+    throw new CollectiveError('ERR_INVALID_ARGUMENT', `${title} card ${index} ${fault}.`);
+  });
+}

@@ -1,0 +1,90 @@
+// What is known about a host's cards, in the terms that both vendors share.
+import { CollectiveError, describeRanks } from '../common/errors.js';
+import type { ToolProblem } from './smi.js';
+
+/** A card of this host. What neither the smi tool nor the driver tells is left out. */
+export interface CardInfo {
+  /** As the vendor's smi tool numbers it, and as `deviceIndex` takes it. */
+  index: number;
+  /** The model. */
+  name: string;
+  /** The PCI address, such as `0000:03:00.0`. */
+  busId?: string;
+  /** In bytes. */
+  memory?: number;
+  /** The driver's version. */
+  driver?: string;
+  /** A Gaudi's place on its board. */
+  moduleId?: number;
+}
+
+export interface Card extends CardInfo {
+  /** The N in the name of its device node, where that is known. */
+  minor?: number;
+}
+
+export interface Inventory {
+  /** By ascending index. */
+  cards: Card[];
+  /** The smi tool that listed them, or why they come from device nodes instead. */
+  source: string | ToolProblem;
+}
+
+/** The cards that a process may use, in the order in which local ranks take them. */
+export interface VisibleCards {
+  cards: Card[];
+  /** The setting that chose them, as NAME=value. */
+  setting?: string;
+}
+
+export function describeCards(cards: readonly Card[]): string {
+  if (cards.length === 0) return 'no card';
+  const indices = cards.map((card) => card.index).sort((a, b) => a - b);
+  return describeRanks(indices, 'card');
+}
+
+/** Cards by ascending index, each once. */
+export function byIndex(cards: Card[]): Card[] {
+  const unique = new Map(cards.map((card) => [card.index, card]));
+  return [...unique.values()].sort((a, b) => a.index - b.index);
+}
+
+/** A card taken on trust where none can be found, with one number for every purpose. */
+export function assumedCard(index: number): Card {
+  return { index, name: 'unknown', moduleId: index, minor: index };
+}
+
+export function repeatedIn(numbers: readonly number[]): number | undefined {
+  return numbers.find((number, position) => numbers.indexOf(number) !== position);
+}
+
+/**
+ * The cards that a variable lists, or undefined if it is unset. `numberOf` gives the number by
+ * which this variable knows a card, and `noun` says what such a number is.
+ */
+export function cardsNamedBy(
+  variable: string,
+  cards: readonly Card[],
+  noun: string,
+  numberOf: (card: Card, position: number) => number | undefined,
+): Required<VisibleCards> | undefined {
+  const value = process.env[variable]?.trim();
+  if (value === undefined || value === 'all') return undefined;
+  const setting = `${variable}=${value}`;
+  const refuse = (fault: string) => new CollectiveError('ERR_UNAVAILABLE', `${setting} ${fault}.`);
+
+  if (!/^(\d+\s*(,\s*|$))*$/.test(value)) throw refuse('is not a list of numbers such as 0,1');
+  const numbers = (value.match(/\d+/g) ?? []).map(Number);
+  const repeated = repeatedIn(numbers);
+  if (repeated !== undefined) throw refuse(`names ${noun} ${repeated} twice`);
+
+  const known = cards.map(numberOf);
+  const named = numbers.map((number) => {
+    const card = cards[known.indexOf(number)];
+    if (card) return card;
+    const choices = known.filter((each) => each !== undefined).sort((a, b) => a - b);
+    const offer = choices.length > 0 ? `only ${describeRanks(choices, noun)}` : `no ${noun}`;
+    throw refuse(`names ${noun} ${number}, but ${offer} can be used here`);
+  });
+  return { cards: named, setting };
+}

@@ -1,0 +1,116 @@
+// What a check of the host yields, and the checks that both vendors share.
+import { constants } from 'node:fs';
+import { messageOf } from '../common/errors.js';
+import { describeCards, type Inventory, type VisibleCards } from './cards.js';
+import { exists, hostPath, inContainer, permitted } from './sysroot.js';
+
+export interface Remedy {
+  fix: string;
+  where: 'host' | 'container';
+}
+
+/** Every check that is not `ok` has a remedy. */
+export interface Check extends Partial<Remedy> {
+  name: string;
+  /** A failure is expected to stop a job; a warning may. */
+  status: 'ok' | 'warning' | 'failed';
+  message: string;
+  /** What init() does about it before loading the library. By default, it goes on. */
+  init?: 'refuses' | 'warns';
+}
+
+export function passed(name: string, message: string): Check {
+  return { name, status: 'ok', message };
+}
+
+export function warning(name: string, message: string, remedy: Remedy): Check {
+  return { name, status: 'warning', message, ...remedy };
+}
+
+export function failed(name: string, message: string, remedy: Remedy): Check {
+  return { name, status: 'failed', message, ...remedy };
+}
+
+/** For what no container flag can mend. */
+export function onHost(fix: string): Remedy {
+  return { fix, where: 'host' };
+}
+
+export const STUCK_CARD = onHost(
+  'look for a stuck card in dmesg, then reload the driver or reboot',
+);
+
+/** For what is mended wherever this process runs, perhaps differently in a container. */
+export function here(fix: string, containerFix = fix): Remedy {
+  return inContainer() ? { fix: containerFix, where: 'container' } : onHost(fix);
+}
+
+/** The fix for a container that was started without these flags. */
+export function restartWith(flags: string): string {
+  return `start it with ${flags}, as "collectives container" does`;
+}
+
+export function describeRemedy({ fix, where }: Partial<Remedy>): string {
+  return `Fix ${where === 'container' ? 'in the container' : 'on the host'}: ${fix}.`;
+}
+
+export function describeCheck(check: Check): string {
+  return `${asSentence(check.message)} ${describeRemedy(check)}`;
+}
+
+export function asSentence(text: string): string {
+  return text.trimEnd().replace(/\.?$/, '.');
+}
+
+export function canOpen(node: string): boolean {
+  return permitted(hostPath(node), constants.R_OK | constants.W_OK);
+}
+
+/** That device nodes exist and may be opened. `driverFix` is how a host gets them. */
+export function checkNodes(name: string, nodes: string[], driverFix: string): Check {
+  const absent = nodes.filter((node) => !exists(node));
+  if (absent.length > 0) {
+    const flags = absent.map((node) => `--device ${node}`).join(' ');
+    return failed(name, `There is no ${absent.join(' or ')}`, here(driverFix, restartWith(flags)));
+  }
+  const denied = nodes.filter((node) => !canOpen(node));
+  if (denied.length === 0) return passed(name, `${abbreviate(nodes)} can be opened`);
+  return failed(
+    name,
+    `This user may not read and write ${denied.join(', ')}`,
+    onHost(`as root, run chmod a+rw ${denied.join(' ')}, or add the user to the owning group`),
+  );
+}
+
+function abbreviate(nodes: string[]): string {
+  const sorted = [...nodes].sort();
+  return nodes.length > 2 ? `${sorted[0]} and ${nodes.length - 1} more` : sorted.join(' and ');
+}
+
+/** Without its tool a backend still runs, on what the driver's files tell. */
+export function checkTool({ cards, source }: Inventory, tool: string): Check {
+  if (typeof source === 'string') return passed('smi', `${source} lists ${describeCards(cards)}`);
+  const remedies = {
+    missing: here(`put the ${tool} that comes with the driver on PATH`),
+    unrelated: here(`put the ${tool} that comes with the driver first on PATH`),
+    unreadable: here(`run ${tool} by itself, and mend what it reports`),
+    hung: STUCK_CARD,
+  };
+  const message = `The cards were listed from their device nodes, because ${source.message}`;
+  return warning('smi', message, remedies[source.kind]);
+}
+
+/** That the variables which hide and select cards make sense. `read` throws if they do not. */
+export function checkVisibility(read: () => (VisibleCards | undefined)[]): Check {
+  const name = 'visibility';
+  const remedy = here('correct or unset that variable');
+  try {
+    const chosen = read().flatMap((each) => (each?.setting ? each : []));
+    const empty = chosen.find(({ cards }) => cards.length === 0);
+    if (empty) return failed(name, `${empty.setting} hides every card`, remedy);
+    const effects = chosen.map(({ setting, cards }) => `${setting} gives ${describeCards(cards)}`);
+    return passed(name, effects.join('; ') || 'No variable hides a card');
+  } catch (error) {
+    return failed(name, messageOf(error), remedy);
+  }
+}

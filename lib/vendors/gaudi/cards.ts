@@ -1,0 +1,102 @@
+// Gaudi cards: listing them, and the variables that hide and select them.
+import { CollectiveError } from '../../common/errors.js';
+import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
+import { gaudiNodes } from '../presence.js';
+import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
+import { namesIn, readText } from '../sysroot.js';
+
+const QUERY = 'index,module_id,bus_id,name,driver_version,memory.total';
+
+export async function listCards(): Promise<Inventory> {
+  const exposed = gaudiNodes().map(readSysfs);
+  const output = await runTool('hl-smi', ['-Q', QUERY, '-f', 'csv,noheader']);
+  const listed = output.lines.flatMap((line) => readRow(line, exposed));
+  if (listed.length > 0) return { cards: byIndex(listed), source: 'hl-smi' };
+  return { cards: exposed, source: listedNothing('hl-smi', output) };
+}
+
+function deviceFolder(minor: number): string {
+  return `/sys/class/accel/accel${minor}/device`;
+}
+
+function readSysfs(minor: number): Card {
+  const read = (name: string) => readText(`${deviceFolder(minor)}/${name}`);
+  return {
+    index: minor,
+    name: read('device_type') ?? 'Gaudi',
+    busId: busIdOf(read('pci_addr')),
+    driver: readText('/sys/module/habanalabs/version'),
+    moduleId: integerOf(read('module_id')),
+    minor,
+  };
+}
+
+function readRow(line: string, exposed: Card[]): Card[] {
+  const cells = line.split(',').map((cell) => cell.trim());
+  const index = integerOf(cells[0]);
+  const [, moduleId, bus, name, driver, memory] = cells;
+  const busId = busIdOf(bus);
+  // A warning may start with a number and have commas too.
+  if (index === undefined || bus === undefined || (!busId && textOf(bus))) return [];
+  // A container that has some of the cards keeps their nodes' names, but maybe not their indices.
+  const node = exposed.find((card) =>
+    busId && card.busId ? card.busId === busId : card.minor === index,
+  );
+  return [
+    {
+      index,
+      name: textOf(name) ?? node?.name ?? 'Gaudi',
+      busId: busId ?? node?.busId,
+      memory: bytesOf(memory),
+      driver: textOf(driver) ?? node?.driver,
+      moduleId: integerOf(moduleId) ?? node?.moduleId,
+      minor: node?.minor,
+    },
+  ];
+}
+
+/** The two device nodes through which a card is driven. */
+export function accelNodes(minor: number): string[] {
+  return [`/dev/accel/accel${minor}`, `/dev/accel/accel_controlD${minor}`];
+}
+
+/** A card's RDMA node, if the driver has made one. */
+export function verbsNodes(minor: number): string[] {
+  const names = namesIn(`${deviceFolder(minor)}/infiniband_verbs`);
+  return names.map((name) => `/dev/infiniband/${name}`);
+}
+
+/** Unless told otherwise, in order of module id: between hosts, equal modules are wired together. */
+export function visibleCards(cards: Card[]): VisibleCards {
+  const exposed = cards.filter((card) => card.minor !== undefined);
+  return (
+    modulesNamedBy('HABANA_VISIBLE_MODULES', exposed) ?? {
+      cards: exposed.sort((a, b) => (a.moduleId ?? a.index) - (b.moduleId ?? b.index)),
+    }
+  );
+}
+
+export function assignedCards(cards: Card[]): VisibleCards | undefined {
+  return modulesNamedBy('HLS_MODULE_ID', cards);
+}
+
+function modulesNamedBy(variable: string, cards: Card[]): VisibleCards | undefined {
+  if (!process.env[variable]?.trim()) return undefined;
+  return cardsNamedBy(variable, cards, 'module', (card) => card.moduleId);
+}
+
+export function numberOf({ index, moduleId }: Card): number {
+  if (moduleId !== undefined) return moduleId;
+  throw new CollectiveError(
+    'ERR_UNAVAILABLE',
+    `Neither hl-smi nor /sys/class/accel gives the module id of Gaudi card ${index}, by which it ` +
+      'is acquired. Run "collectives doctor" to check the driver.',
+  );
+}
+
+export function assignment(card: Card, job: Card[]): Record<string, string> {
+  return {
+    HLS_MODULE_ID: String(numberOf(card)),
+    HABANA_VISIBLE_MODULES: job.map(numberOf).join(','),
+  };
+}

@@ -1,0 +1,115 @@
+// What a host needs before HCCL works on it.
+import { constants, existsSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { describeCards, type Card, type Inventory } from '../cards.js';
+import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
+import { failed, here, passed, restartWith, STUCK_CARD, warning } from '../checks.js';
+import type { Library } from '../libraries.js';
+import { gaudiNodes, HABANA_PCI_VENDOR } from '../presence.js';
+import { inContainer, namesIn, permitted, readText } from '../sysroot.js';
+import { accelNodes, assignedCards, visibleCards } from './cards.js';
+import { checkExposure } from './exposure.js';
+import { checkRdma, DRIVER_FIX } from './rdma.js';
+
+export { DRIVER_FIX };
+
+export function signOfCards(): string | undefined {
+  const folder = '/sys/bus/pci/devices';
+  const busId = namesIn(folder).find(
+    (name) => readText(`${folder}/${name}/vendor`) === HABANA_PCI_VENDOR,
+  );
+  return busId && `there is one on the PCI bus at ${busId}`;
+}
+
+export function checkHost(inventory: Inventory, used: Card[]): Check[] {
+  const { cards } = inventory;
+  const exposed = used.filter((card) => card.minor !== undefined);
+  return [
+    checkListing(inventory),
+    checkCardNodes(cards, exposed),
+    checkVisibility(() => [visibleCards(cards), assignedCards(cards)]),
+    ...(exposed.length > 0 ? [...checkExposure(exposed), ...checkRdma(exposed)] : []),
+    checkLogs(),
+    checkLockedMemory(),
+  ];
+}
+
+/** A card in trouble may have no index in hl-smi, and is then not used. */
+function checkListing(inventory: Inventory): Check {
+  const check = checkTool(inventory, 'hl-smi');
+  const unlisted = gaudiNodes()
+    .filter((minor) => !inventory.cards.some((card) => card.minor === minor))
+    .map((minor) => `/dev/accel/accel${minor}`)
+    .filter(canOpen);
+  if (unlisted.length === 0) return check;
+  const message = `${check.message}, but no card for ${unlisted.join(' or ')}`;
+  return warning(check.name, message, STUCK_CARD);
+}
+
+function checkCardNodes(cards: Card[], exposed: Card[]): Check {
+  const name = 'card-nodes';
+  const lacking = cards.filter((card) => card.minor === undefined);
+  // A container is often given only some of the cards.
+  if (exposed.length === 0 || (lacking.length > 0 && !inContainer())) {
+    return failed(
+      name,
+      `/dev/accel has no node for ${describeCards(lacking)}`,
+      here(DRIVER_FIX, restartWith('--runtime=habana and HABANA_VISIBLE_DEVICES')),
+    );
+  }
+  const nodes = exposed.flatMap(({ minor }) => (minor === undefined ? [] : accelNodes(minor)));
+  return checkNodes(name, nodes, DRIVER_FIX);
+}
+
+function checkLogs(): Check {
+  const name = 'logs';
+  const { HABANA_LOGS, HOME } = process.env;
+  const remedy = here('set HABANA_LOGS to a folder that this user can write, such as /tmp/habana');
+  const folder = HABANA_LOGS ?? (HOME && join(HOME, '.habana_logs'));
+  if (!folder) return failed(name, 'Neither HABANA_LOGS nor HOME names a folder for logs', remedy);
+  if (canWriteIn(resolve(folder))) return passed(name, `${folder} is writable`);
+  return failed(name, `Synapse and hl-smi cannot write their logs in ${folder}`, remedy);
+}
+
+/** Whether files can be made in this folder, once it has itself been made. */
+function canWriteIn(folder: string): boolean {
+  if (!existsSync(folder)) return canWriteIn(dirname(folder));
+  return statSync(folder).isDirectory() && permitted(folder, constants.W_OK | constants.X_OK);
+}
+
+/** Only a warning: how much a job locks is unknown, and a privileged process is exempt. */
+function checkLockedMemory(): Check {
+  const name = 'locked-memory';
+  const [, bytes] = /^Max locked memory\s+(\d+)/m.exec(readText('/proc/self/limits') ?? '') ?? [];
+  if (bytes === undefined) return passed(name, 'No limit on locked memory was found');
+  return warning(
+    name,
+    `Locked memory is limited to ${Math.floor(Number(bytes) / 1024)} KiB, which RDMA may exhaust`,
+    here(
+      'set memlock to unlimited in /etc/security/limits.conf, and log in again',
+      restartWith('--ulimit memlock=-1:-1'),
+    ),
+  );
+}
+
+export async function findLibrary(cards: Card[]): Promise<Library & { checks: Check[] }> {
+  const { findHccl } = await import('./library.js');
+  const library = await findHccl();
+  return { ...library, checks: [checkVersions(cards[0]?.driver, library.version)] };
+}
+
+function checkVersions(driverText = '', softwareText = ''): Check {
+  const name = 'versions';
+  const [driver, driverSeries] = /(\d+\.\d+)\.\d+/.exec(driverText) ?? [];
+  const [software, softwareSeries] = /(\d+\.\d+)\.\d+/.exec(softwareText) ?? [];
+  if (!driver || !software) {
+    const message = `The ${driver ? 'software' : 'driver'}'s version is unknown, and the two must match`;
+    return warning(name, message, here('compare the versions that hl-smi and the image give'));
+  }
+  if (driver === software) return passed(name, `Driver and software are both ${driver}`);
+  return (driverSeries === softwareSeries ? warning : failed)(
+    name,
+    `The driver is ${driver} but the software is ${software}`,
+    here('install both from one release', `use the image whose tag is ${driver}`),
+  );
+}

@@ -1,0 +1,26 @@
+// Finds the Kunlun SDK, builds the bridge to it unless that is cached, and loads both.
+import { bridgeFor, findCompiler } from './bridge.js';
+import { findSdk } from './sdk.js';
+import { loadVersion, type Library } from '../libraries.js';
+
+export interface BkclLibrary extends Library {
+  header: string;
+  /** Absent where the bridge is cached and the compiler has gone. */
+  compiler?: string;
+}
+
+/** Touches no card. */
+export async function findBkcl(): Promise<BkclLibrary> {
+  const sdk = findSdk();
+  const libraries = [...sdk.libraries, await bridgeFor(sdk)];
+  const fix =
+    'Use BKCL and an XPU runtime that belong together; COLLECTIVES_BKCL_PATH chooses them. ' +
+    'If a library that they need is missing, add its folder to LD_LIBRARY_PATH';
+  return {
+    libraries,
+    path: sdk.bkcl,
+    version: loadVersion('bkcl', libraries, sdk.searched, fix),
+    header: sdk.header,
+    compiler: findCompiler()?.join(' '),
+  };
+}

@@ -1,0 +1,111 @@
+// What init() does before it acquires a card: choose one, check the host, and load the library.
+import { CollectiveError, messageOf } from '../common/errors.js';
+import { findCards } from './card-list.js';
+import { assumedCard, describeCards, type Card, type Inventory } from './cards.js';
+import { asSentence, describeCheck, type Check } from './checks.js';
+import { isBackendError } from './libraries.js';
+import { checkNoCards, MAKERS } from './registry.js';
+import type { CardBackend } from './presence.js';
+
+export interface CardRequest {
+  deviceIndex?: number;
+  localRank: number;
+  localSize: number;
+}
+
+export interface PreparedCard {
+  /** The files that the addon loads, in order. */
+  libraries: string[];
+  /** As the smi tool numbers the card. */
+  index: number;
+  /** As the vendor's library numbers it. */
+  number: number;
+}
+
+const OVERRIDE = 'COLLECTIVES_SKIP_HOST_CHECKS';
+const USE_CPU = 'To run without cards, ask for the cpu backend (COLLECTIVES_BACKEND=cpu).';
+const ASSUMED_CARDS = 64;
+
+/** What was wrong with the host when each backend was last prepared. */
+const faults = new Map<CardBackend, Check[]>();
+const warned = new Set<string>();
+
+export async function prepareCard(
+  backend: CardBackend,
+  request: CardRequest,
+): Promise<PreparedCard> {
+  const maker = MAKERS[backend];
+  const found = await maker.listCards();
+  // The library may know of cards that we cannot find, so it has the last word.
+  const isBlind = found.cards.length === 0;
+  const cards = isBlind
+    ? Array.from({ length: ASSUMED_CARDS }, (_, index) => assumedCard(index))
+    : found.cards;
+  const card = chooseCard(backend, { ...found, cards }, request);
+  const number = maker.numberOf(card, cards);
+
+  const checks = isBlind ? [checkNoCards(backend, found)] : maker.checkHost(found, [card]);
+  guard(backend, card, checks);
+  const library = await maker.findLibrary(cards).catch((cause: unknown) => {
+    if (isBackendError(cause) && !isBlind) throw cause;
+    const absence = isBlind ? checks.map((check) => check.message) : [];
+    const message = [...absence, asSentence(messageOf(cause)), USE_CPU].join('\n');
+    throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });
+  });
+  const all = isBlind ? checks : [...checks, ...library.checks];
+  faults.set(
+    backend,
+    all.filter((check) => check.status !== 'ok'),
+  );
+  return { libraries: library.libraries, index: card.index, number };
+}
+
+function chooseCard(backend: CardBackend, inventory: Inventory, request: CardRequest): Card {
+  const { deviceIndex, localRank, localSize } = request;
+  if (deviceIndex !== undefined) return findCards(backend, inventory, [deviceIndex])[0]!;
+
+  const maker = MAKERS[backend];
+  const assigned = maker.assignedCards(inventory.cards);
+  if (assigned?.cards.length === 1) return assigned.cards[0]!;
+  const { setting } = assigned ?? maker.visibleCards(inventory.cards);
+  const cards = assigned?.cards ?? findCards(backend, inventory, 'all');
+  const card = cards[localRank];
+  if (card && localSize <= cards.length) return card;
+  throw new CollectiveError(
+    'ERR_UNAVAILABLE',
+    `This host runs ${localSize} ranks, each of which needs a ${maker.title} card of its own, but ` +
+      `${setting ? `${setting} gives` : 'it has'} only ${describeCards(cards)}. ` +
+      `Start at most ${cards.length} here. ${USE_CPU}`,
+  );
+}
+
+function guard(backend: CardBackend, card: Card, checks: Check[]): void {
+  if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
+  const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);
+  if (fatal.length > 0) {
+    throw new CollectiveError(
+      'ERR_UNAVAILABLE',
+      `${MAKERS[backend].title} card ${card.index} cannot be acquired safely. ${fatal.join(' ')} ` +
+        `To try all the same, set ${OVERRIDE}=1.`,
+    );
+  }
+  for (const text of checks.filter((check) => check.init === 'warns').map(describeCheck)) {
+    if (!warned.has(text)) process.emitWarning(text, 'CollectiveWarning');
+    warned.add(text);
+  }
+}
+
+/** The error with which acquiring a prepared card failed, plus the checks that the host failed. */
+export function explainAcquireFailure(
+  backend: CardBackend,
+  error: CollectiveError,
+): CollectiveError {
+  const checks = faults.get(backend) ?? [];
+  if (error.code === 'ERR_INVALID_ARGUMENT' || checks.length === 0) return error;
+  const message = [
+    `${asSentence(error.message)} "collectives doctor" finds these faults, which may explain it:`,
+    ...checks.map((check) => `- ${describeCheck(check)}`),
+  ].join('\n');
+  const { code, ranks, status } = error;
+  return new CollectiveError(code, message, { ranks, status, cause: error });
+}

@@ -1,0 +1,14 @@
+// One BKCL communicator.
+#pragma once
+
+#include <memory>
+
+#include "backends/ccl/bkcl/device.h"
+#include "backends/ccl/vendor.h"
+
+namespace collectives::bkcl {
+
+// Collective. The calling thread becomes the communicator's own.
+std::unique_ptr<Collectives> openCommunicator(const KunlunCard& card, const Meeting& meeting);
+
+}  // namespace collectives::bkcl

@@ -1,0 +1,58 @@
+// One Kunlun card.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backends/ccl/bkcl/sdk.h"
+#include "device/device.h"
+
+namespace collectives::bkcl {
+
+class KunlunCard final : public Card {
+ public:
+  KunlunCard(const Sdk& sdk, int number) : sdk_(sdk), number_(number) {}
+
+  std::string name() const override;
+  std::byte* allocate(size_t bytes) override;
+  void release(std::byte* address) noexcept override;
+  std::byte* allocateHost(size_t bytes) override;
+  void releaseHost(std::byte* address) noexcept override;
+  std::unique_ptr<Stream> openStream() override;
+
+  const Sdk& sdk() const { return sdk_; }
+  int number() const { return number_; }
+
+  // For a thread of our own: makes this its current device for good.
+  void bindThread() const;
+
+  // Whether an address inside memory from allocateHost is pinned.
+  bool isPinned(const std::byte* address) const;
+
+ private:
+  const Sdk& sdk_;
+  const int number_;
+  mutable std::mutex mutex_;
+  std::map<const std::byte*, size_t> unpinned_;  // address and length
+};
+
+class KunlunStream final : public Stream {
+ public:
+  explicit KunlunStream(const KunlunCard& card);
+  ~KunlunStream() override;
+  KunlunStream(const KunlunStream&) = delete;
+  KunlunStream& operator=(const KunlunStream&) = delete;
+
+  void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) override;
+  bool poll() override;
+
+  BridgeStream handle() const { return handle_; }
+
+ private:
+  const KunlunCard& card_;
+  BridgeStream handle_{};
+};
+
+}  // namespace collectives::bkcl

@@ -1,0 +1,107 @@
+#include "backends/ccl/hccl/device.h"
+
+namespace collectives::hccl {
+namespace {
+
+constexpr uint32_t kNoFlags = 0;
+constexpr uint64_t kAnyAddress = 0;
+
+uint64_t numberOf(const std::byte* address) { return reinterpret_cast<uintptr_t>(address); }
+
+template <typename Function>
+void checkAllocation(const Function& function, SynStatus status, size_t bytes, const char* kind) {
+  if (status == SynStatus::OutOfHostMemory || status == SynStatus::OutOfDeviceMemory ||
+      status == SynStatus::FailedToAllocateDeviceMemory) {
+    throw Error(ErrorCode::OutOfMemory,
+                "Could not allocate " + std::to_string(bytes) + " bytes of " + kind + ": " +
+                    function.error(status).message + ". Free some arrays, or use smaller ones");
+  }
+  function.check(status);
+}
+
+DmaDirection dmaDirectionOf(Direction direction) {
+  if (direction == Direction::WithinCard) return DmaDirection::CardToCard;
+  return direction == Direction::Upload ? DmaDirection::HostToCard : DmaDirection::CardToHost;
+}
+
+}  // namespace
+
+std::string GaudiCard::name() const {
+  char text[128] = {};
+  synapse_.deviceGetName(text, sizeof text - 1, kDevice);
+  return text;
+}
+
+std::byte* GaudiCard::allocate(size_t bytes) {
+  uint64_t address = 0;
+  addUser([&] {
+    const auto status =
+        synapse_.deviceMalloc.attempt(kDevice, bytes, kAnyAddress, kNoFlags, &address);
+    checkAllocation(synapse_.deviceMalloc, status, bytes, "card memory");
+  });
+  return reinterpret_cast<std::byte*>(address);
+}
+
+void GaudiCard::release(std::byte* address) noexcept {
+  if (giveBack(synapse_.deviceFree, kDevice, numberOf(address), kNoFlags)) removeUser();
+}
+
+std::byte* GaudiCard::allocateHost(size_t bytes) {
+  void* address = nullptr;
+  addUser([&] {
+    const auto status = synapse_.hostMalloc.attempt(kDevice, bytes, kNoFlags, &address);
+    checkAllocation(synapse_.hostMalloc, status, bytes, "pinned host memory (see ulimit -l)");
+  });
+  return static_cast<std::byte*>(address);
+}
+
+void GaudiCard::releaseHost(std::byte* address) noexcept {
+  if (giveBack(synapse_.hostFree, kDevice, address, kNoFlags)) removeUser();
+}
+
+std::unique_ptr<Stream> GaudiCard::openStream() { return std::make_unique<GaudiStream>(*this); }
+
+bool GaudiCard::retire() noexcept {
+  int64_t none = 0;
+  return users_.compare_exchange_strong(none, INT64_MIN);
+}
+
+GaudiStream::GaudiStream(GaudiCard& card) : card_(card) {
+  const Synapse& synapse = card.synapse();
+  card.addUser([&] {
+    synapse.streamCreate(&handle_, GaudiCard::kDevice, kNoFlags);
+    try {
+      synapse.eventCreate(&end_, GaudiCard::kDevice, kNoFlags);
+    } catch (...) {
+      card.giveBack(synapse.streamDestroy, handle_);
+      throw;
+    }
+  });
+}
+
+GaudiStream::~GaudiStream() {
+  const bool eventGone = card_.giveBack(card_.synapse().eventDestroy, end_);
+  if (card_.giveBack(card_.synapse().streamDestroy, handle_) && eventGone) card_.removeUser();
+}
+
+void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
+  card_.synapse().memCopyAsync(forWork(), numberOf(from), bytes, numberOf(to),
+                               dmaDirectionOf(direction));
+}
+
+// Through an event, because synStreamQuery logs an error each time that it finds the stream busy,
+// and also waits for other streams that share its hardware queue.
+bool GaudiStream::poll() {
+  if (progress_ == Progress::Idle) return true;
+  if (progress_ == Progress::Queued) card_.synapse().eventRecord(end_, handle_);
+  progress_ = Progress::Recorded;
+
+  const auto& query = card_.synapse().eventQuery;
+  const SynStatus status = query.attempt(end_);
+  if (status == SynStatus::Busy) return false;
+  query.check(status);
+  progress_ = Progress::Idle;
+  return true;
+}
+
+}  // namespace collectives::hccl

@@ -1,0 +1,168 @@
+// libSynapse.so, which holds both Synapse and HCCL: the part of its C interface that we call.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/error.h"
+#include "util/shared_library.h"
+
+namespace collectives::hccl {
+
+using DeviceId = uint32_t;
+using StreamHandle = void*;
+using EventHandle = void*;
+using CommHandle = void*;
+
+// Passed by value.
+struct UniqueId {
+  uint8_t bytes[1024];
+  size_t length;
+};
+static_assert(sizeof(UniqueId) == 1032);
+
+// The other types are refused by every release, even for moving data.
+enum class DataType : int { Int32 = 2, Uint32 = 3, Float16 = 6, Float32 = 7, Bfloat16 = 9 };
+
+// Min and max are the reverse of NCCL's. Product and average have numbers but are refused.
+enum class Reduction : int { Sum = 0, Min = 2, Max = 3 };
+
+enum class DmaDirection : int { HostToCard = 0, CardToHost = 1, CardToCard = 2 };
+
+enum class SynStatus : int {
+  Success = 0,
+  OutOfHostMemory = 3,
+  OutOfDeviceMemory = 4,
+  FailedToAllocateDeviceMemory = 14,
+  DeviceReset = 17,
+  DeviceAlreadyAcquired = 20,
+  Busy = 22,
+  AlreadyInitialized = 29,
+  Terminated = 31,
+};
+
+enum class HcclStatus : int {
+  Success = 0,
+  InternalError = 6,
+  InvalidArgument = 7,
+  SocketError = 9,
+  LibfabricError = 10,
+  Terminated = 15,
+  PortDown = 16,
+};
+
+class Synapse {
+  SharedLibrary library_;  // first, because the functions below bind to it
+  std::atomic<bool> broken_{false};
+
+  template <typename Status, typename... Arguments>
+  class Function {
+   public:
+    Function(Synapse& synapse, const char* name)
+        : synapse_(synapse),
+          name_(name),
+          address_(synapse.library_.required<Status (*)(Arguments...)>(name)) {}
+
+    void operator()(Arguments... arguments) const { check(attempt(arguments...)); }
+
+    // For callers that expect some failure. HCL lets exceptions of other types than its own escape.
+    [[nodiscard]] Status attempt(Arguments... arguments) const {
+      try {
+        return address_(arguments...);
+      } catch (const std::exception& thrown) {
+        throw synapse_.escaped(name_, thrown);
+      }
+    }
+
+    // Call it straight after the attempt: the library's next call clears its message.
+    Error error(Status status) const { return synapse_.failure(name_, status); }
+
+    void check(Status status) const {
+      if (status != Status::Success) throw error(status);
+    }
+
+   private:
+    Synapse& synapse_;
+    const char* name_;
+    Status (*address_)(Arguments...);
+  };
+
+  template <typename... Arguments>
+  using Syn = Function<SynStatus, Arguments...>;
+  template <typename... Arguments>
+  using Hccl = Function<HcclStatus, Arguments...>;
+
+ public:
+  explicit Synapse(const std::string& path) : library_(path, SharedLibrary::Symbols::Local) {}
+
+  // Whether it has failed beyond repair.
+  bool isBroken() const { return broken_; }
+
+  // An error that the library's own threads have met on this communicator, such as a dead link.
+  void checkAsyncError(CommHandle comm);
+
+  // An hcclGroupEnd that fails leaves the group open on some hardware queues. Calls of any
+  // communicator would then be held back, and seem to have finished. So its error stays for good.
+  void endGroup() noexcept;
+  void requireNoOpenGroup() const {
+    if (groupLeftOpen_) throw Error(*groupLeftOpen_);
+  }
+
+  const Syn<> initialize{*this, "synInitialize"};
+  const Syn<> destroy{*this, "synDestroy"};
+  const Syn<char*, int> driverGetVersion{*this, "synDriverGetVersion"};
+  const Syn<DeviceId*, uint32_t> deviceAcquireByModuleId{*this, "synDeviceAcquireByModuleId"};
+  const Syn<DeviceId> deviceRelease{*this, "synDeviceRelease"};
+  const Syn<char*, int, DeviceId> deviceGetName{*this, "synDeviceGetName"};
+  // The size, then a requested address and flags.
+  const Syn<DeviceId, uint64_t, uint64_t, uint32_t, uint64_t*> deviceMalloc{*this,
+                                                                            "synDeviceMalloc"};
+  const Syn<DeviceId, uint64_t, uint32_t> deviceFree{*this, "synDeviceFree"};
+  const Syn<DeviceId, uint64_t, uint32_t, void**> hostMalloc{*this, "synHostMalloc"};
+  const Syn<DeviceId, const void*, uint32_t> hostFree{*this, "synHostFree"};
+  const Syn<StreamHandle*, DeviceId, uint32_t> streamCreate{*this, "synStreamCreateGeneric"};
+  const Syn<StreamHandle> streamDestroy{*this, "synStreamDestroy"};
+  const Syn<EventHandle*, DeviceId, uint32_t> eventCreate{*this, "synEventCreate"};
+  const Syn<EventHandle> eventDestroy{*this, "synEventDestroy"};
+  const Syn<EventHandle, StreamHandle> eventRecord{*this, "synEventRecord"};
+  const Syn<EventHandle> eventQuery{*this, "synEventQuery"};
+  // Source, size, destination.
+  const Syn<StreamHandle, uint64_t, uint64_t, uint64_t, DmaDirection> memCopyAsync{
+      *this, "synMemCopyAsync"};
+
+  const Hccl<UniqueId*> getUniqueId{*this, "hcclGetUniqueId"};
+  // The number of ranks comes before the id, and this rank after it.
+  const Hccl<CommHandle*, int, UniqueId, int> commInitRank{*this, "hcclCommInitRank"};
+  const Hccl<CommHandle> commDestroy{*this, "hcclCommDestroy"};
+  const Hccl<const void*, void*, size_t, DataType, Reduction, CommHandle, StreamHandle> allReduce{
+      *this, "hcclAllReduce"};
+  const Hccl<const void*, void*, size_t, DataType, Reduction, int, CommHandle, StreamHandle> reduce{
+      *this, "hcclReduce"};
+  const Hccl<const void*, void*, size_t, DataType, Reduction, CommHandle, StreamHandle>
+      reduceScatter{*this, "hcclReduceScatter"};
+  const Hccl<const void*, void*, size_t, DataType, int, CommHandle, StreamHandle> broadcast{
+      *this, "hcclBroadcast"};
+  const Hccl<const void*, void*, size_t, DataType, CommHandle, StreamHandle> allGather{
+      *this, "hcclAllGather"};
+  const Hccl<const void*, void*, size_t, DataType, CommHandle, StreamHandle> allToAll{
+      *this, "hcclAlltoAll"};
+  const Hccl<const void*, size_t, DataType, int, CommHandle, StreamHandle> send{*this, "hcclSend"};
+  const Hccl<void*, size_t, DataType, int, CommHandle, StreamHandle> recv{*this, "hcclRecv"};
+  const Hccl<> groupStart{*this, "hcclGroupStart"};
+
+ private:
+  // These also note whether the failure has broken the library.
+  Error failure(const char* function, SynStatus status);
+  Error failure(const char* function, HcclStatus status);
+  Error escaped(const char* function, const std::exception& thrown);
+
+  const Hccl<int*> getVersion_{*this, "hcclGetVersion"};
+  const Hccl<CommHandle, HcclStatus*> commGetAsyncError_{*this, "hcclCommGetAsyncError"};
+  const Hccl<> groupEnd_{*this, "hcclGroupEnd"};
+  std::optional<Error> groupLeftOpen_;
+};
+
+}  // namespace collectives::hccl

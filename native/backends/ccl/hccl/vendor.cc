@@ -1,0 +1,116 @@
+#include "backends/ccl/hccl/vendor.h"
+
+#include <optional>
+
+#include "backends/ccl/hccl/collectives.h"
+#include "backends/ccl/hccl/device.h"
+#include "backends/ccl/hccl/init_checks.h"
+#include "backends/ccl/hccl/synapse.h"
+#include "backends/ccl/unique_id.h"
+
+namespace collectives {
+namespace hccl {
+namespace {
+
+// All but traits, version and objection run on the one shared thread, so nothing here is locked.
+class HcclVendor final : public Vendor {
+ public:
+  explicit HcclVendor(const std::string& path) : synapse_(path) {}
+
+  Traits traits() const override {
+    Traits traits;
+    traits.word = DType::Float32;
+    traits.oneThread = true;
+    traits.sharesQueues = true;  // there are three
+    return traits;
+  }
+
+  // hcclGetVersion gives the same number in every release.
+  std::string version() const override {
+    char text[128] = {};
+    synapse_.driverGetVersion(text, sizeof text - 1);
+    return std::string("Synapse ") + text;
+  }
+
+  // The card is kept until exit: after a release, HCL's per-thread state points at freed objects.
+  std::shared_ptr<Card> openCard(int module) override {
+    if (card_ == nullptr) acquire(module);
+    if (module != module_) {
+      throw Error(
+          ErrorCode::InvalidArgument,
+          "This process holds the Gaudi card with module id " + std::to_string(module_) +
+              " and cannot also use module " + std::to_string(module) +
+              ": Synapse allows one card for the life of a process. Start one process per card");
+    }
+    return card_;
+  }
+
+  std::string objection(const std::vector<int>& hosts) const override {
+    return objectionToLayout(hosts);
+  }
+
+  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
+    checkCommId(meeting, !hasConnected_);
+    UniqueId id{};
+    const std::string bytes = shareUniqueId(meeting, [&] {
+      synapse_.getUniqueId(&id);
+      return std::string(reinterpret_cast<const char*>(&id), sizeof id);
+    });
+    bytes.copy(reinterpret_cast<char*>(&id), sizeof id);
+
+    auto collectives =
+        openCommunicator(static_cast<GaudiCard&>(card), id, meeting.rank, meeting.size);
+    hasConnected_ = true;
+    return collectives;
+  }
+
+  // Otherwise the driver takes the card back when the process ends.
+  void shutDown() noexcept override {
+    if (card_ == nullptr) return;
+    const bool isOursAlone = !adopted_ && card_->retire();
+    if (isOursAlone && card_->giveBack(synapse_.deviceRelease, GaudiCard::kDevice)) {
+      card_->giveBack(synapse_.destroy);
+    }
+    card_->deferred().print();
+  }
+
+ private:
+  void acquire(int module) {
+    const SynStatus started = synapse_.initialize.attempt();
+    if (started != SynStatus::AlreadyInitialized) synapse_.initialize.check(started);
+
+    const auto& acquireByModuleId = synapse_.deviceAcquireByModuleId;
+    DeviceId device = GaudiCard::kDevice;
+    const SynStatus status = acquireByModuleId.attempt(&device, static_cast<uint32_t>(module));
+    adopted_ = status == SynStatus::DeviceAlreadyAcquired;
+    // An acquire that fails half way leaves the card marked as taken, which is no framework's
+    // doing.
+    if (adopted_ && failedAcquire_) throw Error(*failedAcquire_);
+    if (!adopted_ && status != SynStatus::Success) {
+      failedAcquire_ = acquireByModuleId.error(status);
+      failedAcquire_->message += ". Check with hl-smi that the card with module id " +
+                                 std::to_string(module) +
+                                 " is present and that no other process holds it";
+      throw Error(*failedAcquire_);
+    }
+    module_ = module;
+    card_ = std::make_shared<GaudiCard>(synapse_);
+  }
+
+  Synapse synapse_;
+  std::shared_ptr<GaudiCard> card_;
+  int module_ = -1;
+  bool adopted_ = false;
+  std::optional<Error> failedAcquire_;
+  bool hasConnected_ = false;
+};
+
+}  // namespace
+}  // namespace hccl
+
+Vendor& loadHccl(const std::vector<std::string>& libraries) {
+  static Vendor* const vendor = new hccl::HcclVendor(libraries.at(0));
+  return *vendor;
+}
+
+}  // namespace collectives

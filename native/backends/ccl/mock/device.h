@@ -1,0 +1,84 @@
+// A card simulated in software, as unforgiving as a real one.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "device/device.h"
+
+namespace collectives {
+
+// Its addresses fault when the host follows them, its copies land only when their stream is
+// polled, and its fresh memory is not zeros. Misuse throws ErrorCode::Backend.
+class SimulatedCard : public Card {
+ public:
+  // Costs nothing until it is used.
+  static constexpr size_t kDefaultCapacity = size_t{16} << 30;
+
+  struct Usage {
+    size_t allocations = 0;  // live now
+    size_t bytes = 0;        // live now
+    size_t peakBytes = 0;
+  };
+
+  explicit SimulatedCard(std::string name, size_t capacity = kDefaultCapacity);
+  ~SimulatedCard() override;
+
+  std::string name() const override { return name_; }
+  std::byte* allocate(size_t bytes) override;
+  void release(std::byte* address) noexcept override;
+  std::byte* allocateHost(size_t bytes) override;
+  void releaseHost(std::byte* address) noexcept override;
+  std::unique_ptr<Stream> openStream() override;
+
+  // The simulator's own view of a range, which must lie inside one live allocation.
+  std::byte* reach(const std::byte* address, size_t bytes) const;
+
+  // What a stream does when a copy's turn comes.
+  void copyNow(Direction direction, std::byte* to, const std::byte* from, size_t bytes) const;
+
+  // Lets streams copy to and from the caller's own host memory, until releaseHost.
+  void registerHost(std::byte* address, size_t bytes);
+
+  // Whether a range lies inside one live block of card memory, or of host memory.
+  bool holds(const std::byte* address, size_t bytes) const;
+  bool holdsHost(const std::byte* address, size_t bytes) const;
+
+  size_t capacity() const { return capacity_; }
+  Usage usage() const;
+  Usage hostUsage() const;
+
+ private:
+  struct Free {
+    void operator()(std::byte* bytes) const;
+  };
+  using Storage = std::unique_ptr<std::byte, Free>;
+
+  // Blocks by their first address.
+  struct Ledger {
+    struct Block {
+      size_t bytes;
+      Storage storage;  // null for registered memory
+    };
+
+    void add(std::byte* address, size_t bytes, Storage storage);
+    size_t remove(std::byte* address);  // its size, or 0 if no block starts there
+    std::byte* find(const std::byte* address, size_t bytes) const;
+
+    std::map<std::byte*, Block, std::less<>> blocks;
+    Usage usage;
+  };
+
+  static Storage freshStorage(size_t bytes);
+
+  const std::string name_;
+  const size_t capacity_;
+  mutable std::mutex mutex_;
+  Ledger card_;
+  Ledger host_;
+};
+
+}  // namespace collectives

@@ -1,0 +1,192 @@
+#include "backends/ccl/mock/vendor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+#include <utility>
+
+#include "backends/ccl/mock/device.h"
+#include "core/call.h"
+#include "kernels/reduce.h"
+#include "transport/group.h"
+#include "util/sizes.h"
+
+namespace collectives {
+namespace {
+
+// A block travels in letters of this size and then a shorter one, so that a farewell can overtake
+// most of it.
+constexpr size_t kPieceBytes = 64 * kKiB;
+
+struct Limits {
+  std::string name;
+  std::vector<DType> missingDTypes;
+  std::vector<Op> missingOps;
+  Traits traits;
+};
+
+template <typename Value>
+bool contains(const std::vector<Value>& values, Value value) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+// Every giver sends each taker its block, and the taker folds them in rank order.
+class MockCollectives final : public Collectives {
+ public:
+  MockCollectives(const Limits& limits, const SimulatedCard& card, Group& group)
+      : limits_(limits), card_(card), group_(group) {}
+
+  bool offers(Operation /*operation*/) const override { return true; }
+
+  bool offers(DType dtype, Op op) const override {
+    return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
+  }
+
+  void enqueue(const Request& request) override {
+    const Pattern pattern = patternOf(request.operation);
+    const size_t bytes = request.count * sizeOf(request.dtype);
+    const int rank = group_.rank();
+    for (int other = 0; other < group_.size(); ++other) {
+      if (pattern.gives(rank, request.root) && pattern.takes(other, request.root)) {
+        send(other, request.input + (pattern.perTaker ? other * bytes : 0), bytes);
+      }
+      if (pattern.gives(other, request.root) && pattern.takes(rank, request.root)) {
+        expected_.push_back(
+            {other, request.output + (pattern.perGiver ? other * bytes : 0), bytes, {}});
+      }
+    }
+    if (reduces(request.operation) && !expected_.empty()) reduction_ = request;
+  }
+
+  void enqueue(const std::vector<Message>& messages) override {
+    for (const auto& [outgoing, peer, address, count] : messages) {
+      const size_t bytes = count * sizeOf(limits_.traits.word);
+      outgoing ? send(peer, address, bytes) : expected_.push_back({peer, address, bytes, {}});
+    }
+  }
+
+  bool poll() override {
+    for (Block& block : expected_) {
+      if (!collect(block)) return false;
+      if (block.received.size() != block.bytes) {
+        throw Error(ErrorCode::Backend,
+                    "The mock's cards were given different calls. Turn the check "
+                    "on to see which");
+      }
+    }
+    land();
+    // Otherwise a rank that exits after this call would take its data with it.
+    return group_.mesh()->flushed();
+  }
+
+ private:
+  struct Block {
+    int from;
+    std::byte* to;
+    size_t bytes;
+    std::string received;
+    bool whole = false;
+  };
+
+  void send(int to, const std::byte* address, size_t bytes) {
+    const std::string_view data(reinterpret_cast<char*>(card_.reach(address, bytes)), bytes);
+    if (to == group_.rank()) {
+      toSelf_ = data;
+      return;
+    }
+    for (size_t done = 0; done <= bytes; done += kPieceBytes) {
+      group_.send(to, {Letter::Kind::Data, std::string(data.substr(done, kPieceBytes)), {}});
+    }
+  }
+
+  bool collect(Block& block) {
+    if (!block.whole && block.from == group_.rank()) {
+      block.received = std::move(toSelf_);
+      block.whole = true;
+    }
+    while (!block.whole) {
+      const std::optional<Letter> piece = group_.take(block.from, Letter::Kind::Data);
+      if (!piece) return false;
+      block.received.reserve(block.bytes);
+      block.received += piece->bytes;
+      block.whole = piece->bytes.size() < kPieceBytes;
+    }
+    return true;
+  }
+
+  void land() {
+    std::vector<const std::byte*> sources;
+    for (const Block& block : expected_) {
+      sources.push_back(reinterpret_cast<const std::byte*>(block.received.data()));
+      if (!reduction_) std::memcpy(card_.reach(block.to, block.bytes), sources.back(), block.bytes);
+    }
+    if (const auto request = std::exchange(reduction_, std::nullopt)) {
+      std::byte* target = card_.reach(request->output, expected_.front().bytes);
+      foldFor(request->dtype, request->op)(sources.data(), sources.size(), &target, 1,
+                                           request->count);
+    }
+    expected_.clear();
+  }
+
+  const Limits& limits_;
+  const SimulatedCard& card_;
+  Group& group_;
+  std::vector<Block> expected_;
+  std::string toSelf_;
+  std::optional<Request> reduction_;
+};
+
+class MockVendor final : public Vendor {
+ public:
+  explicit MockVendor(Limits limits) : limits_(std::move(limits)) {
+    limits_.traits.maxCount = 4 * kMiB;  // since a block is copied as it travels
+    limits_.traits.cancellable = true;
+    limits_.traits.sharesCards = true;
+  }
+
+  Traits traits() const override { return limits_.traits; }
+  std::string version() const override { return limits_.name; }
+
+  std::shared_ptr<Card> openCard(int /*number*/) override {
+    return std::make_shared<SimulatedCard>(limits_.name);
+  }
+
+  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
+    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedCard&>(card),
+                                             *meeting.group);
+  }
+
+ private:
+  Limits limits_;
+};
+
+Limits likeBkcl() {
+  Limits limits{"Mock card, like Kunlun",
+                {DType::Int8, DType::Int16, DType::Uint16, DType::Uint32, DType::Uint64},
+                {Op::Avg},
+                {}};
+  limits.traits.reduceNeedsOutput = true;
+  return limits;
+}
+
+Limits likeHccl() {
+  Limits limits{"Mock card, like Gaudi",
+                {DType::Int8, DType::Uint8, DType::Int16, DType::Uint16, DType::Int64,
+                 DType::Uint64, DType::Float64},
+                {Op::Prod, Op::Avg},
+                {}};
+  limits.traits.oneThread = true;
+  return limits;
+}
+
+}  // namespace
+
+Vendor& mockVendor(const std::string& like) {
+  static auto* plain = new MockVendor({"Mock card", {}, {}, {}});
+  static auto* bkcl = new MockVendor(likeBkcl());
+  static auto* hccl = new MockVendor(likeHccl());
+  if (like == "bkcl") return *bkcl;
+  return like == "hccl" ? *hccl : *plain;
+}
+
+}  // namespace collectives

@@ -1,0 +1,128 @@
+#include "backends/ccl/mpi/api.h"
+
+#include <algorithm>
+#include <sstream>
+#include <vector>
+
+#include "core/error.h"
+
+namespace collectives::mpi {
+namespace {
+
+// The largest MPI_MAX_LIBRARY_VERSION_STRING of any ABI, and more than any error takes.
+constexpr size_t kTextBytes = 8192;
+
+#if (defined(__x86_64__) || defined(__aarch64__)) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+constexpr bool kIntPassesAsHandle = true;
+#else
+constexpr bool kIntPassesAsHandle = false;
+#endif
+
+void* sentinel(intptr_t value) {
+  return reinterpret_cast<void*>(value);  // NOLINT(performance-no-int-to-ptr): mpi.h does so too
+}
+
+Abi openMpiAbi(const SharedLibrary& library) {
+  const auto handle = [&](const std::string& name) {
+    return library.required<Handle>(("ompi_mpi_" + name).c_str());
+  };
+  Abi abi{};
+  abi.world = handle("comm_world");
+  abi.self = handle("comm_self");
+  abi.errorsReturn = handle("errors_return");
+  abi.inPlace = sentinel(1);
+  abi.statusIgnore = nullptr;
+  abi.dtypes = {handle("int8_t"),
+                handle("uint8_t"),
+                handle("int16_t"),
+                handle("uint16_t"),
+                handle("int32_t"),
+                handle("uint32_t"),
+                handle("int64_t"),
+                handle("uint64_t"),
+                0,
+                0,
+                handle("float"),
+                handle("double")};
+  abi.ops = {handle("op_sum"), handle("op_prod"), handle("op_max"), handle("op_min"), 0};
+  // Its AVX sums of narrow integers saturate (open-mpi/ompi#8045).
+  abi.miscomputes = [](DType dtype, Op op) { return op == Op::Sum && sizeOf(dtype) <= 2; };
+  return abi;
+}
+
+Abi mpichAbi() {
+  Abi abi{};
+  abi.world = 0x44000000;
+  abi.self = 0x44000001;
+  abi.errorsReturn = 0x54000001;
+  abi.inPlace = sentinel(-1);
+  abi.statusIgnore = sentinel(1);
+  abi.dtypes = {0x4c000137, 0x4c00013b, 0x4c000238, 0x4c00023c, 0x4c000439, 0x4c00043d,
+                0x4c00083a, 0x4c00083e, 0,          0,          0x4c00040a, 0x4c00080b};
+  abi.ops = {0x58000003, 0x58000004, 0x58000001, 0x58000002, 0};
+  // Version 4.0 compares unsigned integers as signed (pmodels/mpich#6083).
+  abi.miscomputes = [](DType dtype, Op op) {
+    return (op == Op::Max || op == Op::Min) && (dtype == DType::Uint8 || dtype == DType::Uint16 ||
+                                                dtype == DType::Uint32 || dtype == DType::Uint64);
+  };
+  return abi;
+}
+
+// The first clause of the library's description of itself, with single spaces.
+std::string versionOf(const SharedLibrary& library) {
+  std::vector<char> text(kTextBytes);
+  int length = 0;
+  library.required<int (*)(char*, int*)>("MPI_Get_library_version")(text.data(), &length);
+  const std::string description(text.begin(), std::find(text.begin(), text.end(), '\0'));
+  std::istringstream words(description.substr(0, description.find_first_of(",\n")));
+  std::string version;
+  for (std::string word; words >> word;) {
+    if (word != "Version:") version += (version.empty() ? "" : " ") + word;
+  }
+  return version;
+}
+
+// MPICH 5 builds this ABI too, under the same description. Its usual library answers -1.
+bool hasStandardAbi(const SharedLibrary& library) {
+  int major = -1;
+  int minor = -1;
+  if (auto get = library.optional<int (*)(int*, int*)>("MPI_Abi_get_version")) get(&major, &minor);
+  return major >= 0;
+}
+
+// Only the start counts, because a wrapper with an ABI of its own goes on to name what it wraps.
+bool isMpichFamily(const std::string& version) {
+  const auto names = {"MPICH", "MVAPICH", "Intel(R) MPI", "MPI VERSION : CRAY MPICH"};
+  return std::any_of(names.begin(), names.end(),
+                     [&](const char* name) { return version.rfind(name, 0) == 0; });
+}
+
+Abi abiOf(const SharedLibrary& library, const std::string& version) {
+  const bool standard = hasStandardAbi(library);
+  if (!standard && library.optional<void*>("ompi_mpi_comm_world") != nullptr) {
+    // Some builds' plug-ins expect to find the library's symbols already loaded.
+    return openMpiAbi(SharedLibrary(library.path(), SharedLibrary::Symbols::Global));
+  }
+  if (!standard && kIntPassesAsHandle && isMpichFamily(version)) return mpichAbi();
+  throw Error(ErrorCode::Unavailable,
+              library.path() + " (" + version + ") has " +
+                  (standard ? "the standard ABI of MPI 5" : "an unknown ABI") +
+                  ", and only those of Open MPI and of the MPICH family are supported. Set "
+                  "COLLECTIVES_MPI_PATH to the folder that holds libmpi.so.40 or libmpi.so.12");
+}
+
+}  // namespace
+
+void throwStatus(const SharedLibrary& library, const char* function, int status) {
+  std::vector<char> text(kTextBytes);
+  int length = 0;
+  library.required<int (*)(int, char*, int*)>("MPI_Error_string")(status, text.data(), &length);
+  throw backendError(function, status, text.data());
+}
+
+Api::Api(const std::string& path)
+    : library(path, SharedLibrary::Symbols::Local),
+      version(versionOf(library)),
+      abi(abiOf(library, version)) {}
+
+}  // namespace collectives::mpi

@@ -1,0 +1,126 @@
+#include "backends/ccl/mpi/vendor.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+
+#include "backends/ccl/mpi/api.h"
+#include "backends/ccl/mpi/collectives.h"
+#include "backends/ccl/mpi/host_card.h"
+#include "backends/ccl/mpi/world.h"
+#include "util/sizes.h"
+
+namespace collectives {
+namespace {
+
+struct SharedText {
+  size_t length;
+  std::array<char, 4096> bytes;
+};
+
+class MpiVendor final : public Vendor {
+ public:
+  explicit MpiVendor(const std::string& path) : api_(path), world_(api_) {}
+
+  Traits traits() const override {
+    Traits traits;
+    traits.word = DType::Uint8;
+    traits.maxCount = INT_MAX;
+    traits.oneThread = true;
+    traits.usesHostMemory = true;
+    traits.sharesCards = true;
+    return traits;
+  }
+
+  std::string version() const override { return api_.version; }
+
+  std::shared_ptr<Card> openCard(int /*number*/) override {
+    return std::make_shared<mpi::HostCard>();
+  }
+
+  std::unique_ptr<Collectives> connect(Card& /*card*/, const Meeting& meeting) override {
+    return std::make_unique<mpi::Communicator>(api_, world_, meeting);
+  }
+
+  void shutDown() noexcept override { world_.finish(); }
+
+  std::string share(const std::string& text, int rank, int size,
+                    const std::function<void()>& pause) {
+    if (text.size() > sizeof(SharedText::bytes)) {
+      throw Error(ErrorCode::InvalidArgument, "At most 4 KiB can be shared through MPI");
+    }
+    world_.start();
+    world_.requirePlace(rank, size);
+
+    // A broadcast cannot be cancelled, so its buffer is never freed if we give up on it.
+    auto* shared = new SharedText{};
+    shared->length = text.copy(shared->bytes.data(), text.size());
+    mpi::Handle request = 0;
+    api_.ibcast(shared, sizeof(SharedText), api_.of(DType::Uint8), 0, api_.abi.world, &request);
+    for (int done = 0;; pause()) {
+      api_.test(&request, &done, api_.abi.statusIgnore);
+      if (done != 0) break;
+    }
+    const std::unique_ptr<SharedText> received(shared);
+    return {received->bytes.data(), received->length};
+  }
+
+ private:
+  const mpi::Api api_;
+  mpi::World world_;
+};
+
+// UCX takes SIGSEGV as it loads, but V8 needs that signal for WebAssembly's bounds checks.
+class SegfaultHandlerKeeper {
+ public:
+  SegfaultHandlerKeeper() { sigaction(SIGSEGV, nullptr, &handler_); }
+  SegfaultHandlerKeeper(const SegfaultHandlerKeeper&) = delete;
+  SegfaultHandlerKeeper& operator=(const SegfaultHandlerKeeper&) = delete;
+  ~SegfaultHandlerKeeper() { sigaction(SIGSEGV, &handler_, nullptr); }
+
+ private:
+  struct sigaction handler_ {};
+};
+
+// As it loads, UCX tests its memory hooks: it grows the heap by a page and, whether or not that
+// worked, shrinks it by one. V8 sometimes maps its code right behind the heap, which would then
+// lose a page that is in use. The kernel needs a second free page as a gap.
+void keepUcxOffAHemmedHeap() {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const uintptr_t end = roundUp(reinterpret_cast<uintptr_t>(sbrk(0)), page);
+  for (const uintptr_t address : {end, end + page}) {
+    unsigned char resident = 0;
+    const bool mapped = mincore(reinterpret_cast<void*>(address), page, &resident) == 0;
+    if (mapped) setenv("UCX_MEM_EVENTS", "no", 1);
+  }
+}
+
+std::mutex loading;
+std::atomic<MpiVendor*> loaded{nullptr};
+
+}  // namespace
+
+Vendor& loadMpi(const std::vector<std::string>& libraries) {
+  const std::lock_guard<std::mutex> lock(loading);
+  if (loaded == nullptr) {
+    if (libraries.size() != 1) throw Error(ErrorCode::Unavailable, "MPI takes exactly one library");
+    keepUcxOffAHemmedHeap();
+    const SegfaultHandlerKeeper keeper;
+    loaded = new MpiVendor(libraries.front());
+  }
+  return *loaded;
+}
+
+std::string shareThroughMpi(const std::string& fromRankZero, int rank, int size,
+                            const std::function<void()>& pause) {
+  if (loaded == nullptr) throw Error(ErrorCode::Unavailable, "No MPI library has been loaded");
+  return loaded.load()->share(fromRankZero, rank, size, pause);
+}
+
+}  // namespace collectives

@@ -1,0 +1,46 @@
+// MPI_COMM_WORLD, and the life of MPI in this process. All of it runs on the one MPI thread.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "backends/ccl/mpi/api.h"
+#include "backends/ccl/vendor.h"
+
+namespace collectives::mpi {
+
+class World {
+ public:
+  explicit World(const Api& api) : api_(api) {}
+
+  // Starts MPI unless it has started. It blocks until every process of the job has done so.
+  void start();
+
+  // Throws unless MPI sees the job as the launcher's variables describe it.
+  void requirePlace(int rank, int size);
+
+  // Makes the communicator of these ranks, and troubles no others.
+  Handle connect(const Meeting& meeting);
+
+  void release(Handle communicator) noexcept;
+
+  // Finalises MPI if we started it.
+  void finish() noexcept;
+
+ private:
+  bool finished() const noexcept;
+  std::string agreeOnTicket(const Meeting& meeting);
+  Handle create(const std::vector<int>& jobRanks);
+
+  const Api& api_;
+  enum class State { Unstarted, Ours, Adopted } state_ = State::Unstarted;
+  int rank_ = 0;
+  int size_ = 0;
+  bool placeChecked_ = false;
+
+  int ticketsIssued_ = 0;
+  std::set<std::string> waiting_;  // the tickets of the communicators being made
+  std::string promisedTo_;         // the ticket that the thread will block for next, if any
+};
+
+}  // namespace collectives::mpi

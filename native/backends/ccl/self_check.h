@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "backends/ccl/staging.h"
+#include "transport/group.h"
+
+namespace collectives {
+
+// What a communicator has learned to trust of its library. Libraries have swapped ops, saturated
+// integers and computed one type as another, so nothing is trusted before it has given a known
+// answer on every rank.
+class Proofs {
+ public:
+  // From better to worse.
+  enum class Route : uint8_t { Untried, Native, Composed, Distrusted };
+
+  Proofs(Group& group, Fabric& fabric, Staging& staging)
+      : group_(group), fabric_(fabric), staging_(staging) {}
+
+  // Collective. Throws unless words cross unchanged.
+  void proveWords(Waiter& waiter);
+
+  // Collective the first time for each operation, dtype and op, which needs room for kProofLength
+  // elements.
+  Route routeFor(const Call& call, Waiter& waiter);
+
+  // Whether a native reduce that needs an output off the root may be given its input for that,
+  // since it writes nothing there. Collective the first time for each dtype and op.
+  bool reduceSparesInput(const Call& call, Waiter& waiter);
+
+  // From any thread: the worst that any operation has shown.
+  Route verdictOn(DType dtype, Op op) const;
+
+ private:
+  static size_t indexOf(Operation operation, DType dtype, Op op) {
+    return (static_cast<size_t>(operation) * kDTypeCount + static_cast<size_t>(dtype)) * kOpCount +
+           static_cast<size_t>(op);
+  }
+  Route attempt(Call call, Waiter& waiter);
+  Route attemptOverInput(Call call, Waiter& waiter);
+  void run(Call& call, Waiter& waiter);
+  Route worstOfAll(Route own, Waiter& waiter);
+
+  static constexpr size_t kReductions = 3;
+
+  Group& group_;
+  Fabric& fabric_;
+  Staging& staging_;
+  std::array<std::atomic<Route>, kReductions * kDTypeCount * kOpCount> routes_{};
+  std::array<std::array<Route, kOpCount>, kDTypeCount> routesOverInput_{};
+  // Members, since a library may go on with them after a failure.
+  std::vector<std::byte> input_;
+  std::vector<std::byte> output_;
+};
+
+}  // namespace collectives

@@ -1,0 +1,75 @@
+#include "backends/cpu/heap.h"
+
+#include <sys/mman.h>
+
+#include <utility>
+
+#include "core/error.h"
+#include "util/sizes.h"
+
+namespace collectives::cpu {
+namespace {
+
+// Large, so that a model's arrays share a few windows. They cost address space only.
+constexpr size_t kWindowUnit = 256 * kMiB;
+constexpr size_t kMostWindows = 128;
+
+}  // namespace
+
+const SharedFile& ownHeap() {
+  static const auto* file = new SharedFile(intern(createFile()));
+  return *file;
+}
+
+std::shared_ptr<HostBlock> HeapBlock::allocate(size_t bytes) {
+  static std::atomic<uint64_t> end{0};
+  const size_t padded = roundUp(bytes, pageBytes());
+  requireAvailable(padded);
+  const uint64_t offset = end.fetch_add(padded, std::memory_order_acq_rel);
+  std::unique_ptr<Mapping> mapping;
+  try {
+    mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
+    commit(*ownHeap(), offset, padded);
+  } catch (const Error&) {
+    // No peer has heard of this place, and under a limit on file sizes a smaller block needs it.
+    uint64_t ours = offset + padded;
+    end.compare_exchange_strong(ours, offset, std::memory_order_acq_rel);
+    throw;
+  }
+  return enrol(std::make_shared<HeapBlock>(std::move(mapping), offset, bytes));
+}
+
+std::shared_ptr<HeapBlock> HeapBlock::sharing(const std::byte* address) {
+  auto block = std::dynamic_pointer_cast<HeapBlock>(holding(address));
+  return block && block->shared_ ? block : nullptr;
+}
+
+HeapBlock::HeapBlock(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes)
+    : HostBlock(mapping->data(), bytes), mapping_(std::move(mapping)), offset_(offset) {}
+
+HeapBlock::~HeapBlock() { discard(*ownHeap(), offset_, mapping_->bytes()); }
+
+void HeapBlock::makePrivate(std::byte* begin, std::byte* end) noexcept {
+  shared_ = false;
+  const size_t first = roundUp(begin - data(), pageBytes());
+  const size_t last =
+      end == data() + bytes() ? mapping_->bytes() : roundDown(end - data(), pageBytes());
+  if (first >= last) return;
+  // NOLINTNEXTLINE(bugprone-unused-return-value): a call that is failing has no way to fail more
+  mmap(data() + first, last - first, PROT_READ | PROT_WRITE,
+       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+}
+
+std::byte* PeerHeap::reach(uint64_t offset, size_t bytes) {
+  const uint64_t begin = roundDown(offset, kWindowUnit);
+  const uint64_t end = roundUp(offset + bytes, kWindowUnit);
+  std::unique_ptr<Mapping>& window = windows_[{begin, end}];
+  if (!window) window = std::make_unique<Mapping>(*file_, begin, end - begin);
+  return window->data() + (offset - begin);
+}
+
+void PeerHeap::trim() {
+  if (windows_.size() > kMostWindows) windows_.clear();
+}
+
+}  // namespace collectives::cpu

@@ -1,0 +1,48 @@
+// Memory that processes share by passing a descriptor. It has no name in any file system, and goes
+// away with its last user.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "util/file_descriptor.h"
+
+namespace collectives::cpu {
+
+using SharedFile = std::shared_ptr<const Descriptor>;
+
+size_t pageBytes();
+
+SharedFile createFile();
+
+// One descriptor for each file, however many communicators receive it.
+SharedFile intern(SharedFile file);
+
+// Call before `commit`: the kernel would rather kill a process than refuse it shared pages.
+void requireAvailable(size_t bytes);
+
+// Takes the pages now, so that a shortage is an error here and never a signal later.
+void commit(const Descriptor& file, uint64_t offset, size_t bytes);
+
+void discard(const Descriptor& file, uint64_t offset, size_t bytes) noexcept;
+
+class Mapping {
+ public:
+  Mapping(const Descriptor& file, uint64_t offset, size_t bytes);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  // The whole file, at one address for all ranks of this process.
+  static std::shared_ptr<Mapping> whole(const Descriptor& file, size_t bytes);
+
+  std::byte* data() const { return data_; }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* data_;
+  size_t bytes_;
+};
+
+}  // namespace collectives::cpu

@@ -1,0 +1,76 @@
+// Turns settled tasks into what lib/addon/completions.ts hands to programs.
+#include "backends/ccl/mpi/bootstrap.h"
+#include "binding/environment.h"
+#include "binding/exports.h"
+#include "binding/handle.h"
+
+namespace collectives::binding {
+namespace {
+
+// Between these, a Sync call's thread can be terminated and can print warnings.
+constexpr Duration kWaitSlice = 50ms;
+
+Napi::Value resultOf(Napi::Env env, Task& task) {
+  if (dynamic_cast<CollectiveTask*>(&task) != nullptr) return env.Undefined();
+  if (const auto* transfers = dynamic_cast<BatchTask*>(&task)) {
+    return arrayOf(env, transfers->batch, [&](const Transfer& transfer) -> Napi::Value {
+      return transfer.error ? toJs(env, *transfer.error) : env.Undefined();
+    });
+  }
+  if (const auto* objects = dynamic_cast<ObjectTask*>(&task)) {
+    return arrayOf(env, objects->taken, [&](const std::string& bytes) {
+      return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());
+    });
+  }
+  if (auto* split = dynamic_cast<SplitTask*>(&task); split != nullptr && split->child) {
+    return Handle::create(env, std::move(split->child), split->timeout);
+  }
+  if (const auto* share = dynamic_cast<mpi::ShareTask*>(&task))
+    return Napi::String::New(env, share->text);
+  return env.Undefined();
+}
+
+// Just the id, if there is nothing more to say.
+Napi::Value toJs(Napi::Env env, const Outbox::Outcome& outcome) {
+  const Napi::Value id = Napi::Number::New(env, static_cast<double>(outcome.task->id));
+  const Napi::Value detail =
+      outcome.error ? binding::toJs(env, *outcome.error) : resultOf(env, *outcome.task);
+  if (detail.IsUndefined()) return id;
+  Napi::Object object = Napi::Object::New(env);
+  object.Set("id", id);
+  object.Set(outcome.error ? "failure" : "result", detail);
+  return object;
+}
+
+Outbox& outboxOf(const Arguments& arguments) { return *Environment::of(arguments.Env()).outbox; }
+
+Napi::Value takeOutcomes(const Arguments& arguments) {
+  return arrayOf(arguments.Env(), outboxOf(arguments).takeAll(),
+                 [&](const Outbox::Outcome& outcome) { return toJs(arguments.Env(), outcome); });
+}
+
+Napi::Value waitFor(const Arguments& arguments) {
+  const auto outcome = outboxOf(arguments).waitFor(longOf(arguments[0]), kWaitSlice);
+  return outcome ? toJs(arguments.Env(), *outcome) : arguments.Env().Undefined();
+}
+
+Napi::Value takeWarnings(const Arguments& arguments) {
+  const std::vector<std::string> warnings = outboxOf(arguments).takeWarnings();
+  return warnings.empty() ? arguments.Env().Undefined() : arrayOf(arguments.Env(), warnings);
+}
+
+Napi::Value holdEventLoop(const Arguments& arguments) {
+  outboxOf(arguments).holdEventLoop(arguments.Env(), flagOf(arguments[0]));
+  return {};
+}
+
+}  // namespace
+
+void defineOutcomes(Napi::Object exports) {
+  define<takeOutcomes>(exports, "takeOutcomes");
+  define<waitFor>(exports, "waitFor");
+  define<takeWarnings>(exports, "takeWarnings");
+  define<holdEventLoop>(exports, "holdEventLoop");
+}
+
+}  // namespace collectives::binding

@@ -1,0 +1,98 @@
+#include "comm/p2p_matching.h"
+
+#include <map>
+
+#include "comm/consistency_check.h"
+#include "transport/wire.h"
+
+namespace collectives {
+namespace {
+
+struct Side {
+  int rank;
+  Signature terms;
+  std::string call;
+
+  bool refused() const { return terms.form == Signature::Form::Refused; }
+};
+
+Side sideOf(int rank, const Call& call) { return {rank, termsOf(call), describeCall(call, 1)}; }
+
+std::optional<Error> compare(const Side& ours, const Side& theirs) {
+  if (ours.terms == theirs.terms) return std::nullopt;
+  const Side& low = ours.rank <= theirs.rank ? ours : theirs;
+  const Side& high = ours.rank <= theirs.rank ? theirs : ours;
+  const auto line = [](const Side& side) {
+    return "\n  " + describeRanks({side.rank}) + ": " + side.call;
+  };
+  return Error(ErrorCode::Mismatch,
+               "A send and its receive differ, so nothing was written:" + line(low) + line(high) +
+                   "\nThey must agree on dtype, length and name",
+               {low.refused() ? low.rank : high.rank});
+}
+
+Letter::Kind kindOf(bool outgoing) { return outgoing ? Letter::Kind::Send : Letter::Kind::Recv; }
+
+}  // namespace
+
+std::vector<Lane> lanesOf(Batch& batch, int rank) {
+  std::vector<Lane> lanes;
+  std::map<std::pair<int, bool>, size_t> places;
+  for (Transfer& transfer : batch) {
+    if (transfer.peer() == rank) continue;
+    const auto [place, isNew] =
+        places.insert({{transfer.peer(), transfer.outgoing()}, lanes.size()});
+    if (isNew) lanes.emplace_back();
+    lanes[place->second].push_back(&transfer);
+  }
+  return lanes;
+}
+
+Signature termsOf(const Call& call) {
+  Signature terms = signatureOf(call);
+  terms.operation = Operation::Send;
+  terms.root = 0;
+  return terms;
+}
+
+void postTerms(Group& group, const Transfer& transfer) {
+  const Side side = sideOf(group.rank(), transfer.call);
+  std::string bytes = Writer().put(transfer.number).put(side.terms).putText(side.call).take();
+  group.send(transfer.peer(), {kindOf(transfer.outgoing()), std::move(bytes), {}});
+}
+
+bool matchTerms(Group& group, Transfer& transfer) {
+  while (const auto letter = group.take(transfer.peer(), kindOf(!transfer.outgoing()))) {
+    Reader reader(letter->bytes);
+    if (reader.get<uint64_t>() != transfer.number) continue;  // for one that this rank refused
+    const Side theirs{transfer.peer(), reader.get<Signature>(), reader.getText()};
+    transfer.error = compare(sideOf(group.rank(), transfer.call), theirs);
+    return true;
+  }
+  return false;
+}
+
+std::vector<std::pair<Transfer*, Transfer*>> pairWithSelf(Batch& batch, int rank) {
+  Lane sends;
+  Lane receives;
+  for (Transfer& transfer : batch) {
+    if (transfer.peer() == rank) (transfer.outgoing() ? sends : receives).push_back(&transfer);
+  }
+  std::vector<std::pair<Transfer*, Transfer*>> pairs;
+  for (; !sends.empty() && !receives.empty(); sends.pop_front(), receives.pop_front()) {
+    Transfer* send = sends.front();
+    Transfer* receive = receives.front();
+    send->error = receive->error = compare(sideOf(rank, send->call), sideOf(rank, receive->call));
+    if (!send->error && !send->call.refusal) pairs.emplace_back(send, receive);
+  }
+  for (Transfer* lonely : sends.empty() ? receives : sends) {
+    lonely->error =
+        Error(ErrorCode::InvalidArgument,
+              describeCall(lonely->call, 1) +
+                  " names this rank itself, so it could never finish. Issue the send and "
+                  "the receive together: Promise.all([send(...), recv(...)])");
+  }
+  return pairs;
+}
+
+}  // namespace collectives

@@ -1,0 +1,179 @@
+#include "comm/tasks.h"
+
+#include <algorithm>
+#include <mutex>
+#include <tuple>
+#include <utility>
+
+#include "comm/p2p_matching.h"
+#include "transport/wire.h"
+
+namespace collectives {
+namespace {
+
+template <typename Value>
+Buffer bufferOf(Value* values) {
+  return {reinterpret_cast<std::byte*>(values), false};
+}
+
+// Tells a split that its child has opened, or why not.
+class OpeningListener final : public Listener {
+ public:
+  void settled(const std::shared_ptr<Task>& /*task*/, const std::optional<Error>& error) override {
+    const std::lock_guard lock(mutex_);
+    outcome_ = error;
+  }
+  void warn(const std::string& /*message*/) override {}  // the parent warns for both
+
+  std::optional<std::optional<Error>> outcome() {
+    const std::lock_guard lock(mutex_);
+    return outcome_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<std::optional<Error>> outcome_;
+};
+
+}  // namespace
+
+bool OpenTask::run(Waiter& waiter) {
+  const Call joining;
+  Group& group = communicator.group();
+  return communicator.inTurn(joining, waiter, [&] {
+    if (entrance) {
+      group.mesh()->connect(wire(group.rank(), *entrance, contacts, waiter));
+      entrance.reset();
+    }
+    communicator.backend().open(group, waiter);
+    return true;
+  });
+}
+
+bool CollectiveTask::run(Waiter& waiter) {
+  return communicator.inTurn(call, waiter,
+                             [&] { return communicator.backend().run(call, waiter); });
+}
+
+bool BatchTask::run(Waiter& waiter) {
+  const int rank = communicator.group().rank();
+  const auto isWithSelf = [&](const Transfer& transfer) { return transfer.peer() == rank; };
+  const bool anyWithSelf = std::any_of(batch.begin(), batch.end(), isWithSelf);
+  if (anyWithSelf && waiter.onCaller()) return false;
+  return communicator.inTurn(batch, waiter, [&] {
+    Backend& backend = communicator.backend();
+    if (!backend.run(batch, waiter)) return false;
+    for (const auto& [send, receive] : pairWithSelf(batch, rank)) {
+      backend.copy(receive->call.output, send->call.input, send->call.bytes, waiter);
+    }
+    return true;
+  });
+}
+
+bool ObjectTask::run(Waiter& waiter) {
+  if (waiter.onCaller()) return false;
+  // The buffers of a failed step must outlive it, as a program's arrays do.
+  struct Buffers {
+    uint64_t size = 0;
+    std::vector<uint64_t> sizes;
+    std::string all;
+  };
+  const auto buffers = std::make_shared<Buffers>();
+  keepAlive.push_back(buffers);
+  const auto move = [&](Operation operation, Buffer input, Buffer output, size_t bytes) {
+    Call step = call;
+    step.purpose = call.operation;
+    std::tie(step.operation, step.input, step.output, step.bytes) =
+        std::tie(operation, input, output, bytes);
+    communicator.backend().run(step, waiter);
+  };
+
+  return communicator.inTurn(call, waiter, [&] {
+    auto& [size, sizes, all] = *buffers;
+    size = given.size();
+    sizes.resize(communicator.group().size());
+    move(Operation::Allgather, bufferOf(&size), bufferOf(sizes.data()), sizeof size);
+    const size_t longest = *std::max_element(sizes.begin(), sizes.end());
+    given.resize(longest);
+    if (call.operation == Operation::BroadcastObject) {
+      move(Operation::Broadcast, bufferOf(given.data()), bufferOf(given.data()), longest);
+      taken.push_back(std::move(given));
+      return true;
+    }
+    all.resize(longest * sizes.size());
+    move(Operation::Allgather, bufferOf(given.data()), bufferOf(all.data()), longest);
+    for (const uint64_t each : sizes) taken.push_back(all.substr(taken.size() * longest, each));
+    return true;
+  });
+}
+
+SplitTask::~SplitTask() {
+  if (child) child->close();
+}
+
+bool SplitTask::run(Waiter& waiter) {
+  Call call;
+  call.purpose = Operation::Split;
+  call.name = name;
+  return communicator.inTurn(call, waiter, [&] {
+    communicator.backend().run(call, waiter);
+    if (auto group = formGroup(waiter)) {
+      child = Communicator::create(std::move(group), communicator.backend().spawn());
+      openChild(waiter);
+    }
+    return true;
+  });
+}
+
+std::unique_ptr<Group> SplitTask::formGroup(Waiter& waiter) {
+  Group& parent = communicator.group();
+  auto group = std::make_unique<Group>(parent.mesh());
+  const std::vector<std::string> wishes = parent.exchange(
+      color ? Writer().put(*color).put(key).put(group->mailbox()).take() : "", waiter);
+  if (!color) return nullptr;
+
+  std::vector<std::tuple<int64_t, int, uint32_t>> fellows;  // key, rank in the parent, mailbox
+  for (int rank = 0; rank < parent.size(); ++rank) {
+    Reader reader(wishes[rank]);
+    if (reader.atEnd() || reader.get<int64_t>() != *color) continue;
+    const auto theirKey = reader.get<int64_t>();
+    fellows.emplace_back(theirKey, rank, reader.get<uint32_t>());
+  }
+  std::sort(fellows.begin(), fellows.end());
+
+  std::vector<Group::Member> members;
+  int ownRank = 0;
+  for (const auto& fellow : fellows) {
+    if (std::get<int>(fellow) == parent.rank()) ownRank = static_cast<int>(members.size());
+    members.push_back(parent.members()[std::get<int>(fellow)]);
+    members.back().mailbox = std::get<uint32_t>(fellow);
+  }
+  group->assemble(std::move(members), ownRank);
+  return group;
+}
+
+// Within the parent's turn, so that a library sees every rank's calls in one order.
+void SplitTask::openChild(Waiter& waiter) {
+  const auto opening = std::make_shared<OpeningListener>();
+  auto task = std::make_shared<OpenTask>(*child);
+  task->listener = opening;
+  child->submit(std::move(task));
+  waiter.poll([&] { return opening->outcome().has_value(); }, 200us);
+  std::optional<Error> error = opening->outcome().value();
+  if (!error) return;
+
+  // The child's ranks mean nothing to the caller, who has only the parent's.
+  const Group& parent = communicator.group();
+  for (int& rank : error->ranks) {
+    const int jobRank = child->group().members()[rank].jobRank;
+    for (rank = 0; parent.members()[rank].jobRank != jobRank;) ++rank;
+  }
+  std::sort(error->ranks.begin(), error->ranks.end());
+  if (error->code == ErrorCode::InvalidArgument || error->code == ErrorCode::OutOfMemory) {
+    throw Recoverable(*error);
+  }
+  if (error->code == ErrorCode::PeerLost) waiter.await([] { return false; });  // the parent's news
+  throw Error(*error);
+}
+
+}  // namespace collectives

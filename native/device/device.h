@@ -1,0 +1,52 @@
+// Card memory: the first of the two interfaces that a vendor implements.
+// Methods throw Error. Destructors and the release methods leave theirs in Card::deferred.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "device/deferred_error.h"
+
+namespace collectives {
+
+enum class Direction { Upload, Download, WithinCard };
+
+// Copies that run in order. One thread uses a stream at a time.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // Starts a copy of at least one byte, or makes it at once where the library cannot queue one.
+  // The host side lies in memory from Card::allocateHost.
+  virtual void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) = 0;
+
+  // Whether every copy has landed. It may block where the library cannot be polled.
+  virtual bool poll() = 0;
+};
+
+// One acquired card, usable from any thread. It outlives its streams, memory and collectives.
+// Card addresses are pointers that the host never follows.
+class Card {
+ public:
+  virtual ~Card() = default;
+
+  virtual std::string name() const = 0;
+
+  // At least one byte. Throws ErrorCode::OutOfMemory when the card is full.
+  virtual std::byte* allocate(size_t bytes) = 0;
+  virtual void release(std::byte* address) noexcept = 0;
+
+  // Host memory that a Stream can copy to and from: pinned, where the vendor allows it.
+  virtual std::byte* allocateHost(size_t bytes) = 0;
+  virtual void releaseHost(std::byte* address) noexcept = 0;
+
+  virtual std::unique_ptr<Stream> openStream() = 0;
+
+  DeferredError& deferred() const { return deferred_; }
+
+ private:
+  mutable DeferredError deferred_;
+};
+
+}  // namespace collectives

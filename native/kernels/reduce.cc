@@ -1,0 +1,64 @@
+#include "kernels/reduce.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <cstdlib>
+
+#include "core/error.h"
+#include "kernels/kernel_set.h"
+
+namespace collectives {
+namespace {
+
+#ifdef __x86_64__
+bool hasAvx2AndF16c() {
+  // The builtin also asks whether the system saves the wide registers, but GCC 8's lacks F16C.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 &&
+         (ecx & bit_F16C) != 0;
+}
+#endif
+
+const KernelSet& chooseKernelSet() {
+  const char* variable = std::getenv("COLLECTIVES_INTERNAL_KERNELS");
+  const std::string wanted = variable == nullptr ? "" : variable;
+  std::string names;
+  for (const KernelSet* set : runnableKernelSets()) {
+    if (wanted.empty() || wanted == set->name) return *set;
+    names += (names.empty() ? "" : " or ") + std::string(set->name);
+  }
+  throw Error(ErrorCode::InvalidArgument, "COLLECTIVES_INTERNAL_KERNELS must be " + names +
+                                              " on this CPU, but got \"" + wanted + "\"");
+}
+
+const KernelSet& activeKernels() {
+  static const KernelSet& active = chooseKernelSet();
+  return active;
+}
+
+}  // namespace
+
+std::vector<const KernelSet*> runnableKernelSets() {
+#ifdef __x86_64__
+  if (hasAvx2AndF16c()) {
+    if (__builtin_cpu_supports("avx512bw"))
+      return {&kAvx512Kernels, &kAvx2Kernels, &kBaselineKernels};
+    return {&kAvx2Kernels, &kBaselineKernels};
+  }
+#endif
+  return {&kBaselineKernels};
+}
+
+Fold foldFor(DType dtype, Op op) { return activeKernels().foldFor(dtype, op); }
+
+std::string activeKernelSet() { return activeKernels().name; }
+
+std::vector<std::string> supportedKernelSets() {
+  std::vector<std::string> names;
+  for (const KernelSet* set : runnableKernelSets()) names.emplace_back(set->name);
+  return names;
+}
+
+}  // namespace collectives

@@ -1,0 +1,46 @@
+// Links ranks that have met, each to each. Every rank dials those below it, and the two ends show
+// each other tickets that are good for this one link only.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/waiter.h"
+#include "util/file_descriptor.h"
+
+namespace collectives {
+
+// Where a rank accepts links: a TCP port or, with no host, a nameless Unix socket.
+class Entrance {
+ public:
+  // `host` is a numeric address.
+  explicit Entrance(const std::optional<std::string>& host);
+
+  // The port, or the name that the kernel made up.
+  const std::string& door() const { return door_; }
+  int socket() const { return socket_.get(); }
+
+ private:
+  Descriptor socket_;
+  std::string door_;
+};
+
+struct Contact {
+  std::optional<std::string> host;
+  std::string door;
+  std::string ourTicket;
+  std::string theirTicket;  // of the same length
+};
+
+// Returns a socket for each rank but this. It keeps trying until the Waiter is interrupted: the
+// rendezvous still stands, and knows better who has been lost.
+std::vector<Descriptor> wire(int rank, const Entrance& entrance,
+                             const std::vector<Contact>& contacts, Waiter& waiter);
+
+// The process at the other end of a Unix socket.
+std::optional<ucred> peerOf(int socket);
+
+}  // namespace collectives

@@ -1,0 +1,120 @@
+#include "transport/mesh.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+
+namespace collectives {
+namespace {
+
+constexpr uint32_t kStop = UINT32_MAX;
+
+void watch(const Descriptor& poller, int descriptor, uint32_t tag) {
+  epoll_event event{};
+  event.events = EPOLLIN | EPOLLOUT | EPOLLET;
+  event.data.u32 = tag;
+  if (tag == kStop) event.events = EPOLLIN;
+  if (epoll_ctl(poller.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+    throw systemError(ErrorCode::Rendezvous, "watch the other ranks");
+  }
+}
+
+}  // namespace
+
+Mesh::~Mesh() {
+  if (!thread_.joinable()) return;
+  eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+void Mesh::connect(std::vector<Descriptor> sockets) {
+  if (sockets.size() < 2) return;
+  poller_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+  stop_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+  if (!poller_ || !stop_) throw systemError(ErrorCode::Rendezvous, "watch the other ranks");
+  watch(poller_, stop_.get(), kStop);
+  for (Descriptor& socket : sockets) {
+    if (socket) watch(poller_, socket.get(), links_.size());
+    links_.push_back(socket ? std::make_unique<Link>(std::move(socket)) : nullptr);
+  }
+  connected_.store(true, std::memory_order_release);
+  thread_ = std::thread([this] { listen(); });
+}
+
+uint32_t Mesh::open(Mailbox& mailbox) {
+  const std::lock_guard lock(mutex_);
+  mailboxes_[opened_] = &mailbox;
+  for (const int rank : lost_) mailbox.lose(rank);
+  return opened_++;
+}
+
+void Mesh::close(uint32_t number) {
+  const std::lock_guard lock(mutex_);
+  mailboxes_.erase(number);
+}
+
+void Mesh::send(int to, uint32_t mailbox, const Letter& letter) {
+  if (connected_.load(std::memory_order_acquire)) links_[to]->send(mailbox, letter);
+}
+
+bool Mesh::flushed() {
+  if (!connected_.load(std::memory_order_acquire)) return true;
+  return std::all_of(links_.begin(), links_.end(),
+                     [](auto& link) { return !link || link->flush(); });
+}
+
+void Mesh::sever() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& link : links_) {
+    if (link) shutdown(link->socket(), SHUT_RDWR);
+  }
+  lose(rank_);
+}
+
+void Mesh::listen() {
+  std::array<epoll_event, 64> events{};
+  while (true) {
+    const int count = epoll_wait(poller_.get(), events.data(), events.size(), -1);
+    for (int index = 0; index < count; ++index) {
+      const epoll_event& event = events[index];
+      if (event.data.u32 == kStop) return;
+      const auto peer = static_cast<int>(event.data.u32);
+      if ((event.events & EPOLLOUT) != 0) links_[peer]->flush();
+      if ((event.events & ~EPOLLOUT) != 0) read(peer);
+    }
+  }
+}
+
+void Mesh::read(int from) {
+  std::vector<Link::Delivery> deliveries;
+  bool open = false;
+  std::unique_lock lock(mutex_, std::defer_lock);
+  try {
+    const bool more = links_[from]->receive(deliveries);
+    lock.lock();
+    for (Link::Delivery& delivery : deliveries) {
+      const auto found = mailboxes_.find(delivery.mailbox);
+      if (found != mailboxes_.end()) found->second->deliver(from, std::move(delivery.letter));
+    }
+    open = more;
+  } catch (const std::exception&) {
+    // A letter has been lost, so nothing later on this link can be trusted.
+    shutdown(links_[from]->socket(), SHUT_RDWR);
+    if (!lock) lock.lock();
+  }
+  if (open) return;
+  epoll_ctl(poller_.get(), EPOLL_CTL_DEL, links_[from]->socket(), nullptr);
+  lose(from);
+}
+
+void Mesh::lose(int rank) {
+  lost_.push_back(rank);
+  for (const auto& entry : mailboxes_) entry.second->lose(rank);
+}
+
+}  // namespace collectives

@@ -1,0 +1,28 @@
+#include "util/shared_library.h"
+
+#include <dlfcn.h>
+
+#include <utility>
+
+#include "core/error.h"
+
+namespace collectives {
+
+SharedLibrary::SharedLibrary(std::string path, Symbols symbols)
+    : path_(std::move(path)),
+      handle_(dlopen(path_.c_str(),
+                     RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL))) {
+  if (handle_ == nullptr) {
+    throw Error(ErrorCode::Unavailable, "Could not load " + path_ + ": " + dlerror());
+  }
+}
+
+void* SharedLibrary::find(const char* name) const { return dlsym(handle_, name); }
+
+void* SharedLibrary::require(const char* name) const {
+  if (void* symbol = find(name)) return symbol;
+  throw Error(ErrorCode::Unavailable,
+              path_ + " has no " + name + ", so it is the wrong library or too old");
+}
+
+}  // namespace collectives
