@@ -14,9 +14,9 @@ export {
   reduceScatter,
   scatter,
   send,
-} from './functions.js';
+} from './default.js';
 export { backends, type BackendInfo } from './bootstrap/backends.js';
-export { createId } from './bootstrap/id.js';
+export { createId } from './bootstrap/endpoint.js';
 
 export type {
   AllgatherObjectOptions,

@@ -1,15 +1,16 @@
-import { Operation } from '../addon/index.js';
+import { Operation, type Handle } from '../addon/index.js';
 import { builtInClass, orOutOfMemory } from './host-arrays.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';
 import * as objects from './calls/objects.js';
-import { split } from './calls/split.js';
 import * as transfers from './calls/p2p.js';
-import type { Channel } from './state.js';
+import { checkOptions } from './arguments.js';
+import { Channel, Pending } from './state.js';
 import type { Communicator as Public } from './communicator-type.js';
 import { bytesOf } from './device.js';
 import { isHalf, storageOf, type DType } from '../common/dtypes.js';
 import { invalidArgument, messageOf } from '../common/errors.js';
+import { integerIn } from '../common/validate.js';
 
 const LONGEST_REASON = 4096;
 
@@ -204,4 +205,26 @@ class Communicator {
   [ASYNC_DISPOSE](): Promise<void> {
     return this.close();
   }
+}
+
+function split<Child>(
+  channel: Channel,
+  options: unknown,
+  wrap: (child: Channel) => Child,
+): Pending<Child | undefined> {
+  const given = checkOptions(options);
+  if (!('color' in given)) throw invalidArgument('options', 'an object with a color', options);
+  const color = given.color === undefined ? undefined : integerIn('color', given.color, -Infinity);
+  const key = given.key === undefined ? channel.rank : integerIn('key', given.key, -Infinity);
+
+  channel.enter(Operation.split);
+  const id = channel.native.split(channel.handle, color, key, given.name);
+  const adopt = channel.witness?.split(color);
+  channel.witness?.record(Operation.split, {});
+  return new Pending(id, (handle) => {
+    if (handle === undefined) return undefined;
+    const child = new Channel(handle as Handle, channel.heritage);
+    adopt?.(child);
+    return wrap(child);
+  });
 }

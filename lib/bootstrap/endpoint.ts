@@ -1,3 +1,8 @@
+import { randomBytes } from 'node:crypto';
+import { integerIn, optionsWith } from '../common/validate.js';
+import { CollectiveError, invalidArgument } from '../common/errors.js';
+import { MAX_PORT } from './variables.js';
+
 /**
  * Where the members of a job meet: an abstract Unix socket for this user only, or TCP, where
  * rank 0 listens and the others try each of `hosts`.
@@ -14,4 +19,35 @@ export function describeVenue(venue: Venue): string {
   return venue.hosts
     .map((host) => `${host.includes(':') ? `[${host}]` : host}:${venue.port}`)
     .join(' or ');
+}
+
+/** "collectives-", the secret, and for a group of several hosts ":PORT:HOST". */
+const ID = /^collectives-([\da-f]{48})(?::(\d{1,5}):(\S+))?$/;
+const HOST = /^[\w.:%-]{1,253}$/;
+
+/**
+ * An opaque id for one new group, which the caller hands to its ranks for `connect`. It contains a
+ * secret, and holds no resource. With no argument the group is local to this host; otherwise its
+ * rank 0 listens at that address.
+ */
+export function createId(address?: { host: string; port: number }): string {
+  const id = `collectives-${randomBytes(24).toString('hex')}`;
+  if (address === undefined) return id;
+  const { host, port } = optionsWith(address, ['host', 'port']);
+  const bare = typeof host === 'string' ? host.replace(/^\[(.*)\]$/, '$1') : '';
+  if (!HOST.test(bare) || bare.split(':').length === 2) {
+    throw invalidArgument('host', 'a host name or an IP address, with no port', host);
+  }
+  return `${id}:${integerIn('port', port, 1, MAX_PORT)}:${bare}`;
+}
+
+export function venueOf(id: unknown): Venue {
+  const [, secret, port, host] = (typeof id === 'string' && ID.exec(id.trim())) || [];
+  if (secret === undefined || Number(port) > MAX_PORT) {
+    // It may be most of a secret, so it is not quoted.
+    throw new CollectiveError('ERR_INVALID_ARGUMENT', 'id must be a whole string from createId()');
+  }
+  return host === undefined
+    ? { name: secret, secret }
+    : { hosts: [host], port: Number(port), secret };
 }

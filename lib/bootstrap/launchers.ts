@@ -1,6 +1,6 @@
 import { addon } from '../addon/index.js';
 import { invalidArgument } from '../common/errors.js';
-import { statusOf } from './processes.js';
+import { statusOf } from '../common/system.js';
 import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 
 /** How `collectives run` gives its ranks the identity, and secret, of one attempt at a job. */

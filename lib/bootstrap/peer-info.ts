@@ -3,7 +3,7 @@ import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
-import { packageVersion } from '../common/version.js';
+import { packageVersion } from '../common/system.js';
 
 export interface Hello {
   version: string;

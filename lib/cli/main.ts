@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../common/errors.js';
-import { packageVersion } from '../common/version.js';
+import { packageVersion } from '../common/system.js';
 
 /**
  * Each module's `register(program)` adds its command with `program.command(...)`. Its action sets

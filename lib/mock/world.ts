@@ -3,7 +3,7 @@ import { integerIn, oneOf, optionsWith } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { scopeDefault } from '../default.js';
 import { CollectiveError, invalidArgument, messageOf } from '../common/errors.js';
-import { createId, venueOf } from '../bootstrap/id.js';
+import { createId, venueOf } from '../bootstrap/endpoint.js';
 import { join } from '../bootstrap/join.js';
 import { channelOf } from '../api/communicator.js';
 import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';

@@ -1,7 +1,7 @@
 // How a job of one host ends: by a rank's failure, by a signal, or by itself.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { statusOf } from '../../dist/bootstrap/processes.js';
+import { statusOf } from '../../dist/common/system.js';
 import { signal } from '../support/processes.js';
 import { announcedPids, folderWith, isRunning, run, startRun, until } from './support.js';
 

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
-import { statusOf } from '../../dist/bootstrap/processes.js';
+import { statusOf } from '../../dist/common/system.js';
 import { COLLECTIVES, DEADLINE, execute, freePort, ROOT, start } from '../support/processes.js';
 import type { Environment, Started } from '../support/processes.js';
 

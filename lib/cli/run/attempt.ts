@@ -1,5 +1,5 @@
 // One run of this host's ranks: which of them failed first, and stopping the rest.
-import { statusOf } from '../../bootstrap/processes.js';
+import { statusOf } from '../../common/system.js';
 import { GRACE_MS, type Groups } from './groups.js';
 import { say } from './output.js';
 import type { Program } from './program.js';

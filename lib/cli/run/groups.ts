@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { statusOf } from '../../bootstrap/processes.js';
+import { statusOf } from '../../common/system.js';
 import { say } from './output.js';
 
 /** How long a process has to end by itself before it is killed. */

@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { addon } from '../../addon/index.js';
 import type { Communicator } from '../../index.js';
 import { versionOf } from '../../api/internals.js';
-import { packageVersion } from '../../common/version.js';
+import { packageVersion } from '../../common/system.js';
 
 export interface Setup {
   /** Of this package. */

@@ -19,3 +19,9 @@ export function statusOf(pid: number): ProcessStatus | undefined {
     return undefined;
   }
 }
+
+/** The version of this package. */
+export function packageVersion(): string {
+  const manifest = readFileSync(require.resolve('../../package.json'), 'utf8');
+  return (JSON.parse(manifest) as { version: string }).version;
+}
