@@ -1,14 +1,14 @@
 // Joining, and the default communicator of this thread.
 import { isMainThread } from 'node:worker_threads';
-import { MOST_RANKS } from './addon/index.js';
+import { MAX_RANKS } from './addon/index.js';
 import { integerIn, optionsWith } from './common/validate.js';
 import type * as C from './api/call-types.js';
 import type { Communicator } from './api/communicator-type.js';
 import { CollectiveError } from './common/errors.js';
-import { venueOf } from './bootstrap/endpoint.js';
+import { endpointOf } from './bootstrap/endpoint.js';
 import { join } from './bootstrap/join.js';
 import { placement } from './bootstrap/placement.js';
-import { channelOf } from './api/communicator.js';
+import { stateOf } from './api/communicator.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 
 /** The options of `connect`. */
@@ -34,7 +34,7 @@ export function scopeDefault(find: () => Communicator | undefined): void {
 }
 
 function openDefault(): Communicator | undefined {
-  return scoped?.() ?? (current && !channelOf(current).isClosed ? current : undefined);
+  return scoped?.() ?? (current && !stateOf(current).isClosed ? current : undefined);
 }
 
 /**
@@ -71,8 +71,8 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
 }
 
 function requireConsistent(options: Options, communicator: Communicator): void {
-  const { settings, backend, card } = channelOf(communicator).heritage;
-  const actual = { ...settings, backend, deviceIndex: card?.index ?? options.deviceIndex };
+  const { settings, backend, device } = stateOf(communicator).config;
+  const actual = { ...settings, backend, deviceIndex: device?.index ?? options.deviceIndex };
   for (const name of OPTION_NAMES) {
     const wanted = options[name];
     if (wanted === undefined || wanted === 'auto' || wanted === actual[name]) continue;
@@ -89,22 +89,17 @@ export async function connect(options: ConnectOptions): Promise<Communicator> {
   hasAskedToJoin = true;
   const given = optionsWith(options, ['id', 'rank', 'size', ...OPTION_NAMES]);
   const { id, rank: givenRank, size: givenSize, ...rest } = given;
-  const venue = venueOf(id);
-  const size = integerIn('size', givenSize, 1, MOST_RANKS);
+  const endpoint = endpointOf(id);
+  const size = integerIn('size', givenSize, 1, MAX_RANKS);
   const rank = integerIn('rank', givenRank, 0, size - 1);
   return await join(
-    { launcher: 'connect', rank, size, venue: size === 1 ? 'alone' : venue },
+    { launcher: 'connect', rank, size, endpoint: size === 1 ? 'alone' : endpoint },
     resolveOptions(rest),
   );
 }
 
 /** Makes a call on the default communicator, after joining if that is due. */
-function onDefault(
-  call: Call,
-  data: unknown,
-  options: unknown,
-  clones: boolean,
-): Promise<unknown> {
+function onDefault(call: Call, data: unknown, options: unknown, clones: boolean): Promise<unknown> {
   const communicator = openDefault();
   return communicator
     ? call(communicator, data, options)

@@ -5,15 +5,15 @@ import { loadAddon } from './loader.js';
 import type { Backend } from '../common/options.js';
 
 declare const kind: unique symbol;
-export type Handle = { [kind]: 'communicator' };
+export type CommunicatorHandle = { [kind]: 'communicator' };
 export type DeviceHandle = { [kind]: 'device' };
-export type CardView = { [kind]: 'card memory' };
-export type Entrance = { [kind]: 'entrance' };
+export type DeviceView = { [kind]: 'device view' };
+export type ListenerHandle = { [kind]: 'listener' };
 
-export type Operand = ArrayBufferView | CardView;
+export type Operand = ArrayBufferView | DeviceView;
 
 /** Names an outcome that has yet to come. */
-export type Id = number;
+export type CompletionId = number;
 
 export interface Failure {
   code: number;
@@ -23,9 +23,9 @@ export interface Failure {
 }
 
 /** A bare id is a success with no result. */
-export type Outcome = Id | { id: Id; failure?: Failure; result?: unknown };
+export type Completion = CompletionId | { id: CompletionId; failure?: Failure; result?: unknown };
 
-export interface Plan {
+export interface CommunicatorSpec {
   backend: Backend;
   libraries: string[];
   /** As the vendor's library numbers it. */
@@ -38,7 +38,7 @@ export interface Plan {
   timeout: number;
 }
 
-export interface Contact {
+export interface PeerAddress {
   host: string | undefined;
   door: string;
   ourTicket: string;
@@ -53,56 +53,84 @@ export interface Addon {
 
   libraryVersion(backend: Backend, libraries: string[]): string;
   peerOf(fd: number): Maybe<{ pid: number; uid: number }>;
-  listen(host?: string): { handle: Entrance; door: string };
-  stopListening(entrance: Entrance): void;
-  create(plan: Plan): Handle;
-  open(handle: Handle, timeout: number, entrance?: Entrance, contacts?: Contact[]): Id;
-  shareThroughMpi(library: string, text: string, rank: number, size: number, timeout: number): Id;
+  listen(host?: string): { handle: ListenerHandle; door: string };
+  stopListening(listener: ListenerHandle): void;
+  create(spec: CommunicatorSpec): CommunicatorHandle;
+  open(
+    handle: CommunicatorHandle,
+    timeout: number,
+    listener?: ListenerHandle,
+    peers?: PeerAddress[],
+  ): CompletionId;
+  shareThroughMpi(
+    library: string,
+    text: string,
+    rank: number,
+    size: number,
+    timeout: number,
+  ): CompletionId;
 
-  place(handle: Handle): { rank: number; hosts: number[] };
-  allocate(handle: Handle, bytes: number): Maybe<ArrayBuffer>;
-  abort(handle: Handle, reason: string): void;
-  fail(handle: Handle, code: number, message: string, ranks: readonly number[]): void;
-  close(handle: Handle): Id;
-  sabotage(handle: Handle, how: 'kill' | 'stall' | 'failNext'): void;
+  place(handle: CommunicatorHandle): { rank: number; hosts: number[] };
+  allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
+  abort(handle: CommunicatorHandle, reason: string): void;
+  fail(handle: CommunicatorHandle, code: number, message: string, ranks: readonly number[]): void;
+  close(handle: CommunicatorHandle): CompletionId;
+  sabotage(handle: CommunicatorHandle, how: 'kill' | 'stall' | 'failNext'): void;
   route(
-    handle: Handle,
+    handle: CommunicatorHandle,
     dtype: number,
     op: number,
   ): 'native' | 'composed' | 'untried' | 'distrusted';
-  traffic(handle: Handle): { movedBytes: number; sharedBytes: number };
+  traffic(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
 
-  call(handle: Handle, word: number, input?: Operand, output?: Operand, name?: string): Maybe<Id>;
+  call(
+    handle: CommunicatorHandle,
+    packed: number,
+    input?: Operand,
+    output?: Operand,
+    name?: string,
+  ): Maybe<CompletionId>;
   callList(
-    handle: Handle,
-    word: number,
+    handle: CommunicatorHandle,
+    packed: number,
     dtypes: Uint8Array,
     name: Maybe<string>,
     ...arrays: Operand[] | [Operand[]]
-  ): Maybe<Id>;
-  callObject(handle: Handle, word: number, bytes?: Uint8Array, name?: string): Id;
-  split(handle: Handle, color: Maybe<number>, key: number, name?: string): Id;
-  transfer(handle: Handle, word: number, array: Operand, name?: string): void;
-  flush(handle: Handle, word: number): Maybe<Id>;
-  refuse(handle: Handle, word: number, reason: string): Maybe<Id>;
+  ): Maybe<CompletionId>;
+  callObject(
+    handle: CommunicatorHandle,
+    packed: number,
+    bytes?: Uint8Array,
+    name?: string,
+  ): CompletionId;
+  split(handle: CommunicatorHandle, color: Maybe<number>, key: number, name?: string): CompletionId;
+  transfer(handle: CommunicatorHandle, packed: number, array: Operand, name?: string): void;
+  flush(handle: CommunicatorHandle, packed: number): Maybe<CompletionId>;
+  refuse(handle: CommunicatorHandle, packed: number, reason: string): Maybe<CompletionId>;
 
-  deviceOf(handle: Handle): Maybe<{ handle: DeviceHandle; name: string }>;
+  deviceOf(handle: CommunicatorHandle): Maybe<{ handle: DeviceHandle; name: string }>;
   isHeld(device: DeviceHandle): boolean;
-  allocateOnCard(device: DeviceHandle, bytes: number): CardView;
-  wrapOnCard(device: DeviceHandle, pointer: bigint, bytes: number): CardView;
-  subview(view: CardView, offset: number, bytes: number): CardView;
-  addressOf(view: CardView): bigint;
-  freeOnCard(view: CardView): void;
-  copy(device: DeviceHandle, to: Operand, from: Operand, dtype: number, timeout: number): Id;
+  allocateOnCard(device: DeviceHandle, bytes: number): DeviceView;
+  wrapOnCard(device: DeviceHandle, pointer: bigint, bytes: number): DeviceView;
+  subview(view: DeviceView, offset: number, bytes: number): DeviceView;
+  addressOf(view: DeviceView): bigint;
+  freeOnCard(view: DeviceView): void;
+  copy(
+    device: DeviceHandle,
+    to: Operand,
+    from: Operand,
+    dtype: number,
+    timeout: number,
+  ): CompletionId;
 
-  takeOutcomes(): Outcome[];
-  waitFor(id: Id): Maybe<Outcome>;
+  takeOutcomes(): Completion[];
+  waitFor(id: CompletionId): Maybe<Completion>;
   takeWarnings(): Maybe<string[]>;
   holdEventLoop(hold: boolean): void;
 }
 
 /** As Operation in native/core/types.h. */
-export enum Operation {
+export enum CollectiveType {
   allreduce,
   reduce,
   reduceScatter,
@@ -121,11 +149,11 @@ export enum Operation {
 
 /** The flags of a word. */
 export const BLOCKING = 1 << 11;
-export const BEHIND_OTHERS = 1 << 12;
+export const HAS_PENDING_CALLS = 1 << 12;
 export const IN_PLACE = 1 << 13;
 
 /** So that a word stays a small integer. */
-export const MOST_RANKS = 2 ** 16;
+export const MAX_RANKS = 2 ** 16;
 
 const FLOAT32 = DTYPES.indexOf('float32');
 
@@ -139,13 +167,13 @@ export function opCode(op: Op): number {
 }
 
 /** Packs a call's small arguments, since each one that crosses by itself costs time. */
-export function wordOf(
-  operation: Operation,
+export function packArgs(
+  type: CollectiveType,
   op: Op = 'sum',
   dtype: DType = 'uint8',
   root = 0,
 ): number {
-  return operation | (opCode(op) << 4) | (dtypeCode(dtype) << 7) | (root << 14);
+  return type | (opCode(op) << 4) | (dtypeCode(dtype) << 7) | (root << 14);
 }
 
 export function errorOf({ code, message, ranks, status }: Failure): CollectiveError {
@@ -153,10 +181,10 @@ export function errorOf({ code, message, ranks, status }: Failure): CollectiveEr
 }
 
 let loaded: Addon | undefined;
-let onOutcomes = () => {};
+let completionListener = () => {};
 
-export function whenOutcomesWait(listener: () => void): void {
-  onOutcomes = listener;
+export function setCompletionListener(listener: () => void): void {
+  completionListener = listener;
 }
 
 /** Loads the addon on first use, or throws `ERR_UNAVAILABLE`. */
@@ -166,6 +194,6 @@ export function addon(): Addon {
   loaded = Object.fromEntries(Object.entries(loadAddon() as object)) as Addon;
   // Pinning passes a C++ object to V8, which only Node is known to lay out as we do.
   const isPlainNode = ['electron', 'bun', 'deno'].every((name) => !(name in process.versions));
-  loaded.setUp(errorOf, () => onOutcomes(), isPlainNode);
+  loaded.setUp(errorOf, () => completionListener(), isPlainNode);
   return loaded;
 }

@@ -2,11 +2,11 @@
 import type { Operand } from '../addon/index.js';
 import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
 import { integerIn, oneOf, optionsWith } from '../common/validate.js';
-import { CardArray, type Card } from './device.js';
+import { DeviceArrayImpl, type OpenDevice } from './device.js';
 import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, invalidArgument } from '../common/errors.js';
 
-export type AnyArray = TypedArray | CardArray;
+export type AnyArray = TypedArray | DeviceArrayImpl;
 
 const KEYS = [
   'op',
@@ -20,27 +20,27 @@ const KEYS = [
   'dtype',
   'name',
 ] as const;
-const LONGEST_NAME = 1024;
+const MAX_NAME_LENGTH = 1024;
 
 /** Options with the right keys and a valid name. */
-export type Given = Partial<Record<(typeof KEYS)[number], unknown>> & { name?: string };
+export type CheckedOptions = Partial<Record<(typeof KEYS)[number], unknown>> & { name?: string };
 
-export const NO_OPTIONS: Given = {};
+export const NO_OPTIONS: CheckedOptions = {};
 
 /** One set of options may serve several calls, but an array that is ignored would be a surprise. */
-export function checkOptions(options: unknown, takes?: 'out' | 'source'): Given {
+export function checkOptions(options: unknown, takes?: 'out' | 'source'): CheckedOptions {
   if (options === undefined) return NO_OPTIONS;
-  const given = optionsWith(options, KEYS);
-  const { name, out, source } = given;
-  if (out !== undefined && takes !== 'out') throw notTaken('out');
-  if (source !== undefined && takes !== 'source') throw notTaken('source');
-  if (name !== undefined && (typeof name !== 'string' || name.length > LONGEST_NAME)) {
-    throw invalidArgument('name', `a string of at most ${LONGEST_NAME} characters`, name);
+  const checked = optionsWith(options, KEYS);
+  const { name, out, source } = checked;
+  if (out !== undefined && takes !== 'out') throw unsupportedOption('out');
+  if (source !== undefined && takes !== 'source') throw unsupportedOption('source');
+  if (name !== undefined && (typeof name !== 'string' || name.length > MAX_NAME_LENGTH)) {
+    throw invalidArgument('name', `a string of at most ${MAX_NAME_LENGTH} characters`, name);
   }
-  return given;
+  return checked;
 }
 
-export function notTaken(option: string): CollectiveError {
+export function unsupportedOption(option: string): CollectiveError {
   return new CollectiveError('ERR_INVALID_ARGUMENT', `This call takes no ${option}. Leave it out`);
 }
 
@@ -59,35 +59,35 @@ export function checkRank(name: string, rank: unknown, size: number): number {
   return integerIn(name, rank, 0, size - 1);
 }
 
-export function checkRoot({ root }: Given, size: number): number {
+export function checkRoot({ root }: CheckedOptions, size: number): number {
   return root === undefined ? 0 : checkRank('root', root, size);
 }
 
 /** Where a call runs. */
-export interface Context {
-  readonly card: Card | undefined;
+export interface CallContext {
+  readonly device: OpenDevice | undefined;
   readonly blocking: boolean;
 }
 
 /** Returns the array's own dtype. */
-export function checkArray(context: Context, name: string, value: unknown): DType {
+export function checkArray(context: CallContext, name: string, value: unknown): DType {
   const dtype = hostDTypeOf(value);
   if (dtype !== undefined) {
     if (!context.blocking) requireFixedSize(name, value as TypedArray);
     return dtype;
   }
-  if (!CardArray.is(value)) {
+  if (!DeviceArrayImpl.is(value)) {
     const hint = Array.isArray(value) ? ', such as Float32Array.from(numbers),' : '';
     throw invalidArgument(name, `a TypedArray${hint} or a DeviceArray`, value);
   }
-  if (CardArray.cardOf(value) === context.card) return value.dtype;
+  if (DeviceArrayImpl.deviceOf(value) === context.device) return value.dtype;
   throw new CollectiveError(
     'ERR_INVALID_ARGUMENT',
     `${name} is not on this communicator's card. Take it from this communicator's device`,
   );
 }
 
-export function checkReducible(context: Context, name: string, value: unknown): DType {
+export function checkReducible(context: CallContext, name: string, value: unknown): DType {
   const dtype = checkArray(context, name, value);
   if (dtype === 'uint8' && classNameOf(value) === 'Uint8ClampedArray') {
     throw invalidArgument(name, 'a Uint8Array, since reductions wrap and do not clamp', value);
@@ -96,15 +96,15 @@ export function checkReducible(context: Context, name: string, value: unknown): 
 }
 
 /** The dtype of an array's bits, given the call's `dtype` option. */
-export function relabel(dtype: DType, label: unknown): DType {
+export function applyDTypeOption(dtype: DType, label: unknown): DType {
   if (label === undefined) return dtype;
   if (!isHalf(label)) throw invalidArgument('dtype', "'float16' or 'bfloat16'", label);
   return dtype === 'uint16' ? label : dtype;
 }
 
 /** As `relabel`, for the one array that the option must be about. */
-export function relabelData(dtype: DType, label: unknown): DType {
-  const labelled = relabel(dtype, label);
+export function applyDTypeOptionToData(dtype: DType, label: unknown): DType {
+  const labelled = applyDTypeOption(dtype, label);
   if (label === undefined || labelled === label) return labelled;
   throw new CollectiveError(
     'ERR_INVALID_ARGUMENT',
@@ -128,11 +128,11 @@ export function requireShape(
 }
 
 /** The length of each rank's piece. */
-export function pieceOf(data: AnyArray, size: number): number {
+export function pieceLengthOf(data: AnyArray, size: number): number {
   if (data.length % size === 0) return data.length / size;
   throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, data.length);
 }
 
 export function operandOf(array: AnyArray): Operand {
-  return ArrayBuffer.isView(array) ? array : CardArray.viewOf(array);
+  return ArrayBuffer.isView(array) ? array : DeviceArrayImpl.viewOf(array);
 }

@@ -1,18 +1,18 @@
-import { Operation, type Handle } from '../addon/index.js';
+import { CollectiveType, type CommunicatorHandle } from '../addon/index.js';
 import { builtInClass, orOutOfMemory } from './host-arrays.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';
 import * as objects from './calls/objects.js';
-import * as transfers from './calls/p2p.js';
+import * as p2p from './calls/p2p.js';
 import { checkOptions } from './arguments.js';
-import { Channel, Pending } from './state.js';
+import { CommunicatorState, Pending } from './state.js';
 import type { Communicator as Public } from './communicator-type.js';
 import { bytesOf } from './device.js';
 import { isHalf, storageOf, type DType } from '../common/dtypes.js';
 import { invalidArgument, messageOf } from '../common/errors.js';
 import { integerIn } from '../common/validate.js';
 
-const LONGEST_REASON = 4096;
+const MAX_REASON_LENGTH = 4096;
 
 // Node 20 has the symbol only from 20.4, under this name.
 const ASYNC_DISPOSE: symbol = Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose');
@@ -31,129 +31,129 @@ export function localityOf(rank: number, hosts: readonly number[]): Locality {
   };
 }
 
-export function communicatorOver(
-  channel: Channel,
-  locality = localityOf(channel.rank, channel.hosts),
+export function createCommunicator(
+  state: CommunicatorState,
+  locality = localityOf(state.rank, state.hosts),
 ): Public {
-  return new Communicator(channel, locality) as unknown as Public;
+  return new Communicator(state, locality) as unknown as Public;
 }
 
-export function channelOf(communicator: Public): Channel {
-  return Communicator.channelOf(communicator as unknown as Communicator);
+export function stateOf(communicator: Public): CommunicatorState {
+  return Communicator.stateOf(communicator as unknown as Communicator);
 }
 
 /** Implements the public interface, but trusts none of its types: callers may be JavaScript. */
 class Communicator {
-  readonly #channel: Channel;
+  readonly #state: CommunicatorState;
 
-  constructor(channel: Channel, locality: Locality) {
-    this.#channel = channel;
-    const { rank, size, card, heritage } = channel;
-    const facts = { rank, size, ...locality, backend: heritage.backend, device: card };
+  constructor(state: CommunicatorState, locality: Locality) {
+    this.#state = state;
+    const { rank, size, device, config } = state;
+    const facts = { rank, size, ...locality, backend: config.backend, device };
     for (const [name, value] of Object.entries(facts)) {
       Object.defineProperty(this, name, { value, enumerable: true });
     }
   }
 
-  static channelOf(communicator: Communicator): Channel {
-    return communicator.#channel;
+  static stateOf(communicator: Communicator): CommunicatorState {
+    return communicator.#state;
   }
 
   allreduce(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.allreduce, allreduce, data, options);
+    return this.#state.call(CollectiveType.allreduce, allreduce, data, options);
   }
 
   allreduceSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.allreduce, allreduce, data, options);
+    return this.#state.callSync(CollectiveType.allreduce, allreduce, data, options);
   }
 
   reduce(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.reduce, arrays.reduce, data, options);
+    return this.#state.call(CollectiveType.reduce, arrays.reduce, data, options);
   }
 
   reduceSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.reduce, arrays.reduce, data, options);
+    return this.#state.callSync(CollectiveType.reduce, arrays.reduce, data, options);
   }
 
   reduceScatter(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.reduceScatter, arrays.reduceScatter, data, options);
+    return this.#state.call(CollectiveType.reduceScatter, arrays.reduceScatter, data, options);
   }
 
   reduceScatterSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.reduceScatter, arrays.reduceScatter, data, options);
+    return this.#state.callSync(CollectiveType.reduceScatter, arrays.reduceScatter, data, options);
   }
 
   broadcast(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.broadcast, arrays.broadcast, data, options);
+    return this.#state.call(CollectiveType.broadcast, arrays.broadcast, data, options);
   }
 
   broadcastSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.broadcast, arrays.broadcast, data, options);
+    return this.#state.callSync(CollectiveType.broadcast, arrays.broadcast, data, options);
   }
 
   allgather(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.allgather, arrays.allgather, data, options);
+    return this.#state.call(CollectiveType.allgather, arrays.allgather, data, options);
   }
 
   allgatherSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.allgather, arrays.allgather, data, options);
+    return this.#state.callSync(CollectiveType.allgather, arrays.allgather, data, options);
   }
 
   gather(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.gather, arrays.gather, data, options);
+    return this.#state.call(CollectiveType.gather, arrays.gather, data, options);
   }
 
   gatherSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.gather, arrays.gather, data, options);
+    return this.#state.callSync(CollectiveType.gather, arrays.gather, data, options);
   }
 
   scatter(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.scatter, arrays.scatter, data, options);
+    return this.#state.call(CollectiveType.scatter, arrays.scatter, data, options);
   }
 
   scatterSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.scatter, arrays.scatter, data, options);
+    return this.#state.callSync(CollectiveType.scatter, arrays.scatter, data, options);
   }
 
   alltoall(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.alltoall, arrays.alltoall, data, options);
+    return this.#state.call(CollectiveType.alltoall, arrays.alltoall, data, options);
   }
 
   alltoallSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.alltoall, arrays.alltoall, data, options);
+    return this.#state.callSync(CollectiveType.alltoall, arrays.alltoall, data, options);
   }
 
   barrier(options?: unknown) {
-    return this.#channel.call(Operation.barrier, arrays.barrier, undefined, options);
+    return this.#state.call(CollectiveType.barrier, arrays.barrier, undefined, options);
   }
 
   barrierSync(options?: unknown) {
-    return this.#channel.callSync(Operation.barrier, arrays.barrier, undefined, options);
+    return this.#state.callSync(CollectiveType.barrier, arrays.barrier, undefined, options);
   }
 
   send(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.send, transfers.send, data, options);
+    return this.#state.call(CollectiveType.send, p2p.send, data, options);
   }
 
   sendSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.send, transfers.send, data, options);
+    return this.#state.callSync(CollectiveType.send, p2p.send, data, options);
   }
 
   recv(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.recv, transfers.recv, data, options);
+    return this.#state.call(CollectiveType.recv, p2p.recv, data, options);
   }
 
   recvSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(Operation.recv, transfers.recv, data, options);
+    return this.#state.callSync(CollectiveType.recv, p2p.recv, data, options);
   }
 
   broadcastObject(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.broadcastObject, objects.broadcastObject, data, options);
+    return this.#state.call(CollectiveType.broadcastObject, objects.broadcastObject, data, options);
   }
 
   broadcastObjectSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(
-      Operation.broadcastObject,
+    return this.#state.callSync(
+      CollectiveType.broadcastObject,
       objects.broadcastObject,
       data,
       options,
@@ -161,12 +161,12 @@ class Communicator {
   }
 
   allgatherObject(data: unknown, options?: unknown) {
-    return this.#channel.call(Operation.allgatherObject, objects.allgatherObject, data, options);
+    return this.#state.call(CollectiveType.allgatherObject, objects.allgatherObject, data, options);
   }
 
   allgatherObjectSync(data: unknown, options?: unknown) {
-    return this.#channel.callSync(
-      Operation.allgatherObject,
+    return this.#state.callSync(
+      CollectiveType.allgatherObject,
       objects.allgatherObject,
       data,
       options,
@@ -174,32 +174,32 @@ class Communicator {
   }
 
   alloc(dtype: DType, length: number) {
-    const channel = this.#channel;
-    channel.requireOpen();
+    const state = this.#state;
+    state.requireOpen();
     const bytes = bytesOf(dtype, length);
     const half = dtype === 'float16' ? builtInClass('Float16Array') : undefined;
     const Class = isHalf(dtype) ? half : storageOf(dtype);
     if (!Class)
       throw invalidArgument('dtype', "one that has a class ('uint16' holds 16-bit floats)", dtype);
     return orOutOfMemory(length, () => {
-      const buffer = channel.native.allocate(channel.handle, bytes);
+      const buffer = state.native.allocate(state.handle, bytes);
       return buffer ? new Class(buffer) : new Class(length);
     });
   }
 
   split(options: unknown) {
-    const issue = (channel: Channel) => split(channel, options, communicatorOver);
-    return this.#channel.call(Operation.split, issue, undefined, options);
+    const start = (state: CommunicatorState) => split(state, options, createCommunicator);
+    return this.#state.call(CollectiveType.split, start, undefined, options);
   }
 
   abort(reason?: unknown): void {
-    const { isAlive, native, handle } = this.#channel;
+    const { isHandleValid, native, handle } = this.#state;
     const text = reason === undefined ? '' : messageOf(reason);
-    if (isAlive) native.abort(handle, text.slice(0, LONGEST_REASON));
+    if (isHandleValid) native.abort(handle, text.slice(0, MAX_REASON_LENGTH));
   }
 
   close(): Promise<void> {
-    return this.#channel.close();
+    return this.#state.close();
   }
 
   [ASYNC_DISPOSE](): Promise<void> {
@@ -208,22 +208,23 @@ class Communicator {
 }
 
 function split<Child>(
-  channel: Channel,
+  state: CommunicatorState,
   options: unknown,
-  wrap: (child: Channel) => Child,
+  wrap: (child: CommunicatorState) => Child,
 ): Pending<Child | undefined> {
-  const given = checkOptions(options);
-  if (!('color' in given)) throw invalidArgument('options', 'an object with a color', options);
-  const color = given.color === undefined ? undefined : integerIn('color', given.color, -Infinity);
-  const key = given.key === undefined ? channel.rank : integerIn('key', given.key, -Infinity);
+  const checked = checkOptions(options);
+  if (!('color' in checked)) throw invalidArgument('options', 'an object with a color', options);
+  const color =
+    checked.color === undefined ? undefined : integerIn('color', checked.color, -Infinity);
+  const key = checked.key === undefined ? state.rank : integerIn('key', checked.key, -Infinity);
 
-  channel.enter(Operation.split);
-  const id = channel.native.split(channel.handle, color, key, given.name);
-  const adopt = channel.witness?.split(color);
-  channel.witness?.record(Operation.split, {});
+  state.beforeCollective(CollectiveType.split);
+  const id = state.native.split(state.handle, color, key, checked.name);
+  const adopt = state.observer?.split(color);
+  state.observer?.record(CollectiveType.split, {});
   return new Pending(id, (handle) => {
     if (handle === undefined) return undefined;
-    const child = new Channel(handle as Handle, channel.heritage);
+    const child = new CommunicatorState(handle as CommunicatorHandle, state.config);
     adopt?.(child);
     return wrap(child);
   });

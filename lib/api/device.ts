@@ -1,4 +1,10 @@
-import { addon, dtypeCode, type CardView, type DeviceHandle, type Handle } from '../addon/index.js';
+import {
+  addon,
+  dtypeCode,
+  type DeviceView,
+  type DeviceHandle,
+  type CommunicatorHandle,
+} from '../addon/index.js';
 import {
   classNameOf,
   hostDTypeOf,
@@ -10,7 +16,7 @@ import {
 import { integerIn, oneOf } from '../common/validate.js';
 import { DTYPES, isHalf, sizeOf, storageOf, type DType, type Storage } from '../common/dtypes.js';
 import { invalidArgument } from '../common/errors.js';
-import { outcomeOf, resultOf } from '../addon/completions.js';
+import { completionOf, resultOf } from '../addon/completions.js';
 
 /** A rank's card. All communicators on that card share it. */
 export interface Device {
@@ -59,9 +65,9 @@ export interface DeviceArray<D extends DType = DType> {
 }
 
 /** The cards that this thread has opened, by vendor and index; the latest last. */
-const cards = new Map<string, Map<number, Card>>();
+const openDevices = new Map<string, Map<number, OpenDevice>>();
 
-export class Card implements Device {
+export class OpenDevice implements Device {
   private constructor(
     readonly index: number,
     readonly name: string,
@@ -72,24 +78,27 @@ export class Card implements Device {
 
   /** The card of a communicator that has just opened, if it has one. */
   static of(
-    communicator: Handle,
+    communicator: CommunicatorHandle,
     vendor: string,
     index: number,
     timeout: number,
-  ): Card | undefined {
+  ): OpenDevice | undefined {
     const opened = addon().deviceOf(communicator);
     if (!opened) return undefined;
-    const known = cards.get(vendor) ?? new Map<number, Card>();
+    const known = openDevices.get(vendor) ?? new Map<number, OpenDevice>();
     const earlier = known.get(index);
-    const card = earlier?.isHeld ? earlier : new Card(index, opened.name, opened.handle, timeout);
-    card.timeout = timeout;
+    const device = earlier?.isHeld
+      ? earlier
+      : new OpenDevice(index, opened.name, opened.handle, timeout);
+    device.timeout = timeout;
     known.delete(index);
-    cards.set(vendor, known.set(index, card));
-    return card;
+    openDevices.set(vendor, known.set(index, device));
+    return device;
   }
 
   static indexHeld(vendor: string): number | undefined {
-    return [...(cards.get(vendor)?.values() ?? [])].findLast((card) => card.isHeld)?.index;
+    return [...(openDevices.get(vendor)?.values() ?? [])].findLast((device) => device.isHeld)
+      ?.index;
   }
 
   /**
@@ -97,7 +106,7 @@ export class Card implements Device {
    * survivors still hold theirs, so the others must not move onto those.
    */
   static indexUsed(vendor: string): number | undefined {
-    return Card.indexHeld(vendor) ?? [...(cards.get(vendor)?.keys() ?? [])].at(-1);
+    return OpenDevice.indexHeld(vendor) ?? [...(openDevices.get(vendor)?.keys() ?? [])].at(-1);
   }
 
   private get isHeld(): boolean {
@@ -106,7 +115,7 @@ export class Card implements Device {
 
   alloc<D extends DType>(dtype: D, length: number): DeviceArray<D> {
     const view = addon().allocateOnCard(this.handle, bytesOf(dtype, length));
-    return new CardArray(this, view, dtype, length, new Set());
+    return new DeviceArrayImpl(this, view, dtype, length, new Set());
   }
 
   wrap<D extends DType>(pointer: bigint, dtype: D, length: number): DeviceArray<D> {
@@ -116,7 +125,7 @@ export class Card implements Device {
       throw invalidArgument('pointer', `a card address, as a bigint aligned for ${dtype}`, pointer);
     }
     const view = addon().wrapOnCard(this.handle, pointer, bytes);
-    return new CardArray(this, view, dtype, length, new Set());
+    return new DeviceArrayImpl(this, view, dtype, length, new Set());
   }
 }
 
@@ -126,36 +135,42 @@ export function bytesOf(dtype: unknown, length: unknown): number {
   return size * integerIn('length', length, 0, 2 ** 50);
 }
 
-export class CardArray<D extends DType = DType> implements DeviceArray<D> {
-  readonly #card: Card;
-  readonly #view: CardView;
+export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> {
+  readonly #device: OpenDevice;
+  readonly #view: DeviceView;
   readonly #dtype: D;
   readonly #length: number;
-  readonly #unsent: Set<() => void>;
+  readonly #openBatches: Set<() => void>;
 
   /** `unsent` is shared by views: what flushes each open batch that uses their memory. */
-  constructor(card: Card, view: CardView, dtype: D, length: number, unsent: Set<() => void>) {
-    this.#card = card;
+  constructor(
+    device: OpenDevice,
+    view: DeviceView,
+    dtype: D,
+    length: number,
+    openBatches: Set<() => void>,
+  ) {
+    this.#device = device;
     this.#view = view;
     this.#dtype = dtype;
     this.#length = length;
-    this.#unsent = unsent;
+    this.#openBatches = openBatches;
   }
 
-  static is(value: unknown): value is CardArray {
+  static is(value: unknown): value is DeviceArrayImpl {
     return typeof value === 'object' && value !== null && #view in value;
   }
 
-  static cardOf(array: CardArray): Card {
-    return array.#card;
+  static deviceOf(array: DeviceArrayImpl): OpenDevice {
+    return array.#device;
   }
 
-  static viewOf(array: CardArray): CardView {
+  static viewOf(array: DeviceArrayImpl): DeviceView {
     return array.#view;
   }
 
-  static unsentOf(array: CardArray): Set<() => void> {
-    return array.#unsent;
+  static openBatchesOf(array: DeviceArrayImpl): Set<() => void> {
+    return array.#openBatches;
   }
 
   get dtype(): D {
@@ -178,7 +193,7 @@ export class CardArray<D extends DType = DType> implements DeviceArray<D> {
     const length = integerIn('end', last, first, this.length) - first;
     const size = sizeOf(this.dtype);
     const view = addon().subview(this.#view, first * size, length * size);
-    return new CardArray(this.#card, view, this.dtype, length, this.#unsent);
+    return new DeviceArrayImpl(this.#device, view, this.dtype, length, this.#openBatches);
   }
 
   async write(array: HostArrayOf<D>): Promise<void> {
@@ -197,7 +212,7 @@ export class CardArray<D extends DType = DType> implements DeviceArray<D> {
     addon().freeOnCard(this.#view);
   }
 
-  async #copy(name: string, value: unknown, uploading: boolean): Promise<TypedArray> {
+  async #copy(name: string, value: unknown, toDevice: boolean): Promise<TypedArray> {
     const { dtype, length } = this;
     const given = hostDTypeOf(value);
     if (given !== dtype && !(given === 'uint16' && isHalf(dtype))) {
@@ -207,14 +222,14 @@ export class CardArray<D extends DType = DType> implements DeviceArray<D> {
     if (array.length !== length) throw invalidArgument(`${name}.length`, `${length}`, array.length);
     requireFixedSize(name, array);
 
-    for (const flush of this.#unsent) flush();
-    const [to, from] = uploading ? [this.#view, array] : [array, this.#view];
-    const { handle, timeout } = this.#card;
-    resultOf(await outcomeOf(addon().copy(handle, to, from, dtypeCode(dtype), timeout)));
+    for (const flush of this.#openBatches) flush();
+    const [to, from] = toDevice ? [this.#view, array] : [array, this.#view];
+    const { handle, timeout } = this.#device;
+    resultOf(await completionOf(addon().copy(handle, to, from, dtypeCode(dtype), timeout)));
     return array;
   }
 
   [Symbol.for('nodejs.util.inspect.custom')](): string {
-    return `DeviceArray <${this.dtype}[${this.length}] on card ${this.#card.index}>`;
+    return `DeviceArray <${this.dtype}[${this.length}] on card ${this.#device.index}>`;
   }
 }

@@ -74,7 +74,7 @@ export function hostDTypeOf(value: unknown): DType | undefined {
 const accepted = new WeakMap<object, Promise<unknown> | null>();
 
 /** As `Promise.resolve`. */
-export function resolved<Value>(value: Value): Promise<Value> {
+export function cachedPromiseOf<Value>(value: Value): Promise<Value> {
   const known = accepted.get(value as object);
   if (known) return known as Promise<Value>;
   const promise = Promise.resolve(value);

@@ -2,12 +2,12 @@
 import { addon, dtypeCode, opCode } from '../addon/index.js';
 import type { Communicator } from './communicator-type.js';
 import type { DType, Op } from '../common/dtypes.js';
-import { channelOf } from './communicator.js';
+import { stateOf } from './communicator.js';
 
 function handleOf(communicator: Communicator) {
-  const channel = channelOf(communicator);
-  channel.requireOpen();
-  return channel.handle;
+  const state = stateOf(communicator);
+  state.requireOpen();
+  return state.handle;
 }
 
 /** How the backend has reduced this pair so far. */
@@ -17,7 +17,7 @@ export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
 
 /** The versions of the backend's libraries; empty for `cpu`, which has none. */
 export function versionOf(communicator: Communicator): string {
-  const { backend, libraries } = channelOf(communicator).heritage;
+  const { backend, libraries } = stateOf(communicator).config;
   return backend === 'cpu' ? '' : addon().libraryVersion(backend, libraries);
 }
 

@@ -1,58 +1,63 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import {
   addon,
-  BEHIND_OTHERS,
+  HAS_PENDING_CALLS,
   BLOCKING,
   errorOf,
-  Operation,
-  wordOf,
+  CollectiveType,
+  packArgs,
   type Failure,
-  type Handle,
-  type Id,
-  type Outcome,
+  type CommunicatorHandle,
+  type CompletionId,
+  type Completion,
 } from '../addon/index.js';
-import { resolved } from './host-arrays.js';
-import type { Card } from './device.js';
+import { cachedPromiseOf } from './host-arrays.js';
+import type { OpenDevice } from './device.js';
 import type { DType, Op } from '../common/dtypes.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
-import { blockFor, inBackground, outcomeOf, resultOf } from '../addon/completions.js';
+import {
+  completionOfSync,
+  unrefCompletionOf,
+  completionOf,
+  resultOf,
+} from '../addon/completions.js';
 
 /** How long `close` waits for a refused call's turn, and then for a library to let go. */
 const REFUSAL_GRACE_MS = 500;
 const TEARDOWN_GRACE_MS = 2000;
 
 /** What a communicator passes on to those that are split from it. */
-export interface Heritage {
+export interface CommunicatorConfig {
   backend: Backend;
   libraries: string[];
   settings: Settings;
-  card: Card | undefined;
+  device: OpenDevice | undefined;
 }
 
 /** Follows a rank's calls, for the mock world. */
-export interface Witness {
+export interface CallObserver {
   /** Just before a call starts. Throws if it is a Sync call that would wait for ever. */
-  admit(operation: Operation, peer?: number): void;
+  admit(type: CollectiveType, peer?: number): void;
   record(
-    operation: Operation,
+    type: CollectiveType,
     details: { op?: Op; dtype?: DType; count?: number; peer?: number },
   ): void;
   /** Call it when the split is made, and its result once the child is known. */
-  split(color: number | undefined): (child: Channel) => void;
+  split(color: number | undefined): (child: CommunicatorState) => void;
 }
 
 /** A call that goes on in the background. `finish` makes its result, and keeps its arrays alive. */
 export class Pending<Result> {
   constructor(
-    readonly source: Id | Place,
+    readonly source: CompletionId | BatchEntry,
     readonly finish: (result: unknown) => Result,
   ) {}
 }
 
 /** Checks a call's arguments and starts it. If it throws, nothing has started. */
-export type Issue<Result> = (
-  channel: Channel,
+export type StartCall<Result> = (
+  state: CommunicatorState,
   data: unknown,
   options: unknown,
 ) => Result | Pending<Result>;
@@ -61,42 +66,42 @@ export type Issue<Result> = (
 class Batch {
   size = 0;
   readonly onFlush: (() => void)[] = [];
-  settle!: (outcome: Outcome | Promise<Outcome>) => void;
-  readonly outcome = new Promise<Outcome>((resolve) => (this.settle = resolve));
+  settle!: (completion: Completion | Promise<Completion>) => void;
+  readonly completion = new Promise<Completion>((resolve) => (this.settle = resolve));
 }
 
-interface Place {
+interface BatchEntry {
   batch: Batch;
   index: number;
 }
 
-const SUCCESS: Outcome = 0;
+const SUCCESS: Completion = 0;
 
 /** The machinery behind a Communicator: how a call takes its turn, and how it settles. */
-export class Channel {
+export class CommunicatorState {
   readonly native = addon();
   readonly rank: number;
   readonly size: number;
   readonly hosts: readonly number[];
-  readonly card: Card | undefined;
-  witness?: Witness;
+  readonly device: OpenDevice | undefined;
+  observer?: CallObserver;
   /** Whether the call that is being issued is a Sync one. */
   blocking = false;
 
   #unsettled = 0;
-  #latest?: Promise<unknown>;
-  #latestRefusal?: Promise<unknown>;
+  #lastCompletion?: Promise<unknown>;
+  #lastRefusal?: Promise<unknown>;
   #batch?: Batch;
   #closing?: Promise<void>;
   #released = false;
 
   constructor(
-    readonly handle: Handle,
-    readonly heritage: Heritage,
+    readonly handle: CommunicatorHandle,
+    readonly config: CommunicatorConfig,
   ) {
     ({ rank: this.rank, hosts: this.hosts } = this.native.place(handle));
     this.size = this.hosts.length;
-    this.card = heritage.card;
+    this.device = config.device;
   }
 
   get isClosed(): boolean {
@@ -104,7 +109,7 @@ export class Channel {
   }
 
   /** Whether the handle can still be used, as it can while `close` waits for pending calls. */
-  get isAlive(): boolean {
+  get isHandleValid(): boolean {
     return !this.#released;
   }
 
@@ -117,44 +122,44 @@ export class Channel {
   }
 
   call<Result>(
-    operation: Operation,
-    issue: Issue<Result>,
+    type: CollectiveType,
+    start: StartCall<Result>,
     data: unknown,
     options: unknown,
   ): Promise<Result> {
     let result;
     try {
       this.blocking = false;
-      result = this.#issue(operation, issue, data, options);
+      result = this.#start(type, start, data, options);
     } catch (error) {
       return Promise.reject(error as CollectiveError);
     }
-    return result instanceof Pending ? this.#await(result) : resolved(result);
+    return result instanceof Pending ? this.#await(result) : cachedPromiseOf(result);
   }
 
   callSync<Result>(
-    operation: Operation,
-    issue: Issue<Result>,
+    type: CollectiveType,
+    start: StartCall<Result>,
     data: unknown,
     options: unknown,
   ): Result {
     this.blocking = true;
-    const result = this.#issue(operation, issue, data, options);
+    const result = this.#start(type, start, data, options);
     if (!(result instanceof Pending)) return result;
     const { source } = result;
-    if (typeof source === 'number') return result.finish(resultOf(blockFor(source)));
-    return result.finish(resultIn(this.#flush(BLOCKING), source));
+    if (typeof source === 'number') return result.finish(resultOf(completionOfSync(source)));
+    return result.finish(resultInBatch(this.#flush(BLOCKING), source));
   }
 
   /** Call it last before a collective starts. Returns the flags of its word. */
-  enter(operation: Operation): number {
+  beforeCollective(type: CollectiveType): number {
     if (this.#batch) this.flush();
-    this.witness?.admit(operation);
+    this.observer?.admit(type);
     return this.blocking ? BLOCKING : this.#asyncFlags();
   }
 
   /** Call it once the addon has added a send or a receive to its batch. */
-  placeInBatch(): Place {
+  addToBatch(): BatchEntry {
     if (!this.#batch && !this.blocking) queueMicrotask(this.flush);
     const batch = (this.#batch ??= new Batch());
     return { batch, index: batch.size++ };
@@ -169,44 +174,44 @@ export class Channel {
   }
 
   #asyncFlags(): number {
-    return this.#unsettled > 0 ? BEHIND_OTHERS : 0;
+    return this.#unsettled > 0 ? HAS_PENDING_CALLS : 0;
   }
 
-  #issue<Result>(operation: Operation, issue: Issue<Result>, data: unknown, options: unknown) {
+  #start<Result>(type: CollectiveType, start: StartCall<Result>, data: unknown, options: unknown) {
     this.requireOpen();
     try {
-      return issue(this, data, options);
+      return start(this, data, options);
     } catch (thrown) {
       const error =
         thrown instanceof CollectiveError
           ? thrown
           : new CollectiveError('ERR_INVALID_ARGUMENT', messageOf(thrown), { cause: thrown });
-      this.#refuse(operation, options, error.message);
+      this.#refuse(type, options, error.message);
       throw error;
     }
   }
 
   /** Takes the call's turn, or this rank's next step would pair with its peers' last. */
-  #refuse(operation: Operation, options: unknown, reason: string): void {
-    if (operation !== Operation.send && operation !== Operation.recv) {
+  #refuse(type: CollectiveType, options: unknown, reason: string): void {
+    if (type !== CollectiveType.send && type !== CollectiveType.recv) {
       this.flush();
-      this.#latestRefusal = inBackground(
-        this.native.refuse(this.handle, wordOf(operation), reason)!,
+      this.#lastRefusal = unrefCompletionOf(
+        this.native.refuse(this.handle, packArgs(type), reason)!,
       );
-      return this.witness?.record(operation, {});
+      return this.observer?.record(type, {});
     }
     const peer = (options as Partial<Record<string, number>> | null)?.[
-      operation === Operation.send ? 'to' : 'from'
+      type === CollectiveType.send ? 'to' : 'from'
     ];
     if (peer === undefined || !Number.isInteger(peer) || peer < 0 || peer >= this.size) return;
-    this.native.refuse(this.handle, wordOf(operation, 'sum', 'uint8', peer), reason);
-    this.placeInBatch();
-    this.witness?.record(operation, { peer });
+    this.native.refuse(this.handle, packArgs(type, 'sum', 'uint8', peer), reason);
+    this.addToBatch();
+    this.observer?.record(type, { peer });
     if (this.blocking) this.flush();
   }
 
   /** The outcome means something only to a blocking caller. */
-  #flush(flags: number): Outcome {
+  #flush(flags: number): Completion {
     const batch = this.#batch!;
     this.#batch = undefined;
     for (const callback of batch.onFlush) callback();
@@ -215,18 +220,18 @@ export class Channel {
       batch.settle(this.#track(id));
       return SUCCESS;
     }
-    const outcome = id === undefined ? SUCCESS : blockFor(id);
-    batch.settle(outcome);
-    return outcome;
+    const completion = id === undefined ? SUCCESS : completionOfSync(id);
+    batch.settle(completion);
+    return completion;
   }
 
-  #track(id: Id): Promise<Outcome> {
+  #track(id: CompletionId): Promise<Completion> {
     this.#unsettled++;
-    return (this.#latest = outcomeOf(id, this.#onSettled));
+    return (this.#lastCompletion = completionOf(id, this.#onSettled));
   }
 
   readonly #onSettled = (): void => {
-    if (--this.#unsettled === 0) this.#latest = undefined;
+    if (--this.#unsettled === 0) this.#lastCompletion = undefined;
   };
 
   async #await<Result>(pending: Pending<Result>): Promise<Result> {
@@ -234,27 +239,30 @@ export class Channel {
     return pending.finish(
       typeof source === 'number'
         ? resultOf(await this.#track(source))
-        : resultIn(await source.batch.outcome, source),
+        : resultInBatch(await source.batch.completion, source),
     );
   }
 
   async #close(): Promise<void> {
     this.flush();
-    await this.#latest;
-    if (this.#latestRefusal) await atMost(REFUSAL_GRACE_MS, this.#latestRefusal);
+    await this.#lastCompletion;
+    if (this.#lastRefusal) await waitAtMost(REFUSAL_GRACE_MS, this.#lastRefusal);
     this.#released = true;
-    const outcome = await atMost(TEARDOWN_GRACE_MS, inBackground(this.native.close(this.handle)));
-    resultOf(outcome ?? SUCCESS);
+    const completion = await waitAtMost(
+      TEARDOWN_GRACE_MS,
+      unrefCompletionOf(this.native.close(this.handle)),
+    );
+    resultOf(completion ?? SUCCESS);
   }
 }
 
-function resultIn(outcome: Outcome, { index }: Place): undefined {
-  const failure = (resultOf(outcome) as (Failure | undefined)[] | undefined)?.[index];
+function resultInBatch(completion: Completion, { index }: BatchEntry): undefined {
+  const failure = (resultOf(completion) as (Failure | undefined)[] | undefined)?.[index];
   if (failure) throw errorOf(failure);
 }
 
 /** Keeps the process alive meanwhile. */
-export function atMost<Value>(
+export function waitAtMost<Value>(
   milliseconds: number,
   work: Promise<Value>,
 ): Promise<Value | undefined> {

@@ -1,5 +1,5 @@
 // Gets a backend's library and card ready. Vendor code is loaded only when it is needed.
-import { Card } from '../api/device.js';
+import { OpenDevice } from '../api/device.js';
 import { CollectiveError } from '../common/errors.js';
 import type { Locality } from '../api/communicator.js';
 import type { Backend, Settings } from '../common/options.js';
@@ -33,11 +33,11 @@ export async function equip(
   if (backend === 'mock') {
     const like = place.like ?? process.env.COLLECTIVES_INTERNAL_LIKE ?? '';
     const vendor = `mock ${like}`;
-    const index = settings.deviceIndex ?? Card.indexHeld(vendor) ?? locality.localRank;
+    const index = settings.deviceIndex ?? OpenDevice.indexHeld(vendor) ?? locality.localRank;
     return { libraries: [like], vendor, index, number: index };
   }
   const { explainAcquireFailure, prepareCard } = await import('../vendors/prepare.js');
-  const deviceIndex = settings.deviceIndex ?? Card.indexUsed(backend);
+  const deviceIndex = settings.deviceIndex ?? OpenDevice.indexUsed(backend);
   return {
     ...(await prepareCard(backend, { deviceIndex, ...locality })),
     vendor: backend,

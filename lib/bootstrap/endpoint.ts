@@ -7,17 +7,17 @@ import { MAX_PORT } from './variables.js';
  * Where the members of a job meet: an abstract Unix socket for this user only, or TCP, where
  * rank 0 listens and the others try each of `hosts`.
  */
-export type Venue = { secret: string } & ({ name: string } | { hosts: string[]; port: number });
+export type Endpoint = { secret: string } & ({ name: string } | { hosts: string[]; port: number });
 
 /** Whether `host` is loopback as written. A name that merely resolves to it means a real host. */
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|::1)$/i.test(host);
 }
 
-export function describeVenue(venue: Venue): string {
-  if ('name' in venue) return "this job's socket on this host";
-  return venue.hosts
-    .map((host) => `${host.includes(':') ? `[${host}]` : host}:${venue.port}`)
+export function describeEndpoint(endpoint: Endpoint): string {
+  if ('name' in endpoint) return "this job's socket on this host";
+  return endpoint.hosts
+    .map((host) => `${host.includes(':') ? `[${host}]` : host}:${endpoint.port}`)
     .join(' or ');
 }
 
@@ -41,7 +41,7 @@ export function createId(address?: { host: string; port: number }): string {
   return `${id}:${integerIn('port', port, 1, MAX_PORT)}:${bare}`;
 }
 
-export function venueOf(id: unknown): Venue {
+export function endpointOf(id: unknown): Endpoint {
   const [, secret, port, host] = (typeof id === 'string' && ID.exec(id.trim())) || [];
   if (secret === undefined || Number(port) > MAX_PORT) {
     // It may be most of a secret, so it is not quoted.

@@ -1,38 +1,44 @@
 // From a place in a job to an open communicator. The ranks first meet in a star, in JavaScript, to
 // compare notes. Then the addon links each to each, and the star is let go.
-import { addon, MOST_RANKS, type Contact, type Entrance, type Handle } from '../addon/index.js';
-import { atMost, Channel } from '../api/state.js';
+import {
+  addon,
+  MAX_RANKS,
+  type PeerAddress,
+  type ListenerHandle,
+  type CommunicatorHandle,
+} from '../addon/index.js';
+import { waitAtMost, CommunicatorState } from '../api/state.js';
 import { integerIn } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
-import { Card } from '../api/device.js';
+import { OpenDevice } from '../api/device.js';
 import { CollectiveError, ERROR_CODES, messageOf } from '../common/errors.js';
 import { autoVendor } from '../vendors/presence.js';
-import { communicatorOver, localityOf } from '../api/communicator.js';
+import { createCommunicator, localityOf } from '../api/communicator.js';
 import type { Settings } from '../common/options.js';
-import { outcomeOf, resultOf } from '../addon/completions.js';
+import { completionOf, resultOf } from '../addon/completions.js';
 import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
-import { meet, type Gathering } from './rendezvous/index.js';
-import { agreeOn, hostsOf, introduce, type Hello } from './peer-info.js';
+import { rendezvous, type Rendezvous } from './rendezvous/index.js';
+import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 
 /** How long the star may take to tell what really lay behind a lost link. */
-const NEWS_GRACE_MS = 100;
+const FAILURE_REPORT_GRACE_MS = 100;
 
 export async function join(place: Place, settings: Settings): Promise<Communicator> {
-  const joiner = new Joiner(place, settings);
+  const attempt = new JoinAttempt(place, settings);
   try {
-    return await joiner.join();
+    return await attempt.join();
   } catch (thrown) {
-    throw await joiner.giveUp(thrown);
+    throw await attempt.fail(thrown);
   } finally {
-    joiner.leave();
+    attempt.leave();
   }
 }
 
-class Joiner {
+class JoinAttempt {
   readonly #native = addon();
-  readonly #entrances: { local?: Entrance; network?: Entrance } = {};
-  #gathering?: Gathering<Hello>;
-  #handle?: Handle;
+  readonly #listeners: { local?: ListenerHandle; network?: ListenerHandle } = {};
+  #rendezvous?: Rendezvous<PeerInfo>;
+  #handle?: CommunicatorHandle;
 
   constructor(
     private readonly place: Place,
@@ -41,14 +47,15 @@ class Joiner {
 
   async join(): Promise<Communicator> {
     const { place, settings } = this;
-    integerIn("The job's size", place.size, 1, MOST_RANKS);
-    const wish = settings.backend === 'auto' ? (autoVendor() ?? 'auto') : settings.backend;
-    if (wish === 'mpi' && place.launcher === 'connect') requireSuitable(wish, place, true);
-    const roster = await this.#meet(introduce(wish, settings));
+    integerIn("The job's size", place.size, 1, MAX_RANKS);
+    const requested = settings.backend === 'auto' ? (autoVendor() ?? 'auto') : settings.backend;
+    if (requested === 'mpi' && place.launcher === 'connect')
+      requireSuitable(requested, place, true);
+    const peers = await this.#exchangePeerInfo(ownPeerInfo(requested, settings));
 
-    const hosts = hostsOf(roster);
+    const hosts = hostsOf(peers);
     const oneHost = hosts.every((host) => host === 0);
-    const backend = agreeOn(roster, oneHost);
+    const backend = agreeOn(peers, oneHost);
     requireSuitable(backend, place, oneHost);
     const { localRank, localSize } = place;
     const locality =
@@ -56,29 +63,33 @@ class Joiner {
         ? { localRank, localSize }
         : localityOf(place.rank, hosts);
     const equipment = await this.#unlessFailed(
-      this.#alone(() => equip(backend, place, locality, settings)),
+      this.#localStep(() => equip(backend, place, locality, settings)),
     );
 
     const { libraries, vendor, index, number } = equipment;
     const { check, reproducible, timeout } = settings;
-    const plan = { backend, libraries, card: number, rank: place.rank, hosts };
-    const handle = (this.#handle = this.#native.create({ ...plan, check, reproducible, timeout }));
+    const spec = { backend, libraries, card: number, rank: place.rank, hosts };
+    const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, equipment);
-    const card = await this.#alone(() => Card.of(handle, vendor, index, timeout));
-    return communicatorOver(new Channel(handle, { backend, libraries, settings, card }), locality);
+    const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, timeout));
+    return createCommunicator(
+      new CommunicatorState(handle, { backend, libraries, settings, device }),
+      locality,
+    );
   }
 
   /** Returns the error to throw, having told the other ranks. */
-  async giveUp(thrown: unknown): Promise<CollectiveError> {
+  async fail(thrown: unknown): Promise<CollectiveError> {
     let error =
       thrown instanceof CollectiveError
         ? thrown
         : new CollectiveError('ERR_UNAVAILABLE', messageOf(thrown), { cause: thrown });
-    if (error.code === 'ERR_PEER_LOST' && this.#gathering) {
-      error = (await atMost(NEWS_GRACE_MS, this.#gathering.failure)) ?? error;
+    if (error.code === 'ERR_PEER_LOST' && this.#rendezvous) {
+      error = (await waitAtMost(FAILURE_REPORT_GRACE_MS, this.#rendezvous.failure)) ?? error;
     }
-    if (error.code === 'ERR_PEER_LOST' || error.code === 'ERR_TIMEOUT') error = asRendezvous(error);
-    this.#gathering?.fail(error);
+    if (error.code === 'ERR_PEER_LOST' || error.code === 'ERR_TIMEOUT')
+      error = asRendezvousError(error);
+    this.#rendezvous?.fail(error);
     if (this.#handle) {
       this.#native.fail(this.#handle, ERROR_CODES.indexOf(error.code), error.message, error.ranks);
       this.#native.close(this.#handle);
@@ -87,81 +98,83 @@ class Joiner {
   }
 
   leave(): void {
-    this.#gathering?.leave();
-    for (const entrance of Object.values(this.#entrances)) this.#native.stopListening(entrance);
+    this.#rendezvous?.leave();
+    for (const listener of Object.values(this.#listeners)) this.#native.stopListening(listener);
   }
 
-  async #meet(hello: Hello): Promise<Hello[]> {
-    const { venue, rank, size } = this.place;
-    if (venue === 'alone') return [hello];
+  async #exchangePeerInfo(info: PeerInfo): Promise<PeerInfo[]> {
+    const { endpoint, rank, size } = this.place;
+    if (endpoint === 'alone') return [info];
     const options = {
       rank,
       size,
       timeout: this.settings.joinTimeout,
       // Ranks that meet over TCP may yet turn out to share a host.
-      hello: (address: string | undefined) => ({
-        ...hello,
-        localDoor: this.#listen('local'),
-        networkDoor: address && this.#listen('network', address),
+      info: (address: string | undefined) => ({
+        ...info,
+        unixName: this.#listen('local'),
+        tcpPort: address && this.#listen('network', address),
       }),
     };
-    this.#gathering =
-      venue === 'mpi'
-        ? await (await import('./rendezvous/through-mpi.js')).meetThroughMpi(this.place, options)
-        : await meet({ ...options, venue });
-    return this.#gathering.roster;
+    this.#rendezvous =
+      endpoint === 'mpi'
+        ? await (
+            await import('./rendezvous/through-mpi.js')
+          ).rendezvousThroughMpi(this.place, options)
+        : await rendezvous({ ...options, endpoint });
+    return this.#rendezvous.peers;
   }
 
   #listen(kind: 'local' | 'network', address?: string): string {
     try {
       const { handle, door } = this.#native.listen(address);
-      this.#entrances[kind] = handle;
+      this.#listeners[kind] = handle;
       return door;
     } catch (thrown) {
-      throw this.#namingSelf(thrown);
+      throw this.#blameSelf(thrown);
     }
   }
 
-  async #open(handle: Handle, oneHost: boolean, { explain }: Equipment): Promise<void> {
-    const { local, network } = this.#entrances;
-    const entrance = oneHost ? local : (network ?? local);
-    const contacts = this.#contacts(entrance === local);
-    const id = this.#native.open(handle, this.settings.joinTimeout, entrance, contacts);
-    const outcome = await this.#unlessFailed(outcomeOf(id));
+  async #open(handle: CommunicatorHandle, oneHost: boolean, { explain }: Equipment): Promise<void> {
+    const { local, network } = this.#listeners;
+    const listener = oneHost ? local : (network ?? local);
+    const addresses = this.#peerAddresses(listener === local);
+    const id = this.#native.open(handle, this.settings.joinTimeout, listener, addresses);
+    const completion = await this.#unlessFailed(completionOf(id));
     try {
-      resultOf(outcome);
+      resultOf(completion);
     } catch (thrown) {
       const error = thrown as CollectiveError;
-      if (error.code === 'ERR_INVALID_ARGUMENT') throw asRendezvous(error);
+      if (error.code === 'ERR_INVALID_ARGUMENT') throw asRendezvousError(error);
       const isOurLibrary = error.code !== 'ERR_TIMEOUT' && error.ranks.includes(this.place.rank);
       throw isOurLibrary && explain ? explain(error) : error;
     }
   }
 
-  #contacts(local: boolean): Contact[] {
-    if (!this.#gathering) return [];
-    const gathering = this.#gathering;
+  #peerAddresses(local: boolean): PeerAddress[] {
+    if (!this.#rendezvous) return [];
+    const joined = this.#rendezvous;
     const { rank } = this.place;
-    const ticket = (from: number, to: number) =>
-      gathering.sign(`link ${from} ${to}`).toString('base64');
-    return gathering.roster.map(({ localDoor, networkDoor }, peer) => ({
-      host: local ? undefined : gathering.addresses[peer],
-      door: (local ? localDoor : networkDoor) ?? '',
-      ourTicket: ticket(rank, peer),
-      theirTicket: ticket(peer, rank),
+    const token = (from: number, to: number) =>
+      joined.sign(`link ${from} ${to}`).toString('base64');
+    return joined.peers.map(({ unixName, tcpPort }, peer) => ({
+      host: local ? undefined : joined.addresses[peer],
+      door: (local ? unixName : tcpPort) ?? '',
+      ourTicket: token(rank, peer),
+      theirTicket: token(peer, rank),
     }));
   }
 
   /** Runs a step that involves no other rank. All will hear of its failure, so that names this one. */
-  async #alone<Value>(step: () => Value | Promise<Value>): Promise<Value> {
+  async #localStep<Value>(step: () => Value | Promise<Value>): Promise<Value> {
     try {
       return await step();
     } catch (thrown) {
-      throw this.#namingSelf(thrown);
+      throw this.#blameSelf(thrown);
     }
   }
 
-  #namingSelf(thrown: unknown): unknown {
+  #blameSelf(thrown: unknown): unknown {
     const { rank, size } = this.place;
     if (size === 1 || !(thrown instanceof CollectiveError)) return thrown;
     const { code, message, status, cause } = thrown;
@@ -170,12 +183,12 @@ class Joiner {
   }
 
   #unlessFailed<Value>(work: Promise<Value>): Promise<Value> {
-    if (!this.#gathering) return work;
-    return Promise.race([work, this.#gathering.failure.then((error) => Promise.reject(error))]);
+    if (!this.#rendezvous) return work;
+    return Promise.race([work, this.#rendezvous.failure.then((error) => Promise.reject(error))]);
   }
 }
 
-function asRendezvous({ message, ranks }: CollectiveError): CollectiveError {
+function asRendezvousError({ message, ranks }: CollectiveError): CollectiveError {
   const text = message.startsWith('Joining') ? message : `Joining failed. ${message}`;
   return new CollectiveError('ERR_RENDEZVOUS', text, { ranks });
 }

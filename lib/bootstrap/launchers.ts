@@ -10,7 +10,7 @@ export const JOB_VARIABLE = 'COLLECTIVES_INTERNAL_JOB';
 export interface Launcher {
   name: string;
   /** Any of these gives the launcher away... */
-  marks: string[];
+  detectedBy: string[];
   /** ...unless this holds. */
   unless?: (vars: Variables) => boolean;
   rank: string[];
@@ -53,14 +53,14 @@ export const LAUNCHERS: readonly Launcher[] = [
   {
     ...TORCH_STYLE,
     name: 'collectives run',
-    marks: [JOB_VARIABLE],
+    detectedBy: [JOB_VARIABLE],
     identity: [JOB_VARIABLE],
     secret: JOB_VARIABLE,
   },
   {
     ...TORCH_STYLE,
     name: 'torchrun',
-    marks: ['TORCHELASTIC_RUN_ID'],
+    detectedBy: ['TORCHELASTIC_RUN_ID'],
     identity: ['TORCHELASTIC_RUN_ID'],
     // Each host counts its own restarts.
     localIdentity: (vars) => vars.text('TORCHELASTIC_RESTART_COUNT'),
@@ -72,7 +72,7 @@ export const LAUNCHERS: readonly Launcher[] = [
   },
   {
     name: 'Paddle',
-    marks: ['PADDLE_TRAINER_ID', 'PADDLE_GLOBAL_RANK', 'PADDLE_TRAINER_ENDPOINTS'],
+    detectedBy: ['PADDLE_TRAINER_ID', 'PADDLE_GLOBAL_RANK', 'PADDLE_TRAINER_ENDPOINTS'],
     rank: ['PADDLE_TRAINER_ID', 'PADDLE_GLOBAL_RANK'],
     size: ['PADDLE_TRAINERS_NUM', 'PADDLE_GLOBAL_SIZE'],
     localRank: ['PADDLE_LOCAL_RANK', 'PADDLE_RANK_IN_NODE'],
@@ -87,7 +87,7 @@ export const LAUNCHERS: readonly Launcher[] = [
   },
   {
     name: 'Open MPI',
-    marks: ['OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE'],
+    detectedBy: ['OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE'],
     rank: ['OMPI_COMM_WORLD_RANK'],
     size: ['OMPI_COMM_WORLD_SIZE'],
     localRank: ['OMPI_COMM_WORLD_LOCAL_RANK'],
@@ -99,7 +99,7 @@ export const LAUNCHERS: readonly Launcher[] = [
   },
   {
     name: 'MPICH',
-    marks: ['PMI_RANK', 'PMI_SIZE', 'PMI_ID'],
+    detectedBy: ['PMI_RANK', 'PMI_SIZE', 'PMI_ID'],
     // `srun --mpi=pmi2` sets these too.
     unless: (vars) => inSlurmStep(vars) && !vars.find('MPI_LOCALNRANKS'),
     rank: ['PMI_RANK', 'PMI_ID'],
@@ -111,10 +111,10 @@ export const LAUNCHERS: readonly Launcher[] = [
     identity: [],
     localIdentity: hydraProxy,
   },
-  { ...TORCH_STYLE, name: 'RANK and WORLD_SIZE', marks: ['RANK'] },
+  { ...TORCH_STYLE, name: 'RANK and WORLD_SIZE', detectedBy: ['RANK'] },
   {
     name: 'Slurm',
-    marks: ['SLURM_STEP_ID'],
+    detectedBy: ['SLURM_STEP_ID'],
     unless: (vars) => !inSlurmStep(vars),
     rank: ['SLURM_PROCID'],
     size: ['SLURM_STEP_NUM_TASKS', 'SLURM_NTASKS'],
@@ -129,7 +129,7 @@ export const LAUNCHERS: readonly Launcher[] = [
     // An Indexed Job, or else what is left of a job's variables, which must not pass for no job.
     ...TORCH_STYLE,
     name: 'RANK and WORLD_SIZE',
-    marks: ['WORLD_SIZE', 'LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'MASTER_ADDR'],
+    detectedBy: ['WORLD_SIZE', 'LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'MASTER_ADDR'],
     rank: ['RANK', 'JOB_COMPLETION_INDEX'],
   },
 ];

@@ -5,18 +5,21 @@ import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 import { packageVersion } from '../common/system.js';
 
-export interface Hello {
+export interface PeerInfo {
   version: string;
   /** `auto` if this rank's host has no cards. */
   backend: Backend | 'auto';
   check: boolean;
   reproducible: boolean;
   host: string;
-  localDoor?: string;
-  networkDoor?: string;
+  unixName?: string;
+  tcpPort?: string;
 }
 
-export function introduce(backend: Hello['backend'], { check, reproducible }: Settings): Hello {
+export function ownPeerInfo(
+  backend: PeerInfo['backend'],
+  { check, reproducible }: Settings,
+): PeerInfo {
   return { version: packageVersion(), backend, check, reproducible, host: hostIdentity() };
 }
 
@@ -33,28 +36,28 @@ function hostIdentity(): string {
 }
 
 /** For each rank, the lowest rank of its host. */
-export function hostsOf(roster: Hello[]): number[] {
+export function hostsOf(peers: PeerInfo[]): number[] {
   const firsts = new Map<string, number>();
-  return roster.map(({ host }, rank) => firsts.get(host) ?? firsts.set(host, rank).get(host)!);
+  return peers.map(({ host }, rank) => firsts.get(host) ?? firsts.set(host, rank).get(host)!);
 }
 
 /** Returns the backend, or throws the same error on every rank. */
-export function agreeOn(roster: Hello[], oneHost: boolean): Backend {
-  const backends = roster.map(({ backend }) =>
+export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
+  const backends = peers.map(({ backend }) =>
     backend === 'auto' ? (oneHost ? 'cpu' : 'mpi') : backend,
   );
   requireSame(
     'version of node-collectives',
-    roster.map(({ version }) => version),
+    peers.map(({ version }) => version),
   );
   requireSame('backend', backends);
   requireSame(
     'check',
-    roster.map(({ check }) => check),
+    peers.map(({ check }) => check),
   );
   requireSame(
     'reproducible',
-    roster.map(({ reproducible }) => reproducible),
+    peers.map(({ reproducible }) => reproducible),
   );
   return backends[0]!;
 }

@@ -1,9 +1,9 @@
 import { CollectiveError } from '../common/errors.js';
 import { type Launcher, LAUNCHERS } from './launchers.js';
 import { type Sourced, Variables } from './variables.js';
-import { isLoopback, type Venue } from './endpoint.js';
+import { isLoopback, type Endpoint } from './endpoint.js';
 
-export type { Venue } from './endpoint.js';
+export type { Endpoint } from './endpoint.js';
 
 /** This process's place in its job. */
 export interface Placement {
@@ -16,15 +16,17 @@ export interface Placement {
   /** The family of the MPI launcher, if it was one. */
   mpi?: 'openmpi' | 'mpich';
   /** Where the ranks meet. `mpi` is several hosts under an MPI launcher. */
-  venue: Venue | 'alone' | 'mpi';
+  endpoint: Endpoint | 'alone' | 'mpi';
 }
 
-const ALONE = { rank: 0, size: 1, localRank: 0, localSize: 1, venue: 'alone' } as const;
+const ALONE = { rank: 0, size: 1, localRank: 0, localSize: 1, endpoint: 'alone' } as const;
 
 /** Reads the variables of whichever launcher started this process. */
 export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
   const vars = new Variables(env);
-  const launcher = LAUNCHERS.find(({ marks, unless }) => vars.find(...marks) && !unless?.(vars));
+  const launcher = LAUNCHERS.find(
+    ({ detectedBy, unless }) => vars.find(...detectedBy) && !unless?.(vars),
+  );
   if (!launcher) return { launcher: 'none', ...ALONE };
   const origin = { launcher: launcher.name, mpi: launcher.mpi };
 
@@ -56,9 +58,9 @@ export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
     size: size.value,
     localRank: localRank?.value ?? (oneHost ? rank.value : undefined),
     localSize: oneHost ? size.value : localSize?.value,
-    venue: oneHost
-      ? localVenue(launcher, vars, address.port)
-      : networkVenue(launcher, vars, address),
+    endpoint: oneHost
+      ? localEndpoint(launcher, vars, address.port)
+      : networkEndpoint(launcher, vars, address),
   };
 }
 
@@ -67,18 +69,18 @@ function identityOf(launcher: Launcher, vars: Variables): (string | undefined)[]
 }
 
 /** The port is never opened: it only tells this job from others, as it does elsewhere. */
-function localVenue(launcher: Launcher, vars: Variables, port: number | undefined): Venue {
+function localEndpoint(launcher: Launcher, vars: Variables, port: number | undefined): Endpoint {
   const identity = [...identityOf(launcher, vars), launcher.localIdentity?.(vars), port];
   if (identity.every((part) => part === undefined)) throw incomplete(launcher, vars);
   const name = JSON.stringify([...identity, vars.text('COLLECTIVES_TOKEN')]);
   return { name, secret: name };
 }
 
-function networkVenue(
+function networkEndpoint(
   launcher: Launcher,
   vars: Variables,
   { host, port }: { host?: string; port?: number },
-): Venue | 'mpi' {
+): Endpoint | 'mpi' {
   if (launcher.mpi) return 'mpi';
   if (!host || !port) throw incomplete(launcher, vars);
   const token = launcher.secret ? vars.text(launcher.secret) : vars.token();
@@ -99,7 +101,7 @@ function contradiction(one: Sourced<number>, relation: string, other: Sourced<nu
 }
 
 function incomplete(launcher: Launcher, vars: Variables, unset = launcher.needs) {
-  const mark = vars.find(...launcher.marks)?.source;
+  const mark = vars.find(...launcher.detectedBy)?.source;
   return new CollectiveError(
     'ERR_INVALID_ARGUMENT',
     `${mark} says that this process is a rank of a job, but that also needs ${unset}. ` +

@@ -3,14 +3,14 @@ import { integerIn, oneOf, optionsWith } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { scopeDefault } from '../default.js';
 import { CollectiveError, invalidArgument, messageOf } from '../common/errors.js';
-import { createId, venueOf } from '../bootstrap/endpoint.js';
+import { createId, endpointOf } from '../bootstrap/endpoint.js';
 import { join } from '../bootstrap/join.js';
-import { channelOf } from '../api/communicator.js';
+import { stateOf } from '../api/communicator.js';
 import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';
-import { Circle, type MockCall } from './group.js';
+import { MockGroup, type MockCall } from './group.js';
 
 /** Each rank has a socket to every other, and all lie in one process. */
-const MOST_RANKS = 128;
+const MAX_MOCK_RANKS = 128;
 const DEFAULT_TIMEOUT = 2000;
 /** The short timeout is for calls: a busy machine may take longer to link many ranks. */
 const DEFAULT_JOIN_TIMEOUT = 30_000;
@@ -53,17 +53,17 @@ export async function createMockWorld(
   size: number,
   options: MockWorldOptions = {},
 ): Promise<MockWorld> {
-  integerIn('size', size, 1, MOST_RANKS);
+  integerIn('size', size, 1, MAX_MOCK_RANKS);
   const { like: givenLike, ...rest } = optionsWith(options, ['like', ...OPTION_NAMES]);
   const like = givenLike === undefined ? '' : oneOf('like', givenLike, ['bkcl', 'hccl']);
   if (rest.backend !== undefined) oneOf('backend', rest.backend, ['mock', 'auto']);
   const joinTimeout = rest.joinTimeout ?? DEFAULT_JOIN_TIMEOUT;
   const settings = resolveOptions({ ...rest, backend: 'mock', joinTimeout }, DEFAULT_TIMEOUT);
 
-  const venue = size === 1 ? 'alone' : venueOf(createId());
+  const endpoint = size === 1 ? 'alone' : endpointOf(createId());
   const ranks = await Promise.all(
     Array.from({ length: size }, (_, rank) =>
-      join({ launcher: 'mock', rank, size, venue, like }, { deviceIndex: rank, ...settings }),
+      join({ launcher: 'mock', rank, size, endpoint, like }, { deviceIndex: rank, ...settings }),
     ),
   );
   return new World(ranks);
@@ -71,11 +71,10 @@ export async function createMockWorld(
 
 class World implements MockWorld {
   readonly calls: MockCall[] = [];
-  readonly #circle = new Circle(this.calls);
+  readonly #group = new MockGroup(this.calls);
 
   constructor(readonly ranks: readonly Communicator[]) {
-    for (const communicator of ranks)
-      this.#circle.enrol(channelOf(communicator), communicator.rank);
+    for (const communicator of ranks) this.#group.add(stateOf(communicator), communicator.rank);
   }
 
   async run<Result>(fn: (communicator: Communicator) => Result): Promise<Awaited<Result>[]> {
@@ -93,19 +92,19 @@ class World implements MockWorld {
   }
 
   kill(rank: number): void {
-    this.#sabotage(rank, 'kill');
+    this.#injectFault(rank, 'kill');
   }
 
   stall(rank: number): void {
-    this.#sabotage(rank, 'stall');
+    this.#injectFault(rank, 'stall');
   }
 
   failNext(rank: number): void {
-    this.#sabotage(rank, 'failNext');
+    this.#injectFault(rank, 'failNext');
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#circle.channels()].map(({ channel }) => channel.close()));
+    await Promise.all([...this.#group.states()].map(({ state }) => state.close()));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -113,21 +112,21 @@ class World implements MockWorld {
   }
 
   /** The open communicators of a rank: the world's, and those split from it. */
-  #channelsOf(rank: number) {
-    return [...this.#circle.channels()]
-      .filter((it) => it.worldRank === rank && it.channel.isAlive)
-      .map(({ channel }) => channel);
+  #statesOf(rank: number) {
+    return [...this.#group.states()]
+      .filter((it) => it.worldRank === rank && it.state.isHandleValid)
+      .map(({ state }) => state);
   }
 
   #abort(rank: number, error: unknown): void {
-    for (const { native, handle } of this.#channelsOf(rank)) native.abort(handle, messageOf(error));
+    for (const { native, handle } of this.#statesOf(rank)) native.abort(handle, messageOf(error));
   }
 
-  #sabotage(rank: number, how: 'kill' | 'stall' | 'failNext'): void {
-    const channels = this.#channelsOf(integerIn('rank', rank, 0, this.ranks.length - 1));
-    if (channels.length === 0)
+  #injectFault(rank: number, fault: 'kill' | 'stall' | 'failNext'): void {
+    const states = this.#statesOf(integerIn('rank', rank, 0, this.ranks.length - 1));
+    if (states.length === 0)
       throw new CollectiveError('ERR_CLOSED', `Rank ${rank} has been closed`);
-    if (how === 'failNext') this.#circle.doomed.add(rank);
-    else for (const { native, handle } of channels) native.sabotage(handle, how);
+    if (fault === 'failNext') this.#group.ranksToFail.add(rank);
+    else for (const { native, handle } of states) native.sabotage(handle, fault);
   }
 }

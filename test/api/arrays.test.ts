@@ -75,13 +75,13 @@ describe.each(['cpu', 'mock'] as const)('on %s', (backend) => {
   test('a receive into an array that its batch sends is refused, and its sender is told', async () => {
     const [first, second] = await connectPair({ backend });
     const [shared, inbox] = [Int32Array.of(1, 2), new Int32Array(2)];
-    const outcomes = await Promise.allSettled([
+    const results = await Promise.allSettled([
       first.send(shared, { to: 1 }),
       first.recv(shared, { from: 1 }),
       second.send(Int32Array.of(3, 4), { to: 0 }),
       second.recv(inbox, { from: 0 }),
     ]);
-    expect(outcomes).toMatchObject([
+    expect(results).toMatchObject([
       { status: 'fulfilled' },
       { reason: invalid('overlap') },
       { reason: { code: 'ERR_MISMATCH', ranks: [0] } },

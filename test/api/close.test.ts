@@ -27,7 +27,7 @@ describe.each(['cpu', 'mock'] as const)('on %s', (backend) => {
     expect(await Promise.all(pending)).toEqual([3, ['a', 'b'], undefined]);
   });
 
-  test('every call after close is refused, and the members stay readable', async () => {
+  test('every call after close is refused, and the properties stay readable', async () => {
     const communicator = await connectOne({ backend });
     await communicator.close();
     const data = new Float32Array(1);

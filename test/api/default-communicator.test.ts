@@ -40,7 +40,7 @@ test('import and require show the same names, and share the default communicator
 });
 
 describe('init', () => {
-  test('with no launcher is a job of one rank, whose members are read-only', async () => {
+  test('with no launcher is a job of one rank, whose properties are read-only', async () => {
     const seen = await alone(async ({ api }) => {
       const communicator = await api.init();
       const names = ['rank', 'size', 'localRank', 'localSize', 'backend', 'device'] as const;

@@ -16,14 +16,12 @@ async function joinPair(first: Options, second: Options, between = () => {}) {
   const group = { id: createId(), size: 2, backend: 'mock', joinTimeout: 20_000 } as const;
   const early = connect({ ...group, rank: 0, deviceIndex: 0, ...first });
   between();
-  const outcomes = await Promise.allSettled([
+  const results = await Promise.allSettled([
     early,
     connect({ ...group, rank: 1, deviceIndex: 1, ...second }),
   ]);
   return Promise.all(
-    outcomes.map((it) =>
-      it.status === 'rejected' ? it.reason : it.value.close().then(() => 'ok'),
-    ),
+    results.map((it) => (it.status === 'rejected' ? it.reason : it.value.close().then(() => 'ok'))),
   );
 }
 

@@ -13,24 +13,24 @@ const OPEN_MPI = {
   PMIX_NAMESPACE: '77',
 };
 
-const venueOf = (env: NodeJS.ProcessEnv) => placement({ ...TOKEN, ...env }).venue;
+const endpointOf = (env: NodeJS.ProcessEnv) => placement({ ...TOKEN, ...env }).endpoint;
 
 describe.each(LAUNCHER_NAMES)('%s', (name) => {
   test('on one host needs neither a token nor a port', () => {
-    const { venue, ...place } = placement(ONE_HOST[name]);
+    const { endpoint, ...place } = placement(ONE_HOST[name]);
     expect(place).toMatchObject({ rank: 3, size: 4, localRank: 3, localSize: 4 });
-    expect(venue).toHaveProperty('name');
-    expect(placement(launcherVariables(0, 1, 6000)[name]).venue).toEqual(venue);
-    expect(placement(launcherVariables(3, 1, 7000)[name]).venue).not.toEqual(venue);
+    expect(endpoint).toHaveProperty('name');
+    expect(placement(launcherVariables(0, 1, 6000)[name]).endpoint).toEqual(endpoint);
+    expect(placement(launcherVariables(3, 1, 7000)[name]).endpoint).not.toEqual(endpoint);
   });
 
-  test('on two hosts meets at rank 0, and only with a token', () => {
-    const { venue, ...place } = placement({ ...TWO_HOSTS[name], ...TOKEN });
+  test('on two hosts has its endpoint at rank 0, and needs a token', () => {
+    const { endpoint, ...place } = placement({ ...TWO_HOSTS[name], ...TOKEN });
     expect(place).toMatchObject({ rank: 3, size: 4, localRank: 1, localSize: 2 });
-    expect(venue).toMatchObject({ hosts: ['127.0.0.1'], port: 6000 });
-    expect(venueOf(launcherVariables(0, 2, 6000)[name])).toEqual(venue);
-    expect(venueOf({ ...TWO_HOSTS[name], COLLECTIVES_TOKEN: 'another' })).not.toEqual(venue);
-    expect(venueOf({ ...TWO_HOSTS[name], COLLECTIVES_PORT: '9' })).toMatchObject({ port: 9 });
+    expect(endpoint).toMatchObject({ hosts: ['127.0.0.1'], port: 6000 });
+    expect(endpointOf(launcherVariables(0, 2, 6000)[name])).toEqual(endpoint);
+    expect(endpointOf({ ...TWO_HOSTS[name], COLLECTIVES_TOKEN: 'another' })).not.toEqual(endpoint);
+    expect(endpointOf({ ...TWO_HOSTS[name], COLLECTIVES_PORT: '9' })).toMatchObject({ port: 9 });
     expect(() => placement(TWO_HOSTS[name])).toThrow('export COLLECTIVES_TOKEN=');
   });
 });
@@ -42,7 +42,7 @@ test.each([
   ["sbatch's own shell", { SLURM_JOB_ID: '1', SLURM_NTASKS: '8', SLURM_PROCID: '0' }],
   ["salloc's own shell", { SLURM_STEP_ID: '4294967290', SLURM_NTASKS: '8', SLURM_PROCID: '0' }],
 ])('%s mean a job of one', (_, env) => {
-  expect(placement(env)).toMatchObject({ rank: 0, size: 1, venue: 'alone' });
+  expect(placement(env)).toMatchObject({ rank: 0, size: 1, endpoint: 'alone' });
 });
 
 test.each([
@@ -56,12 +56,12 @@ test.each([
   expect(placement(env).launcher).toBe(launcher);
 });
 
-test('under an MPI launcher, hosts meet through MPI', () => {
+test('under an MPI launcher, hosts find the endpoint through MPI', () => {
   const apart = { ...OPEN_MPI, OMPI_COMM_WORLD_LOCAL_RANK: '0', OMPI_COMM_WORLD_LOCAL_SIZE: '1' };
   const hydra = { PMI_RANK: '2', PMI_SIZE: '4', MPI_LOCALRANKID: '0', MPI_LOCALNRANKS: '2' };
-  expect(placement(apart)).toMatchObject({ rank: 1, mpi: 'openmpi', venue: 'mpi' });
-  expect(placement(hydra)).toMatchObject({ rank: 2, localSize: 2, mpi: 'mpich', venue: 'mpi' });
-  expect(venueOf(OPEN_MPI)).not.toEqual(venueOf({ ...OPEN_MPI, PMIX_NAMESPACE: '78' }));
+  expect(placement(apart)).toMatchObject({ rank: 1, mpi: 'openmpi', endpoint: 'mpi' });
+  expect(placement(hydra)).toMatchObject({ rank: 2, localSize: 2, mpi: 'mpich', endpoint: 'mpi' });
+  expect(endpointOf(OPEN_MPI)).not.toEqual(endpointOf({ ...OPEN_MPI, PMIX_NAMESPACE: '78' }));
 });
 
 test('a Kubernetes job need not say who shares a host', () => {
@@ -70,7 +70,7 @@ test('a Kubernetes job need not say who shares a host', () => {
     expect(placement({ ...job, ...rank })).toMatchObject({
       rank: 2,
       localRank: undefined,
-      venue: { hosts: ['job-0.pods'], port: 23456 },
+      endpoint: { hosts: ['job-0.pods'], port: 23456 },
     });
   }
 });
@@ -87,15 +87,19 @@ test("Slurm's compressed lists are read, and each step has its own port", () => 
   };
   expect(placement(step)).toMatchObject({
     localSize: 3,
-    venue: { hosts: ['rack7n01'], port: 25442 },
+    endpoint: { hosts: ['rack7n01'], port: 25442 },
   });
-  expect(venueOf({ ...step, SLURM_STEP_ID: '1' })).toMatchObject({ port: 25443 });
+  expect(endpointOf({ ...step, SLURM_STEP_ID: '1' })).toMatchObject({ port: 25443 });
 });
 
 test("torchrun's restarts are told apart on one host only, since each host counts its own", () => {
   const restarted = { TORCHELASTIC_RESTART_COUNT: '1' };
-  expect(venueOf({ ...ONE_HOST.torchrun, ...restarted })).not.toEqual(venueOf(ONE_HOST.torchrun));
-  expect(venueOf({ ...TWO_HOSTS.torchrun, ...restarted })).toEqual(venueOf(TWO_HOSTS.torchrun));
+  expect(endpointOf({ ...ONE_HOST.torchrun, ...restarted })).not.toEqual(
+    endpointOf(ONE_HOST.torchrun),
+  );
+  expect(endpointOf({ ...TWO_HOSTS.torchrun, ...restarted })).toEqual(
+    endpointOf(TWO_HOSTS.torchrun),
+  );
 });
 
 test.each([

@@ -10,17 +10,17 @@ declare const floats: Float32Array<ArrayBuffer>;
 declare const longs: BigInt64Array<ArrayBuffer>;
 declare const bits: Uint16Array<ArrayBuffer>;
 declare const buffer: Buffer;
-const onCard = device.alloc('float32', 4);
+const onDevice = device.alloc('float32', 4);
 
 type Floats = typeof floats;
-type OnCard = typeof onCard;
+type OnDevice = typeof onDevice;
 
 export async function resultsKeepTheirType() {
   expectTypeOf(await communicator.allreduce(floats)).toEqualTypeOf<Floats>();
   expectTypeOf(await communicator.allreduce(longs, { op: 'max' })).toEqualTypeOf(longs);
   expectTypeOf(await communicator.allreduce(buffer)).toEqualTypeOf<Buffer>();
   expectTypeOf(await communicator.allreduce(bits, { dtype: 'bfloat16' })).toEqualTypeOf(bits);
-  expectTypeOf(await communicator.allreduce(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(await communicator.allreduce(onDevice)).toEqualTypeOf<OnDevice>();
   expectTypeOf(await communicator.allreduce(1)).toEqualTypeOf<number>();
   expectTypeOf(await communicator.allreduce(1n)).toEqualTypeOf<bigint>();
   expectTypeOf(await communicator.allreduce([floats, floats].slice())).toEqualTypeOf<Floats[]>();
@@ -30,7 +30,7 @@ export async function resultsKeepTheirType() {
   expectTypeOf(await communicator.gather(floats)).toEqualTypeOf<Floats | undefined>();
   expectTypeOf(await communicator.broadcast(floats)).toEqualTypeOf<Floats>();
   expectTypeOf(await communicator.allgather(floats)).toEqualTypeOf<Floats>();
-  expectTypeOf(await communicator.allgather(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(await communicator.allgather(onDevice)).toEqualTypeOf<OnDevice>();
   expectTypeOf(await communicator.scatter(floats, { source: floats })).toEqualTypeOf<Floats>();
   expectTypeOf(await communicator.reduceScatter(floats)).toEqualTypeOf<Floats>();
   expectTypeOf(await communicator.alltoall(longs)).toEqualTypeOf(longs);
@@ -41,15 +41,15 @@ export async function resultsKeepTheirType() {
 
 export async function resultsAreTheOutThatWasGiven() {
   expectTypeOf(await communicator.allreduce(floats, { out: floats })).toEqualTypeOf<Floats>();
-  expectTypeOf(await communicator.allreduce(floats, { out: onCard })).toEqualTypeOf<OnCard>();
-  expectTypeOf(await communicator.allgather(onCard, { out: floats })).toEqualTypeOf<Floats>();
+  expectTypeOf(await communicator.allreduce(floats, { out: onDevice })).toEqualTypeOf<OnDevice>();
+  expectTypeOf(await communicator.allgather(onDevice, { out: floats })).toEqualTypeOf<Floats>();
 }
 
 export function twinsReturnTheSame() {
   expectTypeOf(communicator.allreduceSync(floats)).toEqualTypeOf<Floats>();
   expectTypeOf(communicator.allreduceSync(1)).toEqualTypeOf<number>();
   expectTypeOf(communicator.reduceSync(longs)).toEqualTypeOf<typeof longs | undefined>();
-  expectTypeOf(communicator.allgatherSync(onCard)).toEqualTypeOf<OnCard>();
+  expectTypeOf(communicator.allgatherSync(onDevice)).toEqualTypeOf<OnDevice>();
   expectTypeOf(communicator.allgatherObjectSync(new Date())).toEqualTypeOf<Date[]>();
   expectTypeOf(top.allreduce(floats)).toEqualTypeOf<Promise<Floats>>();
   expectTypeOf(top.allreduce(1n)).toEqualTypeOf<Promise<bigint>>();
@@ -60,7 +60,7 @@ export function twinsReturnTheSame() {
 export async function theRest(error: top.CollectiveError, color: number | undefined) {
   expectTypeOf(communicator.alloc('float32', 1)).toExtend<Float32Array>();
   expectTypeOf(communicator.alloc('uint64', 1)).toExtend<BigUint64Array>();
-  expectTypeOf(await onCard.subarray(0, 1).read()).toExtend<Float32Array>();
+  expectTypeOf(await onDevice.subarray(0, 1).read()).toExtend<Float32Array>();
   expectTypeOf(await device.wrap(1n, 'bfloat16', 1).read()).toExtend<Uint16Array>();
   expectTypeOf(communicator.device).toEqualTypeOf<Device | undefined>();
   expectTypeOf(communicator.backend).toExtend<Backend>();
@@ -90,7 +90,7 @@ export function mistakesDoNotCompile() {
   // @ts-expect-error: out has another dtype
   communicator.allreduce(floats, { out: longs });
   // @ts-expect-error: out has another dtype
-  communicator.allgather(onCard, { out: longs });
+  communicator.allgather(onDevice, { out: longs });
   // @ts-expect-error: source has another dtype
   communicator.scatter(floats, { source: longs });
   // @ts-expect-error: a list is reduced in place
@@ -113,8 +113,8 @@ export function mistakesDoNotCompile() {
   communicator.alloc('bfloat16', 1);
   // @ts-expect-error: a pointer is a bigint
   device.wrap(4096, 'int8', 1);
-  // @ts-expect-error: the card array has another dtype
-  onCard.write(longs);
+  // @ts-expect-error: the device array has another dtype
+  onDevice.write(longs);
   // @ts-expect-error: read-only
   communicator.rank = 1;
   // @ts-expect-error: no such backend

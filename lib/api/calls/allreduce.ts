@@ -1,84 +1,100 @@
 // Allreduce's three forms: an array, a scalar and a fused list.
-import { dtypeCode, Operation, wordOf, type Operand } from '../../addon/index.js';
+import { dtypeCode, CollectiveType, packArgs, type Operand } from '../../addon/index.js';
 import {
   checkOp,
   checkOptions,
   checkReducible,
-  notTaken,
+  unsupportedOption,
   operandOf,
-  relabel,
+  applyDTypeOption,
   type AnyArray,
-  type Context,
+  type CallContext,
 } from '../arguments.js';
-import { Pending, type Channel } from '../state.js';
+import { Pending, type CommunicatorState } from '../state.js';
 import { DTYPES } from '../../common/dtypes.js';
 import { invalidArgument } from '../../common/errors.js';
-import { allreduceArray, start } from './arrays.js';
+import { allreduceArray, startCollective } from './arrays.js';
 
-export function allreduce(channel: Channel, data: unknown, options: unknown): unknown {
-  if (typeof data === 'number' || typeof data === 'bigint') return scalar(channel, data, options);
+export function allreduce(state: CommunicatorState, data: unknown, options: unknown): unknown {
+  if (typeof data === 'number' || typeof data === 'bigint')
+    return allreduceScalar(state, data, options);
   return Array.isArray(data)
-    ? list(channel, data, options)
-    : allreduceArray(channel, data, options);
+    ? allreduceList(state, data, options)
+    : allreduceArray(state, data, options);
 }
 
-const MOST_ARGUMENTS = 4096;
+const MAX_SPREAD_ARGUMENTS = 4096;
 
-type Cell = Float64Array | BigInt64Array;
+type ScalarBuffer = Float64Array | BigInt64Array;
 
 /** Reused by calls that finish at once. One that does not keeps its cell. */
-const spare: { float64?: Cell; int64?: Cell } = {};
+const scalarBuffers: { float64?: ScalarBuffer; int64?: ScalarBuffer } = {};
 
-function scalar(channel: Channel, value: number | bigint, options: unknown): unknown {
-  const given = checkOptions(options);
-  if (given.dtype !== undefined) throw notTaken('dtype');
+function allreduceScalar(
+  state: CommunicatorState,
+  value: number | bigint,
+  options: unknown,
+): unknown {
+  const checked = checkOptions(options);
+  if (checked.dtype !== undefined) throw unsupportedOption('dtype');
   const isNumber = typeof value === 'number';
   if (!isNumber && BigInt.asIntN(64, value) !== value) {
     throw invalidArgument('data', 'a bigint that fits in int64', value);
   }
   const dtype = isNumber ? 'float64' : 'int64';
-  const op = checkOp(given.op, dtype);
-  const cell = (spare[dtype] ??= isNumber ? new Float64Array(1) : new BigInt64Array(1));
-  cell[0] = value;
-  const result = start(channel, Operation.allreduce, op, dtype, 0, cell, cell, given);
-  if (!(result instanceof Pending)) return cell[0];
-  spare[dtype] = undefined;
-  return pendingScalar(result, cell);
+  const op = checkOp(checked.op, dtype);
+  const buffer = (scalarBuffers[dtype] ??= isNumber ? new Float64Array(1) : new BigInt64Array(1));
+  buffer[0] = value;
+  const result = startCollective(
+    state,
+    CollectiveType.allreduce,
+    op,
+    dtype,
+    0,
+    buffer,
+    buffer,
+    checked,
+  );
+  if (!(result instanceof Pending)) return buffer[0];
+  scalarBuffers[dtype] = undefined;
+  return pendingScalar(result, buffer);
 }
 
-function pendingScalar({ source }: Pending<unknown>, cell: Cell): Pending<unknown> {
-  return new Pending(source, () => cell[0]);
+function pendingScalar({ source }: Pending<unknown>, buffer: ScalarBuffer): Pending<unknown> {
+  return new Pending(source, () => buffer[0]);
 }
 
 /** The arrays that each list held when an async call last took it, which have a fixed size. */
-const lastTaken = new WeakMap<unknown[], Operand[]>();
+const lastAccepted = new WeakMap<unknown[], Operand[]>();
 
-function list(channel: Channel, data: unknown[], options: unknown): unknown {
-  const given = checkOptions(options);
+function allreduceList(state: CommunicatorState, data: unknown[], options: unknown): unknown {
+  const checked = checkOptions(options);
   if (typeof data[0] === 'number' || typeof data[0] === 'bigint')
-    checkReducible(channel, 'data', data);
-  const op = checkOp(given.op);
+    checkReducible(state, 'data', data);
+  const op = checkOp(checked.op);
   const dtypes = new Uint8Array(data.length);
   const operands = new Array<Operand>(dtypes.length);
-  const taken = lastTaken.get(data);
-  const anySize: Context = { card: channel.card, blocking: true };
+  const accepted = lastAccepted.get(data);
+  const anySize: CallContext = { device: state.device, blocking: true };
   let count = 0;
   for (let index = 0; index < dtypes.length; index++) {
     const array = data[index] as AnyArray;
-    const context = taken?.[index] === array ? anySize : channel;
-    const dtype = relabel(checkElement(context, array, index), given.dtype);
+    const context = accepted?.[index] === array ? anySize : state;
+    const dtype = applyDTypeOption(checkElement(context, array, index), checked.dtype);
     if (op === 'avg') checkOp(op, dtype);
     dtypes[index] = dtypeCode(dtype);
     operands[index] = operandOf(array);
     count += array.length;
   }
 
-  if (!channel.blocking) lastTaken.set(data, operands);
+  if (!state.blocking) lastAccepted.set(data, operands);
 
-  const word = wordOf(Operation.allreduce, op) | channel.enter(Operation.allreduce);
-  const spread: Operand[] | [Operand[]] = operands.length > MOST_ARGUMENTS ? [operands] : operands;
-  const id = channel.native.callList(channel.handle, word, dtypes, given.name, ...spread);
-  channel.witness?.record(Operation.allreduce, {
+  const packed =
+    packArgs(CollectiveType.allreduce, op) | state.beforeCollective(CollectiveType.allreduce);
+  const spread: Operand[] | [Operand[]] =
+    operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
+  const id = state.native.callList(state.handle, packed, dtypes, checked.name, ...spread);
+  state.observer?.record(CollectiveType.allreduce, {
     op,
     dtype: new Set(dtypes).size === 1 ? DTYPES[dtypes[0]!] : undefined,
     count,
@@ -88,7 +104,7 @@ function list(channel: Channel, data: unknown[], options: unknown): unknown {
 }
 
 /** Hundreds of arrays come at once, so an array's place is put in words only if it is refused. */
-function checkElement(context: Context, array: unknown, index: number) {
+function checkElement(context: CallContext, array: unknown, index: number) {
   try {
     return checkReducible(context, '', array);
   } catch {

@@ -1,5 +1,5 @@
 // The collectives on one array.
-import { IN_PLACE, Operation, wordOf } from '../../addon/index.js';
+import { IN_PLACE, CollectiveType, packArgs } from '../../addon/index.js';
 import {
   checkArray,
   checkOp,
@@ -7,186 +7,253 @@ import {
   checkReducible,
   checkRoot,
   operandOf,
-  pieceOf,
-  relabel,
-  relabelData,
+  pieceLengthOf,
+  applyDTypeOption,
+  applyDTypeOptionToData,
   requireShape,
   type AnyArray,
-  type Given,
+  type CheckedOptions,
 } from '../arguments.js';
 import { newArrayLike } from '../host-arrays.js';
-import { Pending, type Channel } from '../state.js';
-import { CardArray } from '../device.js';
+import { Pending, type CommunicatorState } from '../state.js';
+import { DeviceArrayImpl } from '../device.js';
 import type { DType, Op } from '../../common/dtypes.js';
 
 type Result = AnyArray | undefined | Pending<AnyArray | undefined>;
 
-export function allreduceArray(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkReducible(channel, 'data', data), given.dtype);
+export function allreduceArray(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
-  const output = outOrData(channel, given, input, dtype);
-  return start(
-    channel,
-    Operation.allreduce,
-    checkOp(given.op, dtype),
+  const output = outOrInPlace(state, checked, input, dtype);
+  return startCollective(
+    state,
+    CollectiveType.allreduce,
+    checkOp(checked.op, dtype),
     dtype,
     0,
     input,
     output,
-    given,
+    checked,
   );
 }
 
-export function reduce(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkReducible(channel, 'data', data), given.dtype);
+export function reduce(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
-  const root = checkRoot(given, channel.size);
-  const output = channel.rank === root ? outOrData(channel, given, input, dtype) : undefined;
-  return start(
-    channel,
-    Operation.reduce,
-    checkOp(given.op, dtype),
+  const root = checkRoot(checked, state.size);
+  const output = state.rank === root ? outOrInPlace(state, checked, input, dtype) : undefined;
+  return startCollective(
+    state,
+    CollectiveType.reduce,
+    checkOp(checked.op, dtype),
     dtype,
     root,
     input,
     output,
-    given,
+    checked,
   );
 }
 
-export function reduceScatter(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkReducible(channel, 'data', data), given.dtype);
+export function reduceScatter(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
-  const op = checkOp(given.op, dtype);
-  const length = pieceOf(input, channel.size);
+  const op = checkOp(checked.op, dtype);
+  const length = pieceLengthOf(input, state.size);
   const output =
-    given.out === undefined ? newLike(input, length) : reducedOut(channel, given, dtype, length);
-  return start(channel, Operation.reduceScatter, op, dtype, 0, input, output, given);
+    checked.out === undefined
+      ? newLike(input, length)
+      : checkReductionOut(state, checked, dtype, length);
+  return startCollective(state, CollectiveType.reduceScatter, op, dtype, 0, input, output, checked);
 }
 
-export function broadcast(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options);
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+export function broadcast(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options);
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const array = data as AnyArray;
-  const root = checkRoot(given, channel.size);
-  return start(channel, Operation.broadcast, undefined, dtype, root, array, array, given);
+  const root = checkRoot(checked, state.size);
+  return startCollective(
+    state,
+    CollectiveType.broadcast,
+    undefined,
+    dtype,
+    root,
+    array,
+    array,
+    checked,
+  );
 }
 
-export function allgather(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+export function allgather(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
-  const output = outOrNew(channel, given, input, dtype, input.length * channel.size);
-  return start(channel, Operation.allgather, undefined, dtype, 0, input, output, given);
+  const output = outOrNew(state, checked, input, dtype, input.length * state.size);
+  return startCollective(
+    state,
+    CollectiveType.allgather,
+    undefined,
+    dtype,
+    0,
+    input,
+    output,
+    checked,
+  );
 }
 
-export function gather(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+export function gather(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
-  const root = checkRoot(given, channel.size);
-  const length = input.length * channel.size;
-  const output = channel.rank === root ? outOrNew(channel, given, input, dtype, length) : undefined;
-  return start(channel, Operation.gather, undefined, dtype, root, input, output, given);
+  const root = checkRoot(checked, state.size);
+  const length = input.length * state.size;
+  const output = state.rank === root ? outOrNew(state, checked, input, dtype, length) : undefined;
+  return startCollective(
+    state,
+    CollectiveType.gather,
+    undefined,
+    dtype,
+    root,
+    input,
+    output,
+    checked,
+  );
 }
 
-export function scatter(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'source');
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+export function scatter(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'source');
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const output = data as AnyArray;
-  const root = checkRoot(given, channel.size);
-  const length = output.length * channel.size;
-  const input = channel.rank === root ? second(channel, given, 'source', dtype, length) : undefined;
-  return start(channel, Operation.scatter, undefined, dtype, root, input, output, given);
+  const root = checkRoot(checked, state.size);
+  const length = output.length * state.size;
+  const input =
+    state.rank === root ? checkArrayOption(state, checked, 'source', dtype, length) : undefined;
+  return startCollective(
+    state,
+    CollectiveType.scatter,
+    undefined,
+    dtype,
+    root,
+    input,
+    output,
+    checked,
+  );
 }
 
-export function alltoall(channel: Channel, data: unknown, options: unknown): Result {
-  const given = checkOptions(options, 'out');
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+export function alltoall(state: CommunicatorState, data: unknown, options: unknown): Result {
+  const checked = checkOptions(options, 'out');
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const input = data as AnyArray;
   const output = outOrNew(
-    channel,
-    given,
+    state,
+    checked,
     input,
     dtype,
-    pieceOf(input, channel.size) * channel.size,
+    pieceLengthOf(input, state.size) * state.size,
   );
-  return start(channel, Operation.alltoall, undefined, dtype, 0, input, output, given);
+  return startCollective(
+    state,
+    CollectiveType.alltoall,
+    undefined,
+    dtype,
+    0,
+    input,
+    output,
+    checked,
+  );
 }
 
-export function barrier(channel: Channel, _data: unknown, options: unknown): Result {
-  const given = checkOptions(options);
-  return start(channel, Operation.barrier, undefined, undefined, 0, undefined, undefined, given);
+export function barrier(state: CommunicatorState, _data: unknown, options: unknown): Result {
+  const checked = checkOptions(options);
+  return startCollective(
+    state,
+    CollectiveType.barrier,
+    undefined,
+    undefined,
+    0,
+    undefined,
+    undefined,
+    checked,
+  );
 }
 
 /** The array that an option gives, checked against `data`. */
-function second(
-  channel: Channel,
-  given: Given,
+function checkArrayOption(
+  state: CommunicatorState,
+  checked: CheckedOptions,
   name: 'out' | 'source',
   dtype: DType,
   length: number,
 ): AnyArray {
-  const array = given[name];
-  const own = relabel(checkArray(channel, name, array), given.dtype);
+  const array = checked[name];
+  const own = applyDTypeOption(checkArray(state, name, array), checked.dtype);
   requireShape(name, array as AnyArray, own, dtype, length);
   return array as AnyArray;
 }
 
-function reducedOut(channel: Channel, given: Given, dtype: DType, length: number): AnyArray {
-  if (dtype === 'uint8') checkReducible(channel, 'out', given.out);
-  return second(channel, given, 'out', dtype, length);
+function checkReductionOut(
+  state: CommunicatorState,
+  checked: CheckedOptions,
+  dtype: DType,
+  length: number,
+): AnyArray {
+  if (dtype === 'uint8') checkReducible(state, 'out', checked.out);
+  return checkArrayOption(state, checked, 'out', dtype, length);
 }
 
-function outOrData(channel: Channel, given: Given, data: AnyArray, dtype: DType): AnyArray {
-  return given.out === undefined ? data : reducedOut(channel, given, dtype, data.length);
+function outOrInPlace(
+  state: CommunicatorState,
+  checked: CheckedOptions,
+  data: AnyArray,
+  dtype: DType,
+): AnyArray {
+  return checked.out === undefined ? data : checkReductionOut(state, checked, dtype, data.length);
 }
 
 function outOrNew(
-  channel: Channel,
-  given: Given,
+  state: CommunicatorState,
+  checked: CheckedOptions,
   data: AnyArray,
   dtype: DType,
   length: number,
 ): AnyArray {
-  return given.out === undefined
+  return checked.out === undefined
     ? newLike(data, length)
-    : second(channel, given, 'out', dtype, length);
+    : checkArrayOption(state, checked, 'out', dtype, length);
 }
 
 function newLike(data: AnyArray, length: number): AnyArray {
-  if (!CardArray.is(data)) return newArrayLike(data, length);
-  return CardArray.cardOf(data).alloc(data.dtype, length) as CardArray;
+  if (!DeviceArrayImpl.is(data)) return newArrayLike(data, length);
+  return DeviceArrayImpl.deviceOf(data).alloc(data.dtype, length) as DeviceArrayImpl;
 }
 
 /** Resolves to `output`. Its arguments are loose so that a short call allocates nothing. */
-export function start(
-  channel: Channel,
-  operation: Operation,
+export function startCollective(
+  state: CommunicatorState,
+  type: CollectiveType,
   op: Op | undefined,
   dtype: DType | undefined,
   root: number,
   input: AnyArray | undefined,
   output: AnyArray | undefined,
-  { name }: Given,
+  { name }: CheckedOptions,
 ): Result {
-  const { native, handle } = channel;
+  const { native, handle } = state;
   const inPlace = input === output;
-  const word =
-    wordOf(operation, op, dtype, root) | channel.enter(operation) | (inPlace ? IN_PLACE : 0);
+  const packed =
+    packArgs(type, op, dtype, root) | state.beforeCollective(type) | (inPlace ? IN_PLACE : 0);
   const from = input && operandOf(input);
   const to = inPlace ? undefined : output && operandOf(output);
   const id =
     name === undefined
-      ? native.call(handle, word, from, to)
-      : native.call(handle, word, from, to, name);
-  channel.witness?.record(operation, {
+      ? native.call(handle, packed, from, to)
+      : native.call(handle, packed, from, to, name);
+  state.observer?.record(type, {
     op,
     dtype,
-    count: (operation === Operation.scatter ? output : input)?.length,
+    count: (type === CollectiveType.scatter ? output : input)?.length,
   });
   return id === undefined ? output : pending(id, [input, output]);
 }

@@ -1,53 +1,53 @@
 import type * as V8 from 'node:v8';
-import { Operation, wordOf } from '../../addon/index.js';
-import { checkOptions, checkRoot, type Given } from '../arguments.js';
-import { Pending, type Channel } from '../state.js';
+import { CollectiveType, packArgs } from '../../addon/index.js';
+import { checkOptions, checkRoot, type CheckedOptions } from '../arguments.js';
+import { Pending, type CommunicatorState } from '../state.js';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 
 const MIB = 2 ** 20;
-const LARGEST_OBJECT = 64 * MIB;
+const MAX_OBJECT_BYTES = 64 * MIB;
 
 // Most programs never need it, and it takes milliseconds to load.
 // eslint-disable-next-line @typescript-eslint/no-require-imports
 const v8 = () => require('node:v8') as typeof V8;
 
 export function broadcastObject(
-  channel: Channel,
+  state: CommunicatorState,
   value: unknown,
   options: unknown,
 ): Pending<unknown> {
-  const given = checkOptions(options);
-  const root = checkRoot(given, channel.size);
-  const bytes = channel.rank === root ? serialise(value) : undefined;
-  const id = start(channel, Operation.broadcastObject, root, bytes, given);
-  return new Pending(id, (taken) => deserialise((taken as [Buffer])[0]));
+  const checked = checkOptions(options);
+  const root = checkRoot(checked, state.size);
+  const bytes = state.rank === root ? serialise(value) : undefined;
+  const id = startObjectCall(state, CollectiveType.broadcastObject, root, bytes, checked);
+  return new Pending(id, (received) => deserialise((received as [Buffer])[0]));
 }
 
 export function allgatherObject(
-  channel: Channel,
+  state: CommunicatorState,
   value: unknown,
   options: unknown,
 ): Pending<unknown> {
-  const given = checkOptions(options);
-  const id = start(channel, Operation.allgatherObject, 0, serialise(value), given);
-  return new Pending(id, (taken) => (taken as Buffer[]).map(deserialise));
+  const checked = checkOptions(options);
+  const id = startObjectCall(state, CollectiveType.allgatherObject, 0, serialise(value), checked);
+  return new Pending(id, (received) => (received as Buffer[]).map(deserialise));
 }
 
-function start(
-  channel: Channel,
-  operation: Operation,
+function startObjectCall(
+  state: CommunicatorState,
+  type: CollectiveType,
   root: number,
   bytes: Buffer | undefined,
-  { name }: Given,
+  { name }: CheckedOptions,
 ): number {
-  const word = wordOf(operation, 'sum', 'uint8', root) | channel.enter(operation);
-  const id = channel.native.callObject(channel.handle, word, bytes, name);
-  channel.witness?.record(operation, {});
+  const packed = packArgs(type, 'sum', 'uint8', root) | state.beforeCollective(type);
+  const id = state.native.callObject(state.handle, packed, bytes, name);
+  state.observer?.record(type, {});
   return id;
 }
 
 function serialise(value: unknown): Buffer {
-  requireWithinLimit(evidentSize(value, 2));
+  requireWithinLimit(sizeLowerBound(value, 2));
   const serializer = new (v8().Serializer)();
   serializer.writeHeader();
   try {
@@ -65,7 +65,7 @@ function serialise(value: unknown): Buffer {
 }
 
 /** A lower bound that is quick to find, so that a huge array is refused before it is copied. */
-function evidentSize(value: unknown, depth: number): number {
+function sizeLowerBound(value: unknown, depth: number): number {
   if (typeof value === 'string') return value.length;
   if (ArrayBuffer.isView(value)) return value.buffer.byteLength;
   if (value instanceof ArrayBuffer) return value.byteLength;
@@ -76,15 +76,15 @@ function evidentSize(value: unknown, depth: number): number {
     : Object.values(Object.getOwnPropertyDescriptors(value)).map(
         (it) => it.enumerable && (it.value as unknown),
       );
-  return members.reduce<number>((most, it) => Math.max(most, evidentSize(it, depth - 1)), 0);
+  return members.reduce<number>((most, it) => Math.max(most, sizeLowerBound(it, depth - 1)), 0);
 }
 
 function requireWithinLimit(bytes: number): void {
-  if (bytes <= LARGEST_OBJECT) return;
+  if (bytes <= MAX_OBJECT_BYTES) return;
   throw new CollectiveError(
     'ERR_INVALID_ARGUMENT',
     `value takes at least ${Math.ceil(bytes / MIB)} MiB, and the limit for an object is ` +
-      `${LARGEST_OBJECT / MIB} MiB. Move large arrays with broadcast or allgather`,
+      `${MAX_OBJECT_BYTES / MIB} MiB. Move large arrays with broadcast or allgather`,
   );
 }
 

@@ -1,47 +1,47 @@
-import { Operation, wordOf } from '../../addon/index.js';
+import { CollectiveType, packArgs } from '../../addon/index.js';
 import {
   checkArray,
   checkOptions,
   checkRank,
   operandOf,
-  relabelData,
+  applyDTypeOptionToData,
   type AnyArray,
 } from '../arguments.js';
-import { Pending, type Channel } from '../state.js';
-import { CardArray } from '../device.js';
+import { Pending, type CommunicatorState } from '../state.js';
+import { DeviceArrayImpl } from '../device.js';
 
-export function send(channel: Channel, data: unknown, options: unknown): Pending<unknown> {
-  return transfer(channel, Operation.send, data, options);
+export function send(state: CommunicatorState, data: unknown, options: unknown): Pending<unknown> {
+  return transfer(state, CollectiveType.send, data, options);
 }
 
-export function recv(channel: Channel, data: unknown, options: unknown): Pending<unknown> {
-  return transfer(channel, Operation.recv, data, options);
+export function recv(state: CommunicatorState, data: unknown, options: unknown): Pending<unknown> {
+  return transfer(state, CollectiveType.recv, data, options);
 }
 
 function transfer(
-  channel: Channel,
-  operation: Operation,
+  state: CommunicatorState,
+  type: CollectiveType,
   data: unknown,
   options: unknown,
 ): Pending<unknown> {
-  const given = checkOptions(options);
-  const dtype = relabelData(checkArray(channel, 'data', data), given.dtype);
+  const checked = checkOptions(options);
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
   const array = data as AnyArray;
-  const option = operation === Operation.send ? 'to' : 'from';
-  const peer = checkRank(option, given[option], channel.size);
+  const option = type === CollectiveType.send ? 'to' : 'from';
+  const peer = checkRank(option, checked[option], state.size);
 
-  channel.witness?.admit(operation, peer);
-  channel.native.transfer(
-    channel.handle,
-    wordOf(operation, 'sum', dtype, peer),
+  state.observer?.admit(type, peer);
+  state.native.transfer(
+    state.handle,
+    packArgs(type, 'sum', dtype, peer),
     operandOf(array),
-    given.name,
+    checked.name,
   );
-  const place = channel.placeInBatch();
-  channel.witness?.record(operation, { dtype, count: array.length, peer });
-  if (CardArray.is(array)) {
-    const unsent = CardArray.unsentOf(array).add(channel.flush);
-    place.batch.onFlush.push(() => unsent.delete(channel.flush));
+  const entry = state.addToBatch();
+  state.observer?.record(type, { dtype, count: array.length, peer });
+  if (DeviceArrayImpl.is(array)) {
+    const openBatches = DeviceArrayImpl.openBatchesOf(array).add(state.flush);
+    entry.batch.onFlush.push(() => openBatches.delete(state.flush));
   }
-  return new Pending(place, () => (operation === Operation.recv ? array : undefined));
+  return new Pending(entry, () => (type === CollectiveType.recv ? array : undefined));
 }

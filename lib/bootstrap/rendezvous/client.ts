@@ -1,93 +1,95 @@
 import type { CollectiveError } from '../../common/errors.js';
-import type { Link } from './connection.js';
+import type { Connection } from './connection.js';
 import {
-  type ChairMessage,
+  type ServerMessage,
   fromFailure,
-  type GuestMessage,
-  Meeting,
+  type ClientMessage,
+  RendezvousPeer,
   rendezvousError,
   toFailure,
 } from './protocol.js';
-import { Dialler } from './sockets.js';
-import { describeVenue } from '../endpoint.js';
+import { Connector } from './sockets.js';
+import { describeEndpoint } from '../endpoint.js';
 
 /** How long rank 0 has, after our timeout, to say who is missing before it is blamed itself. */
-const VERDICT_MS = 2000;
-const CALL_AGAIN_MS = 20;
+const SERVER_REPLY_MS = 2000;
+const RECONNECT_DELAY_MS = 20;
 
 /** The side of a meeting of every rank but 0. */
-export class Guest<Hello> extends Meeting<Hello> {
-  #dialler?: Dialler<ChairMessage<Hello>, GuestMessage<Hello>>;
-  #link?: Link<ChairMessage<Hello>, GuestMessage<Hello>>;
+export class RendezvousClient<Info> extends RendezvousPeer<Info> {
+  #connector?: Connector<ServerMessage<Info>, ClientMessage<Info>>;
+  #connection?: Connection<ServerMessage<Info>, ClientMessage<Info>>;
 
   protected async start(): Promise<void> {
-    const { venue, rank, size } = this.options;
+    const { endpoint, rank, size } = this.options;
     while (!this.error) {
-      this.#dialler = new Dialler(venue);
-      const link = (this.#link = await this.#dialler.dial());
-      if (!link) {
-        const message = `${this.name(rank)} cannot join at ${describeVenue(venue)}: ${this.#dialler.obstacle}`;
+      this.#connector = new Connector(endpoint);
+      const connection = (this.#connection = await this.#connector.connect());
+      if (!connection) {
+        const message = `${this.name(rank)} cannot join at ${describeEndpoint(endpoint)}: ${this.#connector.lastProblem}`;
         return this.fail(rendezvousError(message, [rank]));
       }
-      link.send({ type: 'arrive', rank, size, address: link.localAddress });
-      const ending = await this.#follow(link);
-      link.close();
+      connection.send({ type: 'arrive', rank, size, address: connection.localAddress });
+      const ending = await this.#handleMessages(connection);
+      connection.close();
       if (ending === 'over') return;
-      this.#link = undefined;
-      await new Promise((resolve) => setTimeout(resolve, CALL_AGAIN_MS));
+      this.#connection = undefined;
+      await new Promise((resolve) => setTimeout(resolve, RECONNECT_DELAY_MS));
     }
   }
 
-  protected onOverdue(timeout: number): void {
-    const blameChair = (why: string) => {
+  protected onTimeout(timeout: number): void {
+    const blameServer = (why: string) => {
       const message =
-        `${this.name(0)} did not join within ${timeout} ms at ${describeVenue(this.options.venue)} ` +
+        `${this.name(0)} did not join within ${timeout} ms at ${describeEndpoint(this.options.endpoint)} ` +
         `(${why}). Check that it is running and can be reached, or raise COLLECTIVES_JOIN_TIMEOUT`;
       this.fail(rendezvousError(message, [0]));
     };
-    if (!this.#link) return blameChair(this.#dialler?.obstacle ?? 'no answer');
-    this.#link.send({ type: 'overdue', timeout });
-    this.setDeadline(VERDICT_MS, () => blameChair('it has stopped answering'));
+    if (!this.#connection) return blameServer(this.#connector?.lastProblem ?? 'no answer');
+    this.#connection.send({ type: 'overdue', timeout });
+    this.setDeadline(SERVER_REPLY_MS, () => blameServer('it has stopped answering'));
   }
 
   protected fail(error: CollectiveError): void {
-    if (!this.error) this.#link?.send(toFailure(error));
+    if (!this.error) this.#connection?.send(toFailure(error));
     this.#end(error);
   }
 
   protected finish(): void {
-    this.#link?.send({ type: 'finished' });
+    this.#connection?.send({ type: 'finished' });
   }
 
   protected leave(): void {
-    this.#link?.send({ type: 'leave' });
-    this.#link?.close();
+    this.#connection?.send({ type: 'leave' });
+    this.#connection?.close();
   }
 
-  async #follow(link: Link<ChairMessage<Hello>, GuestMessage<Hello>>): Promise<'over' | 'later'> {
-    let chairLeft = false;
+  async #handleMessages(
+    connection: Connection<ServerMessage<Info>, ClientMessage<Info>>,
+  ): Promise<'over' | 'later'> {
+    let serverLeft = false;
     while (!this.error) {
-      const message = await link.receive();
+      const message = await connection.receive();
       switch (message?.type) {
         case 'later':
           return 'later';
         case 'introduce':
-          link.send({ type: 'hello', hello: this.options.hello(message.address) });
+          connection.send({ type: 'hello', hello: this.options.info(message.address) });
           break;
         case 'roster':
-          this.deliverRoster(message);
+          this.deliverPeers(message);
           break;
         case 'finished':
           this.onAllFinished?.();
           break;
         case 'leave':
-          chairLeft = true;
+          serverLeft = true;
           break;
         case 'failure':
           this.#end(fromFailure(message));
           break;
         default:
-          if (!chairLeft) this.#end(this.lost(0));
+          if (!serverLeft) this.#end(this.lost(0));
           return 'over';
       }
     }
@@ -97,8 +99,8 @@ export class Guest<Hello> extends Meeting<Hello> {
   #end(error: CollectiveError): void {
     if (this.error) return;
     this.error = error;
-    this.#dialler?.stop();
-    this.#link?.close();
+    this.#connector?.stop();
+    this.#connection?.close();
     this.deliverError(error);
   }
 }

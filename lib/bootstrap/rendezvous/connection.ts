@@ -1,17 +1,17 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
 
-const GREETING = Buffer.from('collectives/1\n');
+const MAGIC = Buffer.from('collectives/1\n');
 const NONCE_BYTES = 32;
-const PROOF_BYTES = 32;
-const REFUSAL = Buffer.alloc(PROOF_BYTES);
+const MAC_BYTES = 32;
+const REJECTION = Buffer.alloc(MAC_BYTES);
 const LENGTH_BYTES = 4;
 const MAX_MESSAGE_BYTES = 16 << 20;
 // Node then probes ten times, a second apart, so a lost host is noticed within 20 s.
 const KEEPALIVE_MS = 10_000;
 
 /** How a handshake ended. `foreign` is another protocol; `refused` is ours, with another secret. */
-export type Handshake = 'proved' | 'refused' | 'foreign' | 'closed';
+export type HandshakeResult = 'authenticated' | 'wrong secret' | 'wrong protocol' | 'closed';
 
 export function hmac(key: string | Buffer, ...parts: (string | Buffer)[]): Buffer {
   const mac = createHmac('sha256', key);
@@ -20,7 +20,7 @@ export function hmac(key: string | Buffer, ...parts: (string | Buffer)[]): Buffe
 }
 
 /** A connection on which both ends prove a secret, and then exchange bounded JSON messages. */
-export class Link<In extends { type: string }, Out> {
+export class Connection<In extends { type: string }, Out> {
   readonly #socket: Socket;
   #wake?: () => void;
 
@@ -43,35 +43,41 @@ export class Link<In extends { type: string }, Out> {
   }
 
   /** The listener's half of the handshake. A stranger learns nothing that depends on the secret. */
-  async challenge(secret: string): Promise<Handshake> {
+  async challenge(secret: string): Promise<HandshakeResult> {
     const ours = randomBytes(NONCE_BYTES);
-    this.#socket.write(Buffer.concat([GREETING, ours]));
+    this.#socket.write(Buffer.concat([MAGIC, ours]));
     const theirs = await this.#readNonce();
     if (typeof theirs === 'string') return theirs;
-    const outcome = await this.#readProof(hmac(secret, 'caller', ours, theirs));
-    this.#socket.write(outcome === 'proved' ? hmac(secret, 'listener', ours, theirs) : REFUSAL);
-    return outcome;
+    const result = await this.#verifyMac(hmac(secret, 'caller', ours, theirs));
+    this.#socket.write(
+      result === 'authenticated' ? hmac(secret, 'listener', ours, theirs) : REJECTION,
+    );
+    return result;
   }
 
   /** The caller's half of the handshake. */
-  async respond(secret: string): Promise<Handshake> {
+  async respond(secret: string): Promise<HandshakeResult> {
     const theirs = await this.#readNonce();
     if (typeof theirs === 'string') return theirs;
     const ours = randomBytes(NONCE_BYTES);
-    this.#socket.write(Buffer.concat([GREETING, ours, hmac(secret, 'caller', theirs, ours)]));
-    return this.#readProof(hmac(secret, 'listener', theirs, ours));
+    this.#socket.write(Buffer.concat([MAGIC, ours, hmac(secret, 'caller', theirs, ours)]));
+    return this.#verifyMac(hmac(secret, 'listener', theirs, ours));
   }
 
   /** Sends one message to several links, encoding it once. */
-  static broadcast<Out>(links: Iterable<Link<{ type: string }, Out>>, message: Out): void {
+  static broadcast<Out>(
+    connections: Iterable<Connection<{ type: string }, Out>>,
+    message: Out,
+  ): void {
     const body = Buffer.from(JSON.stringify(message));
     const frame = Buffer.concat([Buffer.alloc(LENGTH_BYTES), body]);
     frame.writeUInt32BE(body.length);
-    for (const link of links) if (link.#socket.writable) link.#socket.write(frame);
+    for (const connection of connections)
+      if (connection.#socket.writable) connection.#socket.write(frame);
   }
 
   send(message: Out): void {
-    Link.broadcast([this], message);
+    Connection.broadcast([this], message);
   }
 
   /** The next message, or `undefined` once the peer has gone or has broken the protocol. */
@@ -98,16 +104,16 @@ export class Link<In extends { type: string }, Out> {
     this.#socket.destroy();
   }
 
-  async #readNonce(): Promise<Buffer | 'foreign' | 'closed'> {
-    const greeting = await this.#read(GREETING.length);
-    if (greeting && !greeting.equals(GREETING)) return 'foreign';
+  async #readNonce(): Promise<Buffer | 'wrong protocol' | 'closed'> {
+    const magic = await this.#read(MAGIC.length);
+    if (magic && !magic.equals(MAGIC)) return 'wrong protocol';
     return (await this.#read(NONCE_BYTES)) ?? 'closed';
   }
 
-  async #readProof(expected: Buffer): Promise<Handshake> {
-    const proof = await this.#read(PROOF_BYTES);
-    if (!proof) return 'closed';
-    return timingSafeEqual(proof, expected) ? 'proved' : 'refused';
+  async #verifyMac(expected: Buffer): Promise<HandshakeResult> {
+    const mac = await this.#read(MAC_BYTES);
+    if (!mac) return 'closed';
+    return timingSafeEqual(mac, expected) ? 'authenticated' : 'wrong secret';
   }
 
   /** Pulls exactly `length` bytes, so a peer cannot make us buffer much more than we ask for. */

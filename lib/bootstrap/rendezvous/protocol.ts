@@ -1,9 +1,9 @@
 import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
 import { hmac } from './connection.js';
-import type { Venue } from '../endpoint.js';
+import type { Endpoint } from '../endpoint.js';
 
-export interface MeetOptions<Hello> {
-  venue: Venue;
+export interface RendezvousOptions<Info> {
+  endpoint: Endpoint;
   rank: number;
   size: number;
   /** Milliseconds for everyone to arrive; may be `Infinity`. */
@@ -12,15 +12,15 @@ export interface MeetOptions<Hello> {
    * This rank's entry in the roster, as JSON. Called once, when all have arrived, with the address
    * at which the others can reach this rank (TCP only).
    */
-  hello: (localAddress: string | undefined) => Hello;
+  info: (localAddress: string | undefined) => Info;
   /** Called on rank 0 with its TCP port, which the system picks if the venue's is 0. */
   onListening?: (port: number) => void;
   /** What messages call a member. The default is "rank". */
   noun?: string;
 }
 
-export interface Gathering<Hello> {
-  roster: Hello[];
+export interface Rendezvous<Info> {
+  peers: Info[];
   /** Where each rank can be reached (TCP only). */
   addresses: (string | undefined)[];
   /** An HMAC-SHA256 under a key that all ranks share and that is fresh for this gathering. */
@@ -33,7 +33,7 @@ export interface Gathering<Hello> {
   leave(): void;
 }
 
-interface Failure {
+interface FailureMessage {
   type: 'failure';
   code: ErrorCode;
   message: string;
@@ -41,36 +41,36 @@ interface Failure {
   status?: number;
 }
 
-export interface Roster<Hello> {
+export interface PeersMessage<Info> {
   type: 'roster';
-  roster: Hello[];
+  roster: Info[];
   addresses: (string | null | undefined)[];
   salt: string;
 }
 
 /** What the others say to rank 0. `overdue` asks it to give up and name who is missing. */
-export type GuestMessage<Hello> =
+export type ClientMessage<Info> =
   | { type: 'arrive'; rank: number; size: number; address?: string }
-  | { type: 'hello'; hello: Hello }
+  | { type: 'hello'; hello: Info }
   | { type: 'overdue'; timeout: number }
   | { type: 'finished' }
   | { type: 'leave' }
-  | Failure;
+  | FailureMessage;
 
 /** What rank 0 says. `later` means that this meeting has failed, and to call again for the next. */
-export type ChairMessage<Hello> =
+export type ServerMessage<Info> =
   | { type: 'introduce'; address?: string }
   | { type: 'later' }
   | { type: 'finished' }
   | { type: 'leave' }
-  | Roster<Hello>
-  | Failure;
+  | PeersMessage<Info>
+  | FailureMessage;
 
-export function toFailure({ code, message, ranks, status }: CollectiveError): Failure {
+export function toFailure({ code, message, ranks, status }: CollectiveError): FailureMessage {
   return { type: 'failure', code, message, ranks, status };
 }
 
-export function fromFailure({ code, message, ranks, status }: Failure): CollectiveError {
+export function fromFailure({ code, message, ranks, status }: FailureMessage): CollectiveError {
   return new CollectiveError(code, message, { ranks, status });
 }
 
@@ -81,30 +81,30 @@ export function rendezvousError(message: string, ranks: number[], cause?: unknow
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** What rank 0 and the others have in common: a deadline, one roster and one first failure. */
-export abstract class Meeting<Hello> {
-  protected gathered = false;
+export abstract class RendezvousPeer<Info> {
+  protected isComplete = false;
   protected left = false;
   protected error?: CollectiveError;
   protected onAllFinished?: () => void;
   #timer?: NodeJS.Timeout;
-  #resolve!: (gathering: Gathering<Hello>) => void;
+  #resolve!: (joined: Rendezvous<Info>) => void;
   #reject!: (error: CollectiveError) => void;
   #report!: (error: CollectiveError) => void;
   readonly #failure = new Promise<CollectiveError>((resolve) => (this.#report = resolve));
 
-  constructor(protected readonly options: MeetOptions<Hello>) {}
+  constructor(protected readonly options: RendezvousOptions<Info>) {}
 
-  attend(): Promise<Gathering<Hello>> {
+  run(): Promise<Rendezvous<Info>> {
     return new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
-      this.setDeadline(this.options.timeout, () => this.onOverdue(this.options.timeout));
+      this.setDeadline(this.options.timeout, () => this.onTimeout(this.options.timeout));
       this.start().catch((thrown: unknown) => this.fail(this.blameSelf(thrown)));
     });
   }
 
   protected abstract start(): Promise<void>;
-  protected abstract onOverdue(timeout: number): void;
+  protected abstract onTimeout(timeout: number): void;
   /** Tells everyone, this rank included, unless a failure is known already. */
   protected abstract fail(error: CollectiveError): void;
   protected abstract finish(): void;
@@ -116,12 +116,12 @@ export abstract class Meeting<Hello> {
     if (delay <= MAX_TIMER_MS) this.#timer = setTimeout(action, delay);
   }
 
-  protected deliverRoster({ roster, addresses, salt }: Roster<Hello>): void {
+  protected deliverPeers({ roster: peers, addresses, salt }: PeersMessage<Info>): void {
     clearTimeout(this.#timer);
-    this.gathered = true;
-    const key = hmac(this.options.venue.secret, 'gathering', salt);
+    this.isComplete = true;
+    const key = hmac(this.options.endpoint.secret, 'gathering', salt);
     this.#resolve({
-      roster,
+      peers,
       addresses: addresses.map((address) => address ?? undefined),
       sign: (text) => hmac(key, text),
       failure: this.#failure,
@@ -142,7 +142,7 @@ export abstract class Meeting<Hello> {
 
   protected deliverError(error: CollectiveError): void {
     clearTimeout(this.#timer);
-    if (!this.gathered) this.#reject(error);
+    if (!this.isComplete) this.#reject(error);
     else if (!this.left) this.#report(error);
   }
 
@@ -151,7 +151,7 @@ export abstract class Meeting<Hello> {
   }
 
   protected lost(rank: number): CollectiveError {
-    const when = this.options.noun === undefined || !this.gathered ? ' while joining' : '';
+    const when = this.options.noun === undefined || !this.isComplete ? ' while joining' : '';
     return rendezvousError(
       `${this.name(rank)} was lost${when}: its process ended, or its host cannot be reached. ` +
         'Its own output may say why',

@@ -1,19 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { type CollectiveError, messageOf } from '../../common/errors.js';
-import { Link } from './connection.js';
+import { Connection } from './connection.js';
 import {
-  type ChairMessage,
+  type ServerMessage,
   fromFailure,
-  type GuestMessage,
-  Meeting,
+  type ClientMessage,
+  RendezvousPeer,
   rendezvousError,
-  type Roster,
+  type PeersMessage,
   toFailure,
 } from './protocol.js';
-import { Door } from './sockets.js';
-import { describeVenue, isLoopback } from '../endpoint.js';
+import { Listener } from './sockets.js';
+import { describeEndpoint, isLoopback } from '../endpoint.js';
 
-type GuestLink<Hello> = Link<GuestMessage<Hello>, ChairMessage<Hello>>;
+type ClientConnection<Info> = Connection<ClientMessage<Info>, ServerMessage<Info>>;
 
 // After a failure the door stays open this long for ranks that are on their way, which would
 // otherwise wait out their timeout. A loss is urgent; a wrong size is there from the start.
@@ -21,36 +21,37 @@ const LINGER_AFTER_LOSS_MS = 250;
 const LINGER_AFTER_WRONG_SIZE_MS = 3000;
 
 /** Rank 0's side of a meeting: the centre of the star. */
-export class Chair<Hello> extends Meeting<Hello> {
-  readonly #door = new Door<GuestMessage<Hello>, ChairMessage<Hello>>(
-    this.options.venue,
+export class RendezvousServer<Info> extends RendezvousPeer<Info> {
+  readonly #listener = new Listener<ClientMessage<Info>, ServerMessage<Info>>(
+    this.options.endpoint,
     this.options.size,
-    (link) => void this.#serve(link).catch((thrown: unknown) => this.fail(this.blameSelf(thrown))),
+    (connection) =>
+      void this.#serve(connection).catch((thrown: unknown) => this.fail(this.blameSelf(thrown))),
   );
   /** Have proved the secret, and have yet to say who they are. */
-  readonly #unnamed = new Set<GuestLink<Hello>>();
-  readonly #guests = new Map<number, GuestLink<Hello>>();
+  readonly #unidentified = new Set<ClientConnection<Info>>();
+  readonly #clients = new Map<number, ClientConnection<Info>>();
   /** Everyone who has arrived, with their end's address. */
   readonly #arrivals = new Map<number, string | undefined>([[0, undefined]]);
-  readonly #hellos = new Map<number, Hello>();
+  readonly #peerInfos = new Map<number, Info>();
   #finished = 0;
 
   protected async start(): Promise<void> {
-    const port = await this.#door.open().catch((error: NodeJS.ErrnoException) => {
+    const port = await this.#listener.open().catch((error: NodeJS.ErrnoException) => {
       throw this.#cannotListen(error);
     });
-    if (this.error) return this.#door.close();
+    if (this.error) return this.#listener.close();
     if (port !== undefined) this.options.onListening?.(port);
-    this.#introduceIfAllArrived();
+    this.#requestInfoIfAllArrived();
   }
 
-  protected onOverdue(timeout: number): void {
+  protected onTimeout(timeout: number): void {
     const { size } = this.options;
-    const present = this.#arrivals.size < size ? this.#arrivals : this.#hellos;
-    const missing = this.#everyone().filter((rank) => !present.has(rank));
-    const { refusals } = this.#door;
-    const advice = refusals
-      ? `${refusals} connection(s) had another secret: COLLECTIVES_TOKEN (or the id) must be the same everywhere`
+    const present = this.#arrivals.size < size ? this.#arrivals : this.#peerInfos;
+    const missing = this.#allRanks().filter((rank) => !present.has(rank));
+    const { wrongSecretCount } = this.#listener;
+    const advice = wrongSecretCount
+      ? `${wrongSecretCount} connection(s) had another secret: COLLECTIVES_TOKEN (or the id) must be the same everywhere`
       : `Check that all ${size} were started and can reach ${this.name(0)}, or raise COLLECTIVES_JOIN_TIMEOUT`;
     this.fail(
       rendezvousError(
@@ -63,57 +64,58 @@ export class Chair<Hello> extends Meeting<Hello> {
   protected fail(error: CollectiveError, linger = 0): void {
     if (this.error) return;
     this.error = error;
-    Link.broadcast(this.#guests.values(), toFailure(error));
-    for (const link of this.#guests.values()) link.close();
+    Connection.broadcast(this.#clients.values(), toFailure(error));
+    for (const connection of this.#clients.values()) connection.close();
     if (linger && this.#arrivals.size < this.options.size) {
-      this.setDeadline(linger, () => this.#giveUp(error));
+      this.setDeadline(linger, () => this.#finishFailing(error));
     } else {
-      this.#giveUp(error);
+      this.#finishFailing(error);
     }
   }
 
   protected finish(): void {
     if (++this.#finished < this.options.size) return;
-    Link.broadcast(this.#guests.values(), { type: 'finished' });
+    Connection.broadcast(this.#clients.values(), { type: 'finished' });
     this.onAllFinished?.();
   }
 
   /** The links stay open, so that those who are still there hear of each other's failures. */
   protected leave(): void {
-    Link.broadcast(this.#guests.values(), { type: 'leave' });
-    for (const link of this.#guests.values()) link.unref();
+    Connection.broadcast(this.#clients.values(), { type: 'leave' });
+    for (const connection of this.#clients.values()) connection.unref();
   }
 
-  async #serve(link: GuestLink<Hello>): Promise<void> {
-    this.#unnamed.add(link);
-    const arrival = await link.receive();
-    if (!this.#unnamed.delete(link) || arrival?.type !== 'arrive') return link.close();
+  async #serve(connection: ClientConnection<Info>): Promise<void> {
+    this.#unidentified.add(connection);
+    const arrival = await connection.receive();
+    if (!this.#unidentified.delete(connection) || arrival?.type !== 'arrive')
+      return connection.close();
     const { rank } = arrival;
     const refusal = this.#register(arrival);
     if (refusal) {
-      link.send(refusal);
-      link.close();
-      if (this.error && this.#arrivals.size >= this.options.size) this.#giveUp(this.error);
+      connection.send(refusal);
+      connection.close();
+      if (this.error && this.#arrivals.size >= this.options.size) this.#finishFailing(this.error);
       return;
     }
-    this.#guests.set(rank, link);
-    this.#introduceIfAllArrived();
+    this.#clients.set(rank, connection);
+    this.#requestInfoIfAllArrived();
 
     for (;;) {
-      const message = await link.receive();
+      const message = await connection.receive();
       if (this.error) return;
       if (!message) return this.fail(this.lost(rank), LINGER_AFTER_LOSS_MS);
-      if (message.type === 'leave') return link.destroy();
+      if (message.type === 'leave') return connection.destroy();
       if (message.type === 'failure') return this.fail(fromFailure(message));
       if (message.type === 'finished') this.finish();
-      if (this.gathered) continue;
-      if (message.type === 'overdue') this.onOverdue(message.timeout);
-      if (message.type === 'hello') this.#record(rank, message.hello);
+      if (this.isComplete) continue;
+      if (message.type === 'overdue') this.onTimeout(message.timeout);
+      if (message.type === 'hello') this.#recordInfo(rank, message.hello);
     }
   }
 
   /** Notes an arrival, and returns what to answer if it cannot stay. */
-  #register(arrival: GuestMessage<Hello> & { type: 'arrive' }): ChairMessage<Hello> | undefined {
+  #register(arrival: ClientMessage<Info> & { type: 'arrive' }): ServerMessage<Info> | undefined {
     const { rank, size, address } = arrival;
     if (this.#arrivals.has(rank)) {
       if (this.error) return { type: 'later' };
@@ -131,60 +133,63 @@ export class Chair<Hello> extends Meeting<Hello> {
     return this.error && toFailure(this.error);
   }
 
-  #introduceIfAllArrived(): void {
+  #requestInfoIfAllArrived(): void {
     if (this.#arrivals.size < this.options.size) return;
     // Ranks on this host may have come over loopback, which is of no use to other hosts.
-    const ours = [...this.#guests.values()].map((link) => link.localAddress);
-    const outward = ours.find((address) => address && !isLoopback(address));
-    for (const [rank, link] of this.#guests) {
+    const ours = [...this.#clients.values()].map((connection) => connection.localAddress);
+    const external = ours.find((address) => address && !isLoopback(address));
+    for (const [rank, connection] of this.#clients) {
       const theirs = this.#arrivals.get(rank);
-      const address = theirs && isLoopback(theirs) ? (outward ?? theirs) : theirs;
+      const address = theirs && isLoopback(theirs) ? (external ?? theirs) : theirs;
       this.#arrivals.set(rank, address);
-      link.send({ type: 'introduce', address });
+      connection.send({ type: 'introduce', address });
     }
-    this.#arrivals.set(0, outward ?? ours[0]);
-    this.#record(0, this.options.hello(outward ?? ours[0]));
+    this.#arrivals.set(0, external ?? ours[0]);
+    this.#recordInfo(0, this.options.info(external ?? ours[0]));
   }
 
-  #record(rank: number, hello: Hello): void {
-    this.#hellos.set(rank, hello);
-    if (this.#hellos.size < this.options.size) return;
+  #recordInfo(rank: number, info: Info): void {
+    this.#peerInfos.set(rank, info);
+    if (this.#peerInfos.size < this.options.size) return;
     // Before the roster goes out, so that whoever meets here again finds only the next meeting.
-    this.#closeDoor();
-    const roster: Roster<Hello> = {
+    this.#stopListening();
+    const message: PeersMessage<Info> = {
       type: 'roster',
-      roster: this.#everyone().map((member) => this.#hellos.get(member) as Hello),
-      addresses: this.#everyone().map((member) => this.#arrivals.get(member)),
+      roster: this.#allRanks().map((peer) => this.#peerInfos.get(peer) as Info),
+      addresses: this.#allRanks().map((peer) => this.#arrivals.get(peer)),
       salt: randomBytes(16).toString('hex'),
     };
-    Link.broadcast(this.#guests.values(), roster);
-    this.deliverRoster(roster);
+    Connection.broadcast(this.#clients.values(), message);
+    this.deliverPeers(message);
   }
 
-  #giveUp(error: CollectiveError): void {
-    this.#closeDoor();
+  #finishFailing(error: CollectiveError): void {
+    this.#stopListening();
     this.deliverError(error);
   }
 
-  #closeDoor(): void {
-    this.#door.close();
-    Link.broadcast(this.#unnamed, this.error ? toFailure(this.error) : { type: 'later' });
-    for (const link of this.#unnamed) link.close();
-    this.#unnamed.clear();
+  #stopListening(): void {
+    this.#listener.close();
+    Connection.broadcast(
+      this.#unidentified,
+      this.error ? toFailure(this.error) : { type: 'later' },
+    );
+    for (const connection of this.#unidentified) connection.close();
+    this.#unidentified.clear();
   }
 
-  #everyone(): number[] {
+  #allRanks(): number[] {
     return Array.from({ length: this.options.size }, (_, rank) => rank);
   }
 
   #cannotListen(error: NodeJS.ErrnoException): CollectiveError {
-    const { venue } = this.options;
-    let message = `${this.name(0)} cannot listen at ${describeVenue(venue)}: ${messageOf(error)}`;
+    const { endpoint } = this.options;
+    let message = `${this.name(0)} cannot listen at ${describeEndpoint(endpoint)}: ${messageOf(error)}`;
     if (error.code === 'EADDRINUSE') {
       message =
-        'name' in venue
+        'name' in endpoint
           ? `${this.name(0)} is already taken: another process holds this job's socket. Give each job its own MASTER_PORT or id`
-          : `port ${venue.port} is in use, by another program or another ${this.name(0)}. Choose a free one with --master-port or COLLECTIVES_PORT, or in the id`;
+          : `port ${endpoint.port} is in use, by another program or another ${this.name(0)}. Choose a free one with --master-port or COLLECTIVES_PORT, or in the id`;
     }
     return rendezvousError(message, [0], error);
   }

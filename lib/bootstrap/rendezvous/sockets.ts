@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
 import { addon } from '../../addon/index.js';
 import { messageOf } from '../../common/errors.js';
-import { Link } from './connection.js';
-import type { Venue } from '../endpoint.js';
+import { Connection } from './connection.js';
+import type { Endpoint } from '../endpoint.js';
 
 const SUN_PATH_BYTES = 108;
 /** Connections that may wait without having proved the secret, beyond one for each member. */
@@ -27,21 +27,21 @@ function isOwnUser(socket: Socket): boolean {
 }
 
 /** `localhost` may resolve to either family, and both ends must pick the same. */
-function pinned(host: string): string {
+function resolveLocalhost(host: string): string {
   return host.toLowerCase() === 'localhost' ? '127.0.0.1' : host;
 }
 
 /** Rank 0's listening socket, which hands on only the connections that prove the secret. */
-export class Door<In extends { type: string }, Out> {
-  readonly #server = createServer((socket) => void this.#screen(socket));
-  readonly #unproved = new Set<Link<In, Out>>();
+export class Listener<In extends { type: string }, Out> {
+  readonly #server = createServer((socket) => void this.#authenticate(socket));
+  readonly #unauthenticated = new Set<Connection<In, Out>>();
   /** How many callers spoke our protocol with another secret. */
-  refusals = 0;
+  wrongSecretCount = 0;
 
   constructor(
-    private readonly venue: Venue,
-    private readonly members: number,
-    private readonly admit: (link: Link<In, Out>) => void,
+    private readonly endpoint: Endpoint,
+    private readonly size: number,
+    private readonly onAuthenticated: (connection: Connection<In, Out>) => void,
   ) {
     // A failed accept costs that caller a retry, and must not end the process.
     this.#server.on('error', () => undefined);
@@ -49,27 +49,30 @@ export class Door<In extends { type: string }, Out> {
 
   /** Starts listening, and resolves to the TCP port if there is one. */
   async open(): Promise<number | undefined> {
-    const { venue } = this;
-    if ('name' in venue) {
-      await this.#listen({ path: abstractPath(venue.name) });
+    const { endpoint } = this;
+    if ('name' in endpoint) {
+      await this.#listen({ path: abstractPath(endpoint.name) });
       return undefined;
     }
     // A name is no guide to the address: Debian resolves a host's own to 127.0.1.1.
-    const [host = '', ...others] = venue.hosts.map(pinned);
+    const [host = '', ...others] = endpoint.hosts.map(resolveLocalhost);
     try {
-      await this.#listen({ port: venue.port, host: isIP(host) && !others[0] ? host : undefined });
+      await this.#listen({
+        port: endpoint.port,
+        host: isIP(host) && !others[0] ? host : undefined,
+      });
     } catch (error) {
       // Behind address translation, the address that the others dial is not one of ours.
       if ((error as NodeJS.ErrnoException).code !== 'EADDRNOTAVAIL') throw error;
-      await this.#listen({ port: venue.port });
+      await this.#listen({ port: endpoint.port });
     }
     return (this.#server.address() as AddressInfo).port;
   }
 
   close(): void {
     this.#server.close();
-    for (const link of this.#unproved) link.destroy();
-    this.#unproved.clear();
+    for (const connection of this.#unauthenticated) connection.destroy();
+    this.#unauthenticated.clear();
   }
 
   async #listen(address: { path: string } | { port: number; host?: string }): Promise<void> {
@@ -78,46 +81,47 @@ export class Door<In extends { type: string }, Out> {
     await once(this.#server, 'listening');
   }
 
-  async #screen(socket: Socket): Promise<void> {
-    const link = new Link<In, Out>(socket);
-    if ('name' in this.venue && !isOwnUser(socket)) return link.destroy();
+  async #authenticate(socket: Socket): Promise<void> {
+    const connection = new Connection<In, Out>(socket);
+    if ('name' in this.endpoint && !isOwnUser(socket)) return connection.destroy();
 
     // The longest waiter makes room: a member needs one round trip, and calls again if dropped.
-    this.#unproved.add(link);
-    for (const oldest of this.#unproved) {
-      if (this.#unproved.size <= this.members + SPARE_CONNECTIONS) break;
-      this.#unproved.delete(oldest);
+    this.#unauthenticated.add(connection);
+    for (const oldest of this.#unauthenticated) {
+      if (this.#unauthenticated.size <= this.size + SPARE_CONNECTIONS) break;
+      this.#unauthenticated.delete(oldest);
       oldest.destroy();
     }
-    const outcome = await link.challenge(this.venue.secret);
-    if (outcome === 'refused') this.refusals++;
-    if (this.#unproved.delete(link) && outcome === 'proved') this.admit(link);
-    else link.close();
+    const result = await connection.challenge(this.endpoint.secret);
+    if (result === 'wrong secret') this.wrongSecretCount++;
+    if (this.#unauthenticated.delete(connection) && result === 'authenticated')
+      this.onAuthenticated(connection);
+    else connection.close();
   }
 }
 
 /** Calls rank 0 at every address of a venue, again and again, until one proves the secret. */
-export class Dialler<In extends { type: string }, Out> {
+export class Connector<In extends { type: string }, Out> {
   readonly #sockets = new Set<Socket>();
   readonly #timers = new Set<NodeJS.Timeout>();
   readonly #started = Date.now();
   #stopped = false;
   /** What last stood in the way. */
-  obstacle = 'no answer';
+  lastProblem = 'no answer';
 
-  constructor(private readonly venue: Venue) {}
+  constructor(private readonly endpoint: Endpoint) {}
 
   /** Resolves to the link, or to `undefined` if stopped or turned away at every address. */
-  async dial(): Promise<Link<In, Out> | undefined> {
-    const { venue } = this;
+  async connect(): Promise<Connection<In, Out> | undefined> {
+    const { endpoint } = this;
     const addresses =
-      'name' in venue
-        ? [{ path: abstractPath(venue.name) }]
-        : venue.hosts.map((host) => ({ host: pinned(host), port: venue.port }));
+      'name' in endpoint
+        ? [{ path: abstractPath(endpoint.name) }]
+        : endpoint.hosts.map((host) => ({ host: resolveLocalhost(host), port: endpoint.port }));
     return new Promise((resolve, reject) => {
       const attempts = addresses.map(async (address) => {
-        const link = await this.#persist(address);
-        if (link) resolve(link);
+        const connection = await this.#connectWithRetries(address);
+        if (connection) resolve(connection);
       });
       Promise.all(attempts).then(() => resolve(undefined), reject);
     });
@@ -129,39 +133,39 @@ export class Dialler<In extends { type: string }, Out> {
     for (const timer of this.#timers) clearTimeout(timer);
   }
 
-  async #persist(
+  async #connectWithRetries(
     address: { path: string } | { host: string; port: number },
-  ): Promise<Link<In, Out> | undefined> {
+  ): Promise<Connection<In, Out> | undefined> {
     while (!this.#stopped) {
       const socket = connect({ ...address, timeout: CONNECT_TIMEOUT_MS });
       this.#sockets.add(socket);
-      const outcome = await this.#attempt(socket);
+      const result = await this.#attempt(socket);
       this.#sockets.delete(socket);
-      if (outcome instanceof Link && !this.#stopped) {
+      if (result instanceof Connection && !this.#stopped) {
         this.stop();
-        return outcome;
+        return result;
       }
       socket.destroy();
-      if (outcome === 'turned away' || this.#stopped) break;
-      await this.#pause();
+      if (result === 'rejected' || this.#stopped) break;
+      await this.#backOff();
     }
     return undefined;
   }
 
-  async #attempt(socket: Socket): Promise<Link<In, Out> | 'turned away' | 'retry'> {
-    const link = new Link<In, Out>(socket);
+  async #attempt(socket: Socket): Promise<Connection<In, Out> | 'rejected' | 'retry'> {
+    const connection = new Connection<In, Out>(socket);
     socket.on('error', (error: NodeJS.ErrnoException) => {
-      this.obstacle = error.code ?? messageOf(error);
+      this.lastProblem = error.code ?? messageOf(error);
     });
     socket.once('timeout', () => socket.destroy(new Error('no answer')));
     await new Promise((resolve) => socket.once('connect', resolve).once('close', resolve));
     if (socket.destroyed) return 'retry';
     socket.setTimeout(0);
 
-    if ('name' in this.venue) {
+    if ('name' in this.endpoint) {
       if (!isOwnUser(socket)) {
-        this.obstacle = 'another user holds the socket';
-        return 'turned away';
+        this.lastProblem = 'another user holds the socket';
+        return 'rejected';
       }
     } else if (
       socket.localPort === socket.remotePort &&
@@ -172,19 +176,19 @@ export class Dialler<In extends { type: string }, Out> {
       return 'retry';
     }
 
-    this.obstacle = 'it accepts connections but does not answer';
-    const outcome = await link.respond(this.venue.secret);
-    if (outcome === 'proved') return link;
-    if (outcome === 'foreign') this.obstacle = 'another program answers there';
-    if (outcome !== 'refused') return 'retry';
-    this.obstacle =
+    this.lastProblem = 'it accepts connections but does not answer';
+    const result = await connection.respond(this.endpoint.secret);
+    if (result === 'authenticated') return connection;
+    if (result === 'wrong protocol') this.lastProblem = 'another program answers there';
+    if (result !== 'wrong secret') return 'retry';
+    this.lastProblem =
       'what listens there has another secret. Either it belongs to another job, or ' +
       'COLLECTIVES_TOKEN (or the id) is not the same everywhere';
-    return 'turned away';
+    return 'rejected';
   }
 
   /** Ranks that start together meet within milliseconds, and a long wait costs next to nothing. */
-  async #pause(): Promise<void> {
+  async #backOff(): Promise<void> {
     const delay = Math.min(2 + (Date.now() - this.#started) / 20, 200);
     await new Promise<void>((resolve) => {
       const timer = setTimeout(() => {

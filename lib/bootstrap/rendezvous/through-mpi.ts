@@ -3,39 +3,42 @@ import { randomBytes } from 'node:crypto';
 import { networkInterfaces } from 'node:os';
 import { addon } from '../../addon/index.js';
 import { findMpi } from '../../vendors/mpi/library.js';
-import { outcomeOf, resultOf } from '../../addon/completions.js';
-import type { MeetOptions } from './protocol.js';
+import { completionOf, resultOf } from '../../addon/completions.js';
+import type { RendezvousOptions } from './protocol.js';
 import type { Placement } from '../placement.js';
-import { meet, type Gathering } from './index.js';
+import { rendezvous, type Rendezvous } from './index.js';
 import { Variables } from '../variables.js';
-import type { Venue } from '../endpoint.js';
+import type { Endpoint } from '../endpoint.js';
 
-const MOST_ADDRESSES = 32;
+const MAX_ADDRESSES = 32;
 
-export async function meetThroughMpi<Hello>(
+export async function rendezvousThroughMpi<Info>(
   place: Placement,
-  options: Omit<MeetOptions<Hello>, 'venue'>,
-): Promise<Gathering<Hello>> {
+  options: Omit<RendezvousOptions<Info>, 'endpoint'>,
+): Promise<Rendezvous<Info>> {
   const { rank, size, timeout } = options;
   const { path } = await findMpi(place.mpi);
   const share = async (text: string) =>
-    resultOf(await outcomeOf(addon().shareThroughMpi(path, text, rank, size, timeout))) as string;
-  if (rank > 0) return meet({ ...options, venue: JSON.parse(await share('')) as Venue });
+    resultOf(
+      await completionOf(addon().shareThroughMpi(path, text, rank, size, timeout)),
+    ) as string;
+  if (rank > 0)
+    return rendezvous({ ...options, endpoint: JSON.parse(await share('')) as Endpoint });
 
-  const venue = {
+  const endpoint = {
     hosts: ownAddresses(),
     port: new Variables(process.env).port('COLLECTIVES_PORT') ?? 0,
     secret: randomBytes(24).toString('hex'),
   };
   let onListening!: (port: number) => void;
   const listening = new Promise<number>((resolve) => (onListening = resolve));
-  const gathering = meet({ ...options, venue, onListening });
-  const shared = listening.then((port) => share(JSON.stringify({ ...venue, port })));
+  const joined = rendezvous({ ...options, endpoint, onListening });
+  const shared = listening.then((port) => share(JSON.stringify({ ...endpoint, port })));
   // The meeting knows which ranks are missing, so its timeout says more than MPI's.
-  const mpiFault = shared.catch((error: { code?: string }) => {
+  const mpiFailure = shared.catch((error: { code?: string }) => {
     if (error.code !== 'ERR_TIMEOUT') throw error as Error;
   });
-  return (await Promise.all([gathering, mpiFault]))[0];
+  return (await Promise.all([joined, mpiFailure]))[0];
 }
 
 /** A host's name often resolves to loopback, so the others get its addresses. */
@@ -45,5 +48,5 @@ function ownAddresses(): string[] {
     .filter((entry) => !entry.internal && !entry.scopeid)
     .sort((a, b) => a.family.localeCompare(b.family))
     .map(({ address }) => address);
-  return addresses.length > 0 ? addresses.slice(0, MOST_ADDRESSES) : ['127.0.0.1'];
+  return addresses.length > 0 ? addresses.slice(0, MAX_ADDRESSES) : ['127.0.0.1'];
 }

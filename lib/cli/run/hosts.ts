@@ -2,7 +2,7 @@
 import { lookup } from 'node:dns/promises';
 import { hostname, networkInterfaces } from 'node:os';
 import { CollectiveError, describeRanks, invalidArgument } from '../../common/errors.js';
-import { meet } from '../../bootstrap/rendezvous/index.js';
+import { rendezvous } from '../../bootstrap/rendezvous/index.js';
 import { Variables } from '../../bootstrap/variables.js';
 import { isLoopback } from '../../bootstrap/endpoint.js';
 import { resolveOptions } from '../../common/options.js';
@@ -63,12 +63,12 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
   const timeout = resolveOptions().joinTimeout;
   const notice = `${describeHost(place)} is waiting for all ${count} hosts at ${address}, port ${port}`;
   const timer = setTimeout(() => void say(notice), ANNOUNCE_WAIT_MS);
-  const gathering = await meet({
-    venue: { hosts: [address], port, secret },
+  const gathering = await rendezvous({
+    endpoint: { hosts: [address], port, secret },
     rank: index,
     size: count,
     timeout,
-    hello: () => ranksHere,
+    info: () => ranksHere,
     noun: 'host',
   })
     .catch((error: CollectiveError) => {
@@ -78,8 +78,8 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
 
   const total = (counts: number[]) => counts.reduce((sum, ranks) => sum + ranks, 0);
   return {
-    firstRank: total(gathering.roster.slice(0, index)),
-    size: total(gathering.roster),
+    firstRank: total(gathering.peers.slice(0, index)),
+    size: total(gathering.peers),
     secret: gathering.sign('job').toString('hex'),
     env: { MASTER_ADDR: address, MASTER_PORT: String(port) },
     failure: gathering.failure.then(({ message, status = 1 }) => ({ message, status })),
