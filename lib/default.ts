@@ -1,10 +1,9 @@
 // Joining, and the default communicator of this thread.
 import { isMainThread } from 'node:worker_threads';
 import { MAX_RANKS } from './addon/index.js';
-import { integerIn, optionsWith } from './common/validate.js';
 import type * as C from './api/call-types.js';
 import type { Communicator } from './api/communicator-type.js';
-import { CollectiveError } from './common/errors.js';
+import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { endpointOf } from './bootstrap/endpoint.js';
 import { join } from './bootstrap/join.js';
 import { placement } from './bootstrap/placement.js';

@@ -1,10 +1,15 @@
 // Checks a call's arguments, and says what to pass instead.
 import type { Operand } from '../addon/index.js';
 import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
-import { integerIn, oneOf, optionsWith } from '../common/validate.js';
 import { DeviceArrayImpl, type OpenDevice } from './device.js';
 import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
-import { CollectiveError, invalidArgument } from '../common/errors.js';
+import {
+  CollectiveError,
+  integerIn,
+  invalidArgument,
+  oneOf,
+  optionsWith,
+} from '../common/errors.js';
 
 export type AnyArray = TypedArray | DeviceArrayImpl;
 

@@ -9,8 +9,7 @@ import { CommunicatorState, Pending } from './state.js';
 import type { Communicator as Public } from './communicator-type.js';
 import { bytesOf } from './device.js';
 import { isHalf, storageOf, type DType } from '../common/dtypes.js';
-import { invalidArgument, messageOf } from '../common/errors.js';
-import { integerIn } from '../common/validate.js';
+import { integerIn, invalidArgument, messageOf } from '../common/errors.js';
 
 const MAX_REASON_LENGTH = 4096;
 

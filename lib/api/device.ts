@@ -13,9 +13,8 @@ import {
   type HalfArray,
   type TypedArray,
 } from './host-arrays.js';
-import { integerIn, oneOf } from '../common/validate.js';
 import { DTYPES, isHalf, sizeOf, storageOf, type DType, type Storage } from '../common/dtypes.js';
-import { invalidArgument } from '../common/errors.js';
+import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
 import { completionOf, resultOf } from '../addon/completions.js';
 
 /** A rank's card. All communicators on that card share it. */

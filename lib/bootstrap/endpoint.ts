@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { integerIn, optionsWith } from '../common/validate.js';
-import { CollectiveError, invalidArgument } from '../common/errors.js';
+import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../common/errors.js';
 import { MAX_PORT } from './variables.js';
 
 /**

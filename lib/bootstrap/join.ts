@@ -8,10 +8,9 @@ import {
   type CommunicatorHandle,
 } from '../addon/index.js';
 import { waitAtMost, CommunicatorState } from '../api/state.js';
-import { integerIn } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { OpenDevice } from '../api/device.js';
-import { CollectiveError, ERROR_CODES, messageOf } from '../common/errors.js';
+import { CollectiveError, ERROR_CODES, integerIn, messageOf } from '../common/errors.js';
 import { autoVendor } from '../vendors/presence.js';
 import { createCommunicator, localityOf } from '../api/communicator.js';
 import type { Settings } from '../common/options.js';

@@ -1,9 +1,7 @@
 // What ranks tell each other when they meet, and what follows from it.
-import { readFileSync, readlinkSync } from 'node:fs';
-import { hostname } from 'node:os';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
-import { packageVersion } from '../common/system.js';
+import { hostIdentity, packageVersion } from '../common/system.js';
 
 export interface PeerInfo {
   version: string;
@@ -21,18 +19,6 @@ export function ownPeerInfo(
   { check, reproducible }: Settings,
 ): PeerInfo {
   return { version: packageVersion(), backend, check, reproducible, host: hostIdentity() };
-}
-
-/** Equal for ranks that can reach each other's Unix sockets, whatever their hosts are called. */
-function hostIdentity(): string {
-  if (process.env.COLLECTIVES_INTERNAL_HOST) return process.env.COLLECTIVES_INTERNAL_HOST;
-  try {
-    return (
-      readFileSync('/proc/sys/kernel/random/boot_id', 'utf8') + readlinkSync('/proc/self/ns/net')
-    );
-  } catch {
-    return hostname();
-  }
 }
 
 /** For each rank, the lowest rank of its host. */

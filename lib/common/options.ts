@@ -1,5 +1,4 @@
-import { integerIn, oneOf, optionsWith } from './validate.js';
-import { invalidArgument } from './errors.js';
+import { integerIn, invalidArgument, oneOf, optionsWith } from './errors.js';
 
 /** What moves and reduces a communicator's arrays. */
 export type Backend = 'bkcl' | 'hccl' | 'cpu' | 'mpi' | 'mock';

@@ -1,4 +1,5 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
 
 interface ProcessStatus {
   command: string;
@@ -17,6 +18,18 @@ export function statusOf(pid: number): ProcessStatus | undefined {
     return state ? { command, state, parent: Number(parent), group: Number(group) } : undefined;
   } catch {
     return undefined;
+  }
+}
+
+/** Equal for ranks that can reach each other's Unix sockets, whatever their hosts are called. */
+export function hostIdentity(): string {
+  if (process.env.COLLECTIVES_INTERNAL_HOST) return process.env.COLLECTIVES_INTERNAL_HOST;
+  try {
+    return (
+      readFileSync('/proc/sys/kernel/random/boot_id', 'utf8') + readlinkSync('/proc/self/ns/net')
+    );
+  } catch {
+    return hostname();
   }
 }
 

@@ -1,8 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { integerIn, oneOf, optionsWith } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { scopeDefault } from '../default.js';
-import { CollectiveError, invalidArgument, messageOf } from '../common/errors.js';
+import {
+  CollectiveError,
+  integerIn,
+  invalidArgument,
+  messageOf,
+  oneOf,
+  optionsWith,
+} from '../common/errors.js';
 import { createId, endpointOf } from '../bootstrap/endpoint.js';
 import { join } from '../bootstrap/join.js';
 import { stateOf } from '../api/communicator.js';
