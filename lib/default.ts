@@ -1,6 +1,6 @@
 // Joining, and the default communicator of this thread.
 import { isMainThread } from 'node:worker_threads';
-import { MAX_RANKS } from './addon/index.js';
+import { MAX_RANKS } from './addon/packed-args.js';
 import type * as C from './api/call-types.js';
 import type { Communicator } from './api/communicator-type.js';
 import { CollectiveError, integerIn, optionsWith } from './common/errors.js';

@@ -1,5 +1,4 @@
 // The native addon, typed. Its functions are defined in native/binding.
-import { DTYPES, OPS, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, ERROR_CODES } from '../common/errors.js';
 import { loadAddon } from './loader.js';
 import type { Backend } from '../common/options.js';
@@ -127,53 +126,6 @@ export interface Addon {
   waitFor(id: CompletionId): Maybe<Completion>;
   takeWarnings(): Maybe<string[]>;
   holdEventLoop(hold: boolean): void;
-}
-
-/** As Operation in native/core/types.h. */
-export enum CollectiveType {
-  allreduce,
-  reduce,
-  reduceScatter,
-  broadcast,
-  allgather,
-  gather,
-  scatter,
-  alltoall,
-  barrier,
-  send,
-  recv,
-  broadcastObject,
-  allgatherObject,
-  split,
-}
-
-/** The flags of a word. */
-export const BLOCKING = 1 << 11;
-export const HAS_PENDING_CALLS = 1 << 12;
-export const IN_PLACE = 1 << 13;
-
-/** So that a word stays a small integer. */
-export const MAX_RANKS = 2 ** 16;
-
-const FLOAT32 = DTYPES.indexOf('float32');
-
-// A table keyed by name would be slower, once a program has used more than one name.
-export function dtypeCode(dtype: DType): number {
-  return dtype === 'float32' ? FLOAT32 : DTYPES.indexOf(dtype);
-}
-
-export function opCode(op: Op): number {
-  return op === 'sum' ? 0 : OPS.indexOf(op);
-}
-
-/** Packs a call's small arguments, since each one that crosses by itself costs time. */
-export function packArgs(
-  type: CollectiveType,
-  op: Op = 'sum',
-  dtype: DType = 'uint8',
-  root = 0,
-): number {
-  return type | (opCode(op) << 4) | (dtypeCode(dtype) << 7) | (root << 14);
 }
 
 export function errorOf({ code, message, ranks, status }: Failure): CollectiveError {

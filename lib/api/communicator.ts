@@ -1,4 +1,5 @@
-import { CollectiveType, type CommunicatorHandle } from '../addon/index.js';
+import type { CommunicatorHandle } from '../addon/index.js';
+import { CollectiveType } from '../addon/packed-args.js';
 import { builtInClass, orOutOfMemory } from './host-arrays.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';

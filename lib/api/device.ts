@@ -1,6 +1,5 @@
 import {
   addon,
-  dtypeCode,
   type DeviceView,
   type DeviceHandle,
   type CommunicatorHandle,
@@ -13,7 +12,15 @@ import {
   type HalfArray,
   type TypedArray,
 } from './host-arrays.js';
-import { DTYPES, isHalf, sizeOf, storageOf, type DType, type Storage } from '../common/dtypes.js';
+import {
+  dtypeCode,
+  DTYPES,
+  isHalf,
+  sizeOf,
+  storageOf,
+  type DType,
+  type Storage,
+} from '../common/dtypes.js';
 import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
 import { completionOf, resultOf } from '../addon/completions.js';
 

@@ -1,7 +1,7 @@
 // What our own commands and tests may ask of a communicator. Not public.
-import { addon, dtypeCode, opCode } from '../addon/index.js';
+import { addon } from '../addon/index.js';
 import type { Communicator } from './communicator-type.js';
-import type { DType, Op } from '../common/dtypes.js';
+import { dtypeCode, opCode, type DType, type Op } from '../common/dtypes.js';
 import { stateOf } from './communicator.js';
 
 function handleOf(communicator: Communicator) {

@@ -1,16 +1,13 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import {
   addon,
-  HAS_PENDING_CALLS,
-  BLOCKING,
   errorOf,
-  CollectiveType,
-  packArgs,
   type Failure,
   type CommunicatorHandle,
   type CompletionId,
   type Completion,
 } from '../addon/index.js';
+import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/packed-args.js';
 import { cachedPromiseOf } from './host-arrays.js';
 import type { OpenDevice } from './device.js';
 import type { DType, Op } from '../common/dtypes.js';

@@ -2,11 +2,11 @@
 // compare notes. Then the addon links each to each, and the star is let go.
 import {
   addon,
-  MAX_RANKS,
   type PeerAddress,
   type ListenerHandle,
   type CommunicatorHandle,
 } from '../addon/index.js';
+import { MAX_RANKS } from '../addon/packed-args.js';
 import { waitAtMost, CommunicatorState } from '../api/state.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { OpenDevice } from '../api/device.js';

@@ -1,4 +1,4 @@
-import { CollectiveType } from '../addon/index.js';
+import { CollectiveType } from '../addon/packed-args.js';
 import type { CommunicatorState, CallObserver } from '../api/state.js';
 import type { DType, Op } from '../common/dtypes.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';

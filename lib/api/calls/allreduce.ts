@@ -1,5 +1,6 @@
 // Allreduce's three forms: an array, a scalar and a fused list.
-import { dtypeCode, CollectiveType, packArgs, type Operand } from '../../addon/index.js';
+import type { Operand } from '../../addon/index.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import {
   checkOp,
   checkOptions,
@@ -11,7 +12,7 @@ import {
   type CallContext,
 } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
-import { DTYPES } from '../../common/dtypes.js';
+import { dtypeCode, dtypeOfCode } from '../../common/dtypes.js';
 import { invalidArgument } from '../../common/errors.js';
 import { allreduceArray, startCollective } from './arrays.js';
 
@@ -96,7 +97,7 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
   const id = state.native.callList(state.handle, packed, dtypes, checked.name, ...spread);
   state.observer?.record(CollectiveType.allreduce, {
     op,
-    dtype: new Set(dtypes).size === 1 ? DTYPES[dtypes[0]!] : undefined,
+    dtype: new Set(dtypes).size === 1 ? dtypeOfCode(dtypes[0]!) : undefined,
     count,
   });
   const held = { data, operands };

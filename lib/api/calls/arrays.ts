@@ -1,5 +1,5 @@
 // The collectives on one array.
-import { IN_PLACE, CollectiveType, packArgs } from '../../addon/index.js';
+import { CollectiveType, IN_PLACE, packArgs } from '../../addon/packed-args.js';
 import {
   checkArray,
   checkOp,

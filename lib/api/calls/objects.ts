@@ -1,5 +1,5 @@
 import type * as V8 from 'node:v8';
-import { CollectiveType, packArgs } from '../../addon/index.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import { checkOptions, checkRoot, type CheckedOptions } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
 import { CollectiveError, messageOf } from '../../common/errors.js';

@@ -1,4 +1,4 @@
-import { CollectiveType, packArgs } from '../../addon/index.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import {
   checkArray,
   checkOptions,
