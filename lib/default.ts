@@ -7,6 +7,7 @@ import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { endpointOf } from './bootstrap/endpoint.js';
 import { join } from './bootstrap/join.js';
 import { placement } from './bootstrap/placement.js';
+import type { CommunicatorState } from './api/state.js';
 import { stateOf } from './api/communicator.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 
@@ -22,7 +23,8 @@ export interface ConnectOptions extends Options {
 
 type Call = (communicator: Communicator, data: unknown, options: unknown) => Promise<unknown>;
 
-let current: Communicator | undefined;
+/** The state is kept beside the communicator because every top-level call has to look at it. */
+let current: { communicator: Communicator; state: CommunicatorState } | undefined;
 let joining: { done: Promise<Communicator>; calls: ((joined: Communicator) => void)[] } | undefined;
 let hasAskedToJoin = false;
 let scoped: (() => Communicator | undefined) | undefined;
@@ -33,7 +35,7 @@ export function scopeDefault(find: () => Communicator | undefined): void {
 }
 
 function openDefault(): Communicator | undefined {
-  return scoped?.() ?? (current && !stateOf(current).isClosed ? current : undefined);
+  return scoped?.() ?? (current && !current.state.isClosed ? current.communicator : undefined);
 }
 
 /**
@@ -55,7 +57,7 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
   const calls: ((joined: Communicator) => void)[] = [];
   const done = join(place, settings).then(
     (communicator) => {
-      current = communicator;
+      current = { communicator, state: stateOf(communicator) };
       joining = undefined;
       // In one run with the above, so that no later call can overtake these.
       for (const call of calls) call(communicator);

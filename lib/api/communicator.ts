@@ -1,15 +1,17 @@
 import type { CommunicatorHandle } from '../addon/index.js';
 import { CollectiveType } from '../addon/packed-args.js';
-import { builtInClass, orOutOfMemory } from './host-arrays.js';
+import { builtInClass, orOutOfMemory, type HalfArray, type TypedArray } from './host-arrays.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';
 import * as objects from './calls/objects.js';
 import * as p2p from './calls/p2p.js';
 import { checkOptions } from './arguments.js';
 import { CommunicatorState, Pending } from './state.js';
-import type { Communicator as Public } from './communicator-type.js';
-import { bytesOf } from './device.js';
-import { isHalf, storageOf, type DType } from '../common/dtypes.js';
+import type { Communicator as PublicCommunicator } from './communicator-type.js';
+import { bytesOf, type Device } from './device.js';
+import type * as O from './call-options.js';
+import type { Backend } from '../common/options.js';
+import { isHalf, storageOf, type DType, type Storage } from '../common/dtypes.js';
 import { integerIn, invalidArgument, messageOf } from '../common/errors.js';
 
 const MAX_REASON_LENGTH = 4096;
@@ -34,124 +36,166 @@ export function localityOf(rank: number, hosts: readonly number[]): Locality {
 export function createCommunicator(
   state: CommunicatorState,
   locality = localityOf(state.rank, state.hosts),
-): Public {
-  return new Communicator(state, locality) as unknown as Public;
+): PublicCommunicator {
+  return new Communicator(state, locality);
 }
 
-export function stateOf(communicator: Public): CommunicatorState {
-  return Communicator.stateOf(communicator as unknown as Communicator);
+/** The state behind a communicator, which programs cannot reach. */
+export function stateOf(communicator: PublicCommunicator): CommunicatorState {
+  return Communicator.stateOf(communicator);
 }
 
-/** Implements the public interface, but trusts none of its types: callers may be JavaScript. */
-class Communicator {
+/**
+ * Each call has two signatures. The first relates its result to its arguments, and the compiler
+ * checks it against the public interface. The second is that of the body, which takes `unknown`
+ * because a JavaScript caller can pass anything.
+ *
+ * The methods are written out one by one, not generated, so that V8 optimises each separately.
+ */
+class Communicator implements PublicCommunicator {
+  // The constructor defines these, so that they are read-only at run time as well.
+  declare readonly rank: number;
+  declare readonly size: number;
+  declare readonly localRank: number;
+  declare readonly localSize: number;
+  declare readonly backend: Backend;
+  declare readonly device: Device | undefined;
+  // This is the method that is defined under ASYNC_DISPOSE below.
+  declare [Symbol.asyncDispose]: () => Promise<void>;
+
   readonly #state: CommunicatorState;
 
   constructor(state: CommunicatorState, locality: Locality) {
     this.#state = state;
     const { rank, size, device, config } = state;
-    const facts = { rank, size, ...locality, backend: config.backend, device };
-    for (const [name, value] of Object.entries(facts)) {
+    const properties = { rank, size, ...locality, backend: config.backend, device };
+    for (const [name, value] of Object.entries(properties)) {
       Object.defineProperty(this, name, { value, enumerable: true });
     }
   }
 
-  static stateOf(communicator: Communicator): CommunicatorState {
-    return communicator.#state;
+  static stateOf(communicator: PublicCommunicator): CommunicatorState {
+    if (#state in communicator) return communicator.#state;
+    throw new TypeError('This communicator was not made by this copy of node-collectives');
   }
 
-  allreduce(data: unknown, options?: unknown) {
+  allreduce<T, Out = T>(data: T, options?: O.AllreduceOptions<Out>): Promise<Out>;
+  allreduce(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.allreduce, allreduce, data, options);
   }
 
-  allreduceSync(data: unknown, options?: unknown) {
+  allreduceSync<T, Out = T>(data: T, options?: O.AllreduceOptions<Out>): Out;
+  allreduceSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.allreduce, allreduce, data, options);
   }
 
-  reduce(data: unknown, options?: unknown) {
+  reduce<T, Out = T>(data: T, options?: O.ReduceOptions<Out>): Promise<Out | undefined>;
+  reduce(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.reduce, arrays.reduce, data, options);
   }
 
-  reduceSync(data: unknown, options?: unknown) {
+  reduceSync<T, Out = T>(data: T, options?: O.ReduceOptions<Out>): Out | undefined;
+  reduceSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.reduce, arrays.reduce, data, options);
   }
 
-  reduceScatter(data: unknown, options?: unknown) {
+  reduceScatter<T, Out = T>(data: T, options?: O.ReduceScatterOptions<Out>): Promise<Out>;
+  reduceScatter(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.reduceScatter, arrays.reduceScatter, data, options);
   }
 
-  reduceScatterSync(data: unknown, options?: unknown) {
+  reduceScatterSync<T, Out = T>(data: T, options?: O.ReduceScatterOptions<Out>): Out;
+  reduceScatterSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.reduceScatter, arrays.reduceScatter, data, options);
   }
 
-  broadcast(data: unknown, options?: unknown) {
+  broadcast<T>(data: T, options?: O.BroadcastOptions): Promise<T>;
+  broadcast(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.broadcast, arrays.broadcast, data, options);
   }
 
-  broadcastSync(data: unknown, options?: unknown) {
+  broadcastSync<T>(data: T, options?: O.BroadcastOptions): T;
+  broadcastSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.broadcast, arrays.broadcast, data, options);
   }
 
-  allgather(data: unknown, options?: unknown) {
+  allgather<T, Out = T>(data: T, options?: O.AllgatherOptions<Out>): Promise<Out>;
+  allgather(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.allgather, arrays.allgather, data, options);
   }
 
-  allgatherSync(data: unknown, options?: unknown) {
+  allgatherSync<T, Out = T>(data: T, options?: O.AllgatherOptions<Out>): Out;
+  allgatherSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.allgather, arrays.allgather, data, options);
   }
 
-  gather(data: unknown, options?: unknown) {
+  gather<T, Out = T>(data: T, options?: O.GatherOptions<Out>): Promise<Out | undefined>;
+  gather(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.gather, arrays.gather, data, options);
   }
 
-  gatherSync(data: unknown, options?: unknown) {
+  gatherSync<T, Out = T>(data: T, options?: O.GatherOptions<Out>): Out | undefined;
+  gatherSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.gather, arrays.gather, data, options);
   }
 
-  scatter(data: unknown, options?: unknown) {
+  scatter<T>(data: T, options?: O.ScatterOptions<unknown>): Promise<T>;
+  scatter(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.scatter, arrays.scatter, data, options);
   }
 
-  scatterSync(data: unknown, options?: unknown) {
+  scatterSync<T>(data: T, options?: O.ScatterOptions<unknown>): T;
+  scatterSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.scatter, arrays.scatter, data, options);
   }
 
-  alltoall(data: unknown, options?: unknown) {
+  alltoall<T, Out = T>(data: T, options?: O.AlltoallOptions<Out>): Promise<Out>;
+  alltoall(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.alltoall, arrays.alltoall, data, options);
   }
 
-  alltoallSync(data: unknown, options?: unknown) {
+  alltoallSync<T, Out = T>(data: T, options?: O.AlltoallOptions<Out>): Out;
+  alltoallSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.alltoall, arrays.alltoall, data, options);
   }
 
-  barrier(options?: unknown) {
+  barrier(options?: O.BarrierOptions): Promise<void>;
+  barrier(options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.barrier, arrays.barrier, undefined, options);
   }
 
-  barrierSync(options?: unknown) {
+  barrierSync(options?: O.BarrierOptions): void;
+  barrierSync(options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.barrier, arrays.barrier, undefined, options);
   }
 
-  send(data: unknown, options?: unknown) {
+  send(data: O.Data, options: O.SendOptions): Promise<void>;
+  send(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.send, p2p.send, data, options);
   }
 
-  sendSync(data: unknown, options?: unknown) {
+  sendSync(data: O.Data, options: O.SendOptions): void;
+  sendSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.send, p2p.send, data, options);
   }
 
-  recv(data: unknown, options?: unknown) {
+  recv<T>(data: T, options: O.RecvOptions): Promise<T>;
+  recv(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.recv, p2p.recv, data, options);
   }
 
-  recvSync(data: unknown, options?: unknown) {
+  recvSync<T>(data: T, options: O.RecvOptions): T;
+  recvSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(CollectiveType.recv, p2p.recv, data, options);
   }
 
-  broadcastObject(data: unknown, options?: unknown) {
+  broadcastObject<T>(value: T | undefined, options?: O.BroadcastObjectOptions): Promise<T>;
+  broadcastObject(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.broadcastObject, objects.broadcastObject, data, options);
   }
 
-  broadcastObjectSync(data: unknown, options?: unknown) {
+  broadcastObjectSync<T>(value: T | undefined, options?: O.BroadcastObjectOptions): T;
+  broadcastObjectSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(
       CollectiveType.broadcastObject,
       objects.broadcastObject,
@@ -160,11 +204,13 @@ class Communicator {
     );
   }
 
-  allgatherObject(data: unknown, options?: unknown) {
+  allgatherObject<T>(value: T, options?: O.AllgatherObjectOptions): Promise<T[]>;
+  allgatherObject(data: unknown, options?: unknown): Promise<unknown> {
     return this.#state.call(CollectiveType.allgatherObject, objects.allgatherObject, data, options);
   }
 
-  allgatherObjectSync(data: unknown, options?: unknown) {
+  allgatherObjectSync<T>(value: T, options?: O.AllgatherObjectOptions): T[];
+  allgatherObjectSync(data: unknown, options?: unknown): unknown {
     return this.#state.callSync(
       CollectiveType.allgatherObject,
       objects.allgatherObject,
@@ -173,7 +219,9 @@ class Communicator {
     );
   }
 
-  alloc(dtype: DType, length: number) {
+  alloc<D extends Exclude<DType, 'float16' | 'bfloat16'>>(dtype: D, length: number): Storage[D];
+  alloc(dtype: 'float16', length: number): HalfArray;
+  alloc(dtype: DType, length: number): TypedArray {
     const state = this.#state;
     state.requireOpen();
     const bytes = bytesOf(dtype, length);
@@ -187,9 +235,10 @@ class Communicator {
     });
   }
 
-  split(options: unknown) {
-    const start = (state: CommunicatorState) => split(state, options, createCommunicator);
-    return this.#state.call(CollectiveType.split, start, undefined, options);
+  split(options: O.SplitOptions & { color: number }): Promise<PublicCommunicator>;
+  split(options: O.SplitOptions): Promise<PublicCommunicator | undefined>;
+  split(options: unknown): Promise<PublicCommunicator | undefined> {
+    return this.#state.call(CollectiveType.split, split, undefined, options);
   }
 
   abort(reason?: unknown): void {
@@ -207,11 +256,11 @@ class Communicator {
   }
 }
 
-function split<Child>(
+function split(
   state: CommunicatorState,
+  _data: unknown,
   options: unknown,
-  wrap: (child: CommunicatorState) => Child,
-): Pending<Child | undefined> {
+): Pending<PublicCommunicator | undefined> {
   const checked = checkOptions(options);
   if (!('color' in checked)) throw invalidArgument('options', 'an object with a color', options);
   const color =
@@ -226,6 +275,6 @@ function split<Child>(
     if (handle === undefined) return undefined;
     const child = new CommunicatorState(handle as CommunicatorHandle, state.config);
     adopt?.(child);
-    return wrap(child);
+    return createCommunicator(child);
   });
 }
