@@ -1,4 +1,5 @@
 // Joining, and the default communicator of this thread.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { isMainThread } from 'node:worker_threads';
 import { MAX_RANKS } from './addon/packed-args.js';
 import type * as C from './api/call-types.js';
@@ -27,15 +28,24 @@ type Call = (communicator: Communicator, data: unknown, options: unknown) => Pro
 let current: { communicator: Communicator; state: CommunicatorState } | undefined;
 let joining: { done: Promise<Communicator>; calls: ((joined: Communicator) => void)[] } | undefined;
 let hasAskedToJoin = false;
-let scoped: (() => Communicator | undefined) | undefined;
+/** Made on first use, so that a program that never scopes its default pays for no lookup. */
+let scope: AsyncLocalStorage<Communicator> | undefined;
 
-/** Lets the mock world put a rank's communicator in the default one's place. */
-export function scopeDefault(find: () => Communicator | undefined): void {
-  scoped = find;
+/**
+ * Runs `fn` with `communicator` as the default communicator, also after any `await` inside it.
+ * This is how several ranks on one thread can each have a default of their own.
+ */
+export function runWithDefault<Result>(
+  communicator: Communicator,
+  fn: (communicator: Communicator) => Result,
+): Result {
+  return (scope ??= new AsyncLocalStorage()).run(communicator, fn, communicator);
 }
 
 function openDefault(): Communicator | undefined {
-  return scoped?.() ?? (current && !current.state.isClosed ? current.communicator : undefined);
+  return (
+    scope?.getStore() ?? (current && !current.state.isClosed ? current.communicator : undefined)
+  );
 }
 
 /**
@@ -46,8 +56,8 @@ function openDefault(): Communicator | undefined {
 export async function init(options: Options = {}): Promise<Communicator> {
   const settings = resolveOptions(options);
   const communicator = openDefault() ?? (await (joining ??= joinDefault(settings)).done);
-  // A mock world's ranks stand in for any backend.
-  if (!scoped?.()) requireConsistent(options, communicator);
+  // A scoped default stands in for whatever the program asks for, so its options are not compared.
+  if (!scope?.getStore()) requireConsistent(options, communicator);
   return communicator;
 }
 

@@ -269,12 +269,11 @@ function split(
 
   state.beforeCollective(CollectiveType.split);
   const id = state.native.split(state.handle, color, key, checked.name);
-  const adopt = state.observer?.split(color);
-  state.observer?.record(CollectiveType.split, {});
+  const observeChild = state.observer?.afterSplit(color);
   return new Pending(id, (handle) => {
     if (handle === undefined) return undefined;
     const child = new CommunicatorState(handle as CommunicatorHandle, state.config);
-    adopt?.(child);
+    observeChild?.(child);
     return createCommunicator(child);
   });
 }

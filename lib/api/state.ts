@@ -10,7 +10,7 @@ import {
 import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/packed-args.js';
 import { cachedPromiseOf } from './host-arrays.js';
 import type { OpenDevice } from './device.js';
-import type { DType, Op } from '../common/dtypes.js';
+import type { CallObserver } from './call-observer.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 import {
@@ -30,18 +30,6 @@ export interface CommunicatorConfig {
   libraries: string[];
   settings: Settings;
   device: OpenDevice | undefined;
-}
-
-/** Follows a rank's calls, for the mock world. */
-export interface CallObserver {
-  /** Just before a call starts. Throws if it is a Sync call that would wait for ever. */
-  admit(type: CollectiveType, peer?: number): void;
-  record(
-    type: CollectiveType,
-    details: { op?: Op; dtype?: DType; count?: number; peer?: number },
-  ): void;
-  /** Call it when the split is made, and its result once the child is known. */
-  split(color: number | undefined): (child: CommunicatorState) => void;
 }
 
 /** A call that goes on in the background. `finish` makes its result, and keeps its arrays alive. */
@@ -151,7 +139,7 @@ export class CommunicatorState {
   /** Call it last before a collective starts. Returns the flags of its word. */
   beforeCollective(type: CollectiveType): number {
     if (this.#batch) this.flush();
-    this.observer?.admit(type);
+    this.observer?.beforeCall(type);
     return this.blocking ? BLOCKING : this.#asyncFlags();
   }
 
@@ -195,7 +183,7 @@ export class CommunicatorState {
       this.#lastRefusal = unrefCompletionOf(
         this.native.refuse(this.handle, packArgs(type), reason)!,
       );
-      return this.observer?.record(type, {});
+      return this.observer?.afterCall(type, {});
     }
     const peer = (options as Partial<Record<string, number>> | null)?.[
       type === CollectiveType.send ? 'to' : 'from'
@@ -203,7 +191,7 @@ export class CommunicatorState {
     if (peer === undefined || !Number.isInteger(peer) || peer < 0 || peer >= this.size) return;
     this.native.refuse(this.handle, packArgs(type, 'sum', 'uint8', peer), reason);
     this.addToBatch();
-    this.observer?.record(type, { peer });
+    this.observer?.afterCall(type, { peer });
     if (this.blocking) this.flush();
   }
 

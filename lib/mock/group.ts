@@ -1,6 +1,7 @@
 import { CollectiveType } from '../addon/packed-args.js';
-import type { CommunicatorState, CallObserver } from '../api/state.js';
-import type { DType, Op } from '../common/dtypes.js';
+import type { CallDetails } from '../api/call-observer.js';
+import type { CommunicatorState } from '../api/state.js';
+import { dtypeOfCode, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 
 /** One call of the program's. */
@@ -40,30 +41,39 @@ export class MockGroup {
   add(state: CommunicatorState, worldRank: number): void {
     const { rank } = state;
     this.#worldRanks.set(state, worldRank);
+    const afterCall = (type: CollectiveType, { op, dtype, count, peer }: CallDetails) => {
+      const key = keyOf(rank, type, peer);
+      this.#counts.set(key, this.#count(key) + 1);
+      this.calls.push({ rank: worldRank, operation: CollectiveType[type], op, dtype, count });
+    };
     state.observer = {
-      admit: (type, peer) => {
-        if (state.blocking) this.#admit(state, type, peer);
+      beforeCall: (type, peer) => {
+        if (state.blocking) this.#requirePeersHaveCalled(state, type, peer);
         if (this.ranksToFail.delete(worldRank)) state.native.sabotage(state.handle, 'failNext');
       },
-      record: (type, { op, dtype, count, peer }) => {
-        const key = keyOf(rank, type, peer);
-        this.#counts.set(key, this.#count(key) + 1);
-        this.calls.push({ rank: worldRank, operation: CollectiveType[type], op, dtype, count });
-      },
-      split: (color) => {
+      afterCall,
+      afterListCall: (op, dtypeCodes, arrays) =>
+        afterCall(CollectiveType.allreduce, {
+          op,
+          dtype: new Set(dtypeCodes).size === 1 ? dtypeOfCode(dtypeCodes[0]!) : undefined,
+          count: arrays.reduce((total, { length }) => total + length, 0),
+        }),
+      afterSplit: (color) => {
+        // Ranks land in the same child if they split in the same turn and with the same color.
         const key = `${this.#count(keyOf(rank, CollectiveType.split))} ${color}`;
         const group = this.#children.get(key) ?? new MockGroup(this.calls, this.ranksToFail);
         this.#children.set(key, group);
+        afterCall(CollectiveType.split, {});
         return (child) => group.add(child, worldRank);
       },
-    } satisfies CallObserver;
+    };
   }
 
   #count(key: string): number {
     return this.#counts.get(key) ?? 0;
   }
 
-  #admit(state: CommunicatorState, type: CollectiveType, peer?: number): void {
+  #requirePeersHaveCalled(state: CommunicatorState, type: CollectiveType, peer?: number): void {
     const { rank, size } = state;
     const made = this.#count(keyOf(rank, type, peer));
     const opposite = type === CollectiveType.send ? CollectiveType.recv : CollectiveType.send;

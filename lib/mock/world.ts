@@ -1,6 +1,5 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Communicator } from '../api/communicator-type.js';
-import { scopeDefault } from '../default.js';
+import { runWithDefault } from '../default.js';
 import {
   CollectiveError,
   integerIn,
@@ -51,9 +50,6 @@ export interface MockWorldOptions extends Options {
   like?: 'bkcl' | 'hccl';
 }
 
-const scope = new AsyncLocalStorage<Communicator>();
-scopeDefault(() => scope.getStore());
-
 /** Makes a job of `size` ranks on this thread. They really compute. */
 export async function createMockWorld(
   size: number,
@@ -88,7 +84,7 @@ class World implements MockWorld {
     return await Promise.all(
       this.ranks.map(async (communicator): Promise<Awaited<Result>> => {
         try {
-          return await scope.run(communicator, fn, communicator);
+          return await runWithDefault(communicator, fn);
         } catch (error) {
           this.#abort(communicator.rank, error);
           throw error;

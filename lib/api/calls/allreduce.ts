@@ -12,7 +12,7 @@ import {
   type CallContext,
 } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
-import { dtypeCode, dtypeOfCode } from '../../common/dtypes.js';
+import { dtypeCode } from '../../common/dtypes.js';
 import { invalidArgument } from '../../common/errors.js';
 import { allreduceArray, startCollective } from './arrays.js';
 
@@ -77,7 +77,6 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
   const operands = new Array<Operand>(dtypes.length);
   const accepted = lastAccepted.get(data);
   const anySize: CallContext = { device: state.device, blocking: true };
-  let count = 0;
   for (let index = 0; index < dtypes.length; index++) {
     const array = data[index] as AnyArray;
     const context = accepted?.[index] === array ? anySize : state;
@@ -85,7 +84,6 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
     if (op === 'avg') checkOp(op, dtype);
     dtypes[index] = dtypeCode(dtype);
     operands[index] = operandOf(array);
-    count += array.length;
   }
 
   if (!state.blocking) lastAccepted.set(data, operands);
@@ -95,11 +93,7 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
   const spread: Operand[] | [Operand[]] =
     operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
   const id = state.native.callList(state.handle, packed, dtypes, checked.name, ...spread);
-  state.observer?.record(CollectiveType.allreduce, {
-    op,
-    dtype: new Set(dtypes).size === 1 ? dtypeOfCode(dtypes[0]!) : undefined,
-    count,
-  });
+  state.observer?.afterListCall(op, dtypes, data as AnyArray[]);
   const held = { data, operands };
   return id === undefined ? data : new Pending(id, () => held.data);
 }

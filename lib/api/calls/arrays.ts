@@ -250,7 +250,7 @@ export function startCollective(
     name === undefined
       ? native.call(handle, packed, from, to)
       : native.call(handle, packed, from, to, name);
-  state.observer?.record(type, {
+  state.observer?.afterCall(type, {
     op,
     dtype,
     count: (type === CollectiveType.scatter ? output : input)?.length,

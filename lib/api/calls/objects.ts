@@ -42,7 +42,7 @@ function startObjectCall(
 ): number {
   const packed = packArgs(type, 'sum', 'uint8', root) | state.beforeCollective(type);
   const id = state.native.callObject(state.handle, packed, bytes, name);
-  state.observer?.record(type, {});
+  state.observer?.afterCall(type, {});
   return id;
 }
 

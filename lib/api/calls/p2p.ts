@@ -30,7 +30,7 @@ function transfer(
   const option = type === CollectiveType.send ? 'to' : 'from';
   const peer = checkRank(option, checked[option], state.size);
 
-  state.observer?.admit(type, peer);
+  state.observer?.beforeCall(type, peer);
   state.native.transfer(
     state.handle,
     packArgs(type, 'sum', dtype, peer),
@@ -38,7 +38,7 @@ function transfer(
     checked.name,
   );
   const entry = state.addToBatch();
-  state.observer?.record(type, { dtype, count: array.length, peer });
+  state.observer?.afterCall(type, { dtype, count: array.length, peer });
   if (DeviceArrayImpl.is(array)) {
     const openBatches = DeviceArrayImpl.openBatchesOf(array).add(state.flush);
     entry.batch.onFlush.push(() => openBatches.delete(state.flush));

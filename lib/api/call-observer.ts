@@ -1,0 +1,37 @@
+// The one place where the mock world reaches into the call path. A communicator has no observer
+// unless it belongs to a mock world. Call sites use `observer?.method(...)`, so without one they
+// do not even build the arguments.
+import type { CollectiveType } from '../addon/packed-args.js';
+import type { DType, Op } from '../common/dtypes.js';
+import type { CommunicatorState } from './state.js';
+
+/** What is known of a call, as far as it applies to that kind of call. */
+export interface CallDetails {
+  op?: Op;
+  dtype?: DType;
+  /** The length of the call's `data`. */
+  count?: number;
+  /** The other rank of a send or a receive. */
+  peer?: number;
+}
+
+/** Follows the calls of one communicator. Its methods run synchronously, inside each call. */
+export interface CallObserver {
+  /**
+   * The call's arguments are valid, and it is about to go to the addon. If this throws, the call
+   * is refused, just as if an argument had been invalid.
+   */
+  beforeCall(type: CollectiveType, peer?: number): void;
+
+  /** The call has taken its turn, whether it was started or refused. It may still be pending. */
+  afterCall(type: CollectiveType, details: CallDetails): void;
+
+  /** Takes the place of `afterCall` for an allreduce of a list, with a dtype for each array. */
+  afterListCall(op: Op, dtypeCodes: Uint8Array, arrays: readonly { length: number }[]): void;
+
+  /**
+   * Takes the place of `afterCall` for a split that has started. The function that it returns is
+   * given the new communicator later, if this rank gets one.
+   */
+  afterSplit(color: number | undefined): (child: CommunicatorState) => void;
+}
