@@ -36,14 +36,16 @@ function rendezvousError(message: string, ranks: number[]) {
   return { code: 'ERR_RENDEZVOUS', message: expect.stringContaining(message), ranks };
 }
 
+function addressOf(endpoint: Endpoint) {
+  return 'name' in endpoint
+    ? { path: abstractPath(endpoint.name) }
+    : { host: '127.0.0.1', port: endpoint.port };
+}
+
 /** A bare connection to rank 0, once that listens. */
 async function rawSocket(endpoint: Endpoint): Promise<Socket> {
-  const address =
-    'name' in endpoint
-      ? { path: abstractPath(endpoint.name) }
-      : { host: '127.0.0.1', port: endpoint.port };
   for (;;) {
-    const socket = connect(address).on('error', () => undefined);
+    const socket = connect(addressOf(endpoint)).on('error', () => undefined);
     onTestFinished(() => void socket.destroy());
     if (await once(socket, 'connect').catch(() => false)) return socket;
     await sleep(5);
@@ -154,6 +156,33 @@ describe.each(Object.entries(ENDPOINTS))('over %s', (_, newEndpoint) => {
     const stillOpen = () => silent.filter((socket) => !socket.destroyed).length;
     await expect.poll(stillOpen, { timeout: DEADLINE }).toBe(2 + 128);
     await Promise.all([server, joinAs(endpoint, 1, 2)]);
+  });
+
+  test("a peer's last messages can be read after writes to it have failed", async () => {
+    const endpoint = await newEndpoint();
+    const server = createServer().listen(addressOf(endpoint));
+    onTestFinished(() => void server.close());
+    const [[accepted], socket] = await Promise.all([
+      once(server, 'connection'),
+      rawSocket(endpoint),
+    ]);
+    const peer = new Connection<{ type: string }, object>(accepted);
+    const connection = new Connection<{ type: string }, object>(socket);
+
+    // The first message reaches Node's buffer. The event loop does not turn after the second, so
+    // that one is still in the kernel when the writes fail. Over TCP the first write succeeds.
+    peer.send({ type: 'first' });
+    await once(socket, 'readable');
+    peer.send({ type: 'second' });
+    peer.close();
+    const deadline = Date.now() + DEADLINE;
+    while (socket.writable && Date.now() < deadline) connection.send({ type: 'too late' });
+    expect(socket.errored).toMatchObject({ syscall: 'write' });
+
+    await new Promise((resolve) => socket.once('close', resolve));
+    expect(await connection.receive()).toEqual({ type: 'first' });
+    expect(await connection.receive()).toEqual({ type: 'second' });
+    expect(await connection.receive()).toBeUndefined();
   });
 
   test("one rank's failure reaches all, even those that have finished", async () => {

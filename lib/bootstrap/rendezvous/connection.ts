@@ -1,4 +1,5 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { readSync } from 'node:fs';
 import type { Socket } from 'node:net';
 
 const MAGIC = Buffer.from('collectives/1\n');
@@ -7,6 +8,7 @@ const MAC_BYTES = 32;
 const REJECTION = Buffer.alloc(MAC_BYTES);
 const LENGTH_BYTES = 4;
 const MAX_MESSAGE_BYTES = 16 << 20;
+const READ_CHUNK_BYTES = 64 << 10;
 // Node then probes ten times, a second apart, so a lost host is noticed within 20 s.
 const KEEPALIVE_MS = 10_000;
 
@@ -19,22 +21,23 @@ export function hmac(key: string | Buffer, ...parts: (string | Buffer)[]): Buffe
   return mac.digest();
 }
 
+/** The socket's file descriptor. Node has no documented way to ask, so there may be no answer. */
+export function descriptorOf(socket: Socket): number | undefined {
+  return (socket as { _handle?: { fd: number } | null })._handle?.fd;
+}
+
 /** A connection on which both ends prove a secret, and then exchange bounded JSON messages. */
 export class Connection<In extends { type: string }, Out> {
   readonly #socket: Socket;
   #wake?: () => void;
+  /** After a failed write: what the peer had sent and we have not read yet. */
+  #unread?: Buffer;
 
   constructor(socket: Socket) {
     this.#socket = socket;
     const wake = () => this.#wake?.();
     socket.on('readable', wake).on('close', wake).on('error', wake);
     socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
-
-    // A failed write would destroy the socket, and with it the peer's unread last words, which
-    // say why it went. Reading finds the end of the connection anyway.
-    const write = socket._write.bind(socket);
-    socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
-    socket._writev = undefined;
   }
 
   /** This end's IP address; none on a Unix socket. */
@@ -45,13 +48,11 @@ export class Connection<In extends { type: string }, Out> {
   /** The listener's half of the handshake. A stranger learns nothing that depends on the secret. */
   async challenge(secret: string): Promise<HandshakeResult> {
     const ours = randomBytes(NONCE_BYTES);
-    this.#socket.write(Buffer.concat([MAGIC, ours]));
+    this.#write(Buffer.concat([MAGIC, ours]));
     const theirs = await this.#readNonce();
     if (typeof theirs === 'string') return theirs;
     const result = await this.#verifyMac(hmac(secret, 'caller', ours, theirs));
-    this.#socket.write(
-      result === 'authenticated' ? hmac(secret, 'listener', ours, theirs) : REJECTION,
-    );
+    this.#write(result === 'authenticated' ? hmac(secret, 'listener', ours, theirs) : REJECTION);
     return result;
   }
 
@@ -60,7 +61,7 @@ export class Connection<In extends { type: string }, Out> {
     const theirs = await this.#readNonce();
     if (typeof theirs === 'string') return theirs;
     const ours = randomBytes(NONCE_BYTES);
-    this.#socket.write(Buffer.concat([MAGIC, ours, hmac(secret, 'caller', theirs, ours)]));
+    this.#write(Buffer.concat([MAGIC, ours, hmac(secret, 'caller', theirs, ours)]));
     return this.#verifyMac(hmac(secret, 'listener', theirs, ours));
   }
 
@@ -72,8 +73,7 @@ export class Connection<In extends { type: string }, Out> {
     const body = Buffer.from(JSON.stringify(message));
     const frame = Buffer.concat([Buffer.alloc(LENGTH_BYTES), body]);
     frame.writeUInt32BE(body.length);
-    for (const connection of connections)
-      if (connection.#socket.writable) connection.#socket.write(frame);
+    for (const connection of connections) connection.#write(frame);
   }
 
   send(message: Out): void {
@@ -101,7 +101,20 @@ export class Connection<In extends { type: string }, Out> {
   }
 
   destroy(): void {
+    this.#unread = undefined;
     this.#socket.destroy();
+  }
+
+  /**
+   * A write fails when the peer has closed its end. Node then destroys the socket, and with it the
+   * peer's last messages, which say whether it left in good order or why it failed. Node calls the
+   * write's callback just before that, so those messages are saved here, for `#read` to hand out.
+   */
+  #write(bytes: Buffer): void {
+    if (!this.#socket.writable) return;
+    this.#socket.write(bytes, (error) => {
+      if (error && !this.#socket.destroyed) this.#unread ??= drain(this.#socket);
+    });
   }
 
   async #readNonce(): Promise<Buffer | 'wrong protocol' | 'closed'> {
@@ -118,13 +131,34 @@ export class Connection<In extends { type: string }, Out> {
 
   /** Pulls exactly `length` bytes, so a peer cannot make us buffer much more than we ask for. */
   async #read(length: number): Promise<Buffer | undefined> {
-    while (!this.#socket.destroyed) {
+    while (!this.#unread && !this.#socket.destroyed) {
       const bytes = this.#socket.read(length) as Buffer | null;
       if (bytes) return bytes.length === length ? bytes : undefined;
       await new Promise<void>((resolve) => (this.#wake = resolve));
     }
-    return undefined;
+    const unread = this.#unread;
+    if (!unread || unread.length < length) return undefined;
+    this.#unread = unread.subarray(length);
+    return unread.subarray(0, length);
   }
+}
+
+/** Takes all that has arrived, without waiting: first what Node holds, then what the kernel does. */
+function drain(socket: Socket): Buffer {
+  const chunks = [(socket.read() as Buffer | null) ?? Buffer.alloc(0)];
+  const fd = descriptorOf(socket);
+  try {
+    for (let total = 0; fd !== undefined && total <= MAX_MESSAGE_BYTES;) {
+      const chunk = Buffer.alloc(READ_CHUNK_BYTES);
+      const length = readSync(fd, chunk);
+      if (length === 0) break;
+      chunks.push(chunk.subarray(0, length));
+      total += length;
+    }
+  } catch {
+    // The socket does not block, so EAGAIN or ECONNRESET here means that there is nothing more.
+  }
+  return Buffer.concat(chunks);
 }
 
 function parseMessage(body: Buffer): object | undefined {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
 import { addon } from '../../addon/index.js';
 import { messageOf } from '../../common/errors.js';
-import { Connection } from './connection.js';
+import { Connection, descriptorOf } from './connection.js';
 import type { Endpoint } from '../endpoint.js';
 
 const SUN_PATH_BYTES = 108;
@@ -22,7 +22,7 @@ export function abstractPath(name: string): string {
 
 /** Abstract sockets have no permissions, so each end asks the kernel who the other is. */
 function isOwnUser(socket: Socket): boolean {
-  const fd = (socket as { _handle?: { fd: number } })._handle?.fd;
+  const fd = descriptorOf(socket);
   return fd !== undefined && addon().peerOf(fd)?.uid === process.geteuid?.();
 }
 
@@ -155,7 +155,8 @@ export class Connector<In extends { type: string }, Out> {
   async #attempt(socket: Socket): Promise<Connection<In, Out> | 'rejected' | 'retry'> {
     const connection = new Connection<In, Out>(socket);
     socket.on('error', (error: NodeJS.ErrnoException) => {
-      this.lastProblem = error.code ?? messageOf(error);
+      // A failed write says only that the other end has closed. The handshake finds out why.
+      if (error.syscall !== 'write') this.lastProblem = error.code ?? messageOf(error);
     });
     socket.once('timeout', () => socket.destroy(new Error('no answer')));
     await new Promise((resolve) => socket.once('connect', resolve).once('close', resolve));
