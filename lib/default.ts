@@ -1,15 +1,15 @@
 // Joining, and the default communicator of this thread.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isMainThread } from 'node:worker_threads';
-import { MAX_RANKS } from './addon/packed-args.js';
-import type * as C from './api/call-types.js';
-import type { Communicator } from './api/communicator-type.js';
-import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { endpointOf } from './bootstrap/endpoint.js';
 import { join } from './bootstrap/join.js';
 import { placement } from './bootstrap/placement.js';
-import type { CommunicatorState } from './api/state.js';
+import type * as C from './api/call-types.js';
+import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
+import type { CommunicatorState } from './api/state.js';
+import { MAX_RANKS } from './addon/packed-args.js';
+import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 
 /** The options of `connect`. */

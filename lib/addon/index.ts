@@ -1,6 +1,6 @@
 // The native addon, typed. Its functions are defined in native/binding.
-import { CollectiveError, ERROR_CODES } from '../common/errors.js';
 import { loadAddon } from './loader.js';
+import { CollectiveError, ERROR_CODES } from '../common/errors.js';
 import type { Backend } from '../common/options.js';
 
 declare const kind: unique symbol;

@@ -1,7 +1,7 @@
 // Checks a call's arguments, and says what to pass instead.
-import type { Operand } from '../addon/index.js';
-import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
 import { DeviceArrayImpl, type OpenDevice } from './device.js';
+import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
+import type { Operand } from '../addon/index.js';
 import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
 import {
   CollectiveError,

@@ -1,9 +1,9 @@
 // The one place where the mock world reaches into the call path. A communicator has no observer
 // unless it belongs to a mock world. Call sites use `observer?.method(...)`, so without one they
 // do not even build the arguments.
+import type { CommunicatorState } from './state.js';
 import type { CollectiveType } from '../addon/packed-args.js';
 import type { DType, Op } from '../common/dtypes.js';
-import type { CommunicatorState } from './state.js';
 
 /** What is known of a call, as far as it applies to that kind of call. */
 export interface CallDetails {

@@ -1,6 +1,6 @@
 // What each call takes.
-import type { NumericArray, TypedArray } from './host-arrays.js';
 import type { DeviceArray } from './device.js';
+import type { NumericArray, TypedArray } from './host-arrays.js';
 import type { Op } from '../common/dtypes.js';
 
 /** An array that can be moved: on the host, or on the rank's card. */

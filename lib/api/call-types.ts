@@ -1,6 +1,6 @@
 // The types of the calls. A Sync twin returns what its async form resolves to.
-import type { HostArrayOf, DeviceArray } from './device.js';
 import type * as O from './call-options.js';
+import type { HostArrayOf, DeviceArray } from './device.js';
 import type { DType, Storage } from '../common/dtypes.js';
 
 /** What a call returns: a promise of `Result`, unless it blocks. */

@@ -1,7 +1,7 @@
-import type { HalfArray } from './host-arrays.js';
 import type { SplitOptions } from './call-options.js';
 import type * as C from './call-types.js';
 import type { Device } from './device.js';
+import type { HalfArray } from './host-arrays.js';
 import type { DType, Storage } from '../common/dtypes.js';
 import type { Backend } from '../common/options.js';
 

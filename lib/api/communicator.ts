@@ -1,18 +1,18 @@
-import type { CommunicatorHandle } from '../addon/index.js';
-import { CollectiveType } from '../addon/packed-args.js';
-import { builtInClass, orOutOfMemory, type HalfArray, type TypedArray } from './host-arrays.js';
+import { checkOptions } from './arguments.js';
+import type * as O from './call-options.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';
 import * as objects from './calls/objects.js';
 import * as p2p from './calls/p2p.js';
-import { checkOptions } from './arguments.js';
-import { CommunicatorState, Pending } from './state.js';
 import type { Communicator as PublicCommunicator } from './communicator-type.js';
 import { bytesOf, type Device } from './device.js';
-import type * as O from './call-options.js';
-import type { Backend } from '../common/options.js';
+import { builtInClass, orOutOfMemory, type HalfArray, type TypedArray } from './host-arrays.js';
+import { CommunicatorState, Pending } from './state.js';
+import type { CommunicatorHandle } from '../addon/index.js';
+import { CollectiveType } from '../addon/packed-args.js';
 import { isHalf, storageOf, type DType, type Storage } from '../common/dtypes.js';
 import { integerIn, invalidArgument, messageOf } from '../common/errors.js';
+import type { Backend } from '../common/options.js';
 
 const MAX_REASON_LENGTH = 4096;
 

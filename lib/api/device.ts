@@ -1,10 +1,4 @@
 import {
-  addon,
-  type DeviceView,
-  type DeviceHandle,
-  type CommunicatorHandle,
-} from '../addon/index.js';
-import {
   classNameOf,
   hostDTypeOf,
   orOutOfMemory,
@@ -12,6 +6,13 @@ import {
   type HalfArray,
   type TypedArray,
 } from './host-arrays.js';
+import { completionOf, resultOf } from '../addon/completions.js';
+import {
+  addon,
+  type DeviceView,
+  type DeviceHandle,
+  type CommunicatorHandle,
+} from '../addon/index.js';
 import {
   dtypeCode,
   DTYPES,
@@ -22,7 +23,6 @@ import {
   type Storage,
 } from '../common/dtypes.js';
 import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
-import { completionOf, resultOf } from '../addon/completions.js';
 
 /** A rank's card. All communicators on that card share it. */
 export interface Device {

@@ -1,8 +1,8 @@
 // What our own commands and tests may ask of a communicator. Not public.
-import { addon } from '../addon/index.js';
 import type { Communicator } from './communicator-type.js';
-import { dtypeCode, opCode, type DType, type Op } from '../common/dtypes.js';
 import { stateOf } from './communicator.js';
+import { addon } from '../addon/index.js';
+import { dtypeCode, opCode, type DType, type Op } from '../common/dtypes.js';
 
 function handleOf(communicator: Communicator) {
   const state = stateOf(communicator);

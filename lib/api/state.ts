@@ -1,4 +1,13 @@
 import { clearTimeout, setTimeout } from 'node:timers';
+import type { CallObserver } from './call-observer.js';
+import type { OpenDevice } from './device.js';
+import { cachedPromiseOf } from './host-arrays.js';
+import {
+  completionOfSync,
+  unrefCompletionOf,
+  completionOf,
+  resultOf,
+} from '../addon/completions.js';
 import {
   addon,
   errorOf,
@@ -8,17 +17,8 @@ import {
   type Completion,
 } from '../addon/index.js';
 import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/packed-args.js';
-import { cachedPromiseOf } from './host-arrays.js';
-import type { OpenDevice } from './device.js';
-import type { CallObserver } from './call-observer.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
-import {
-  completionOfSync,
-  unrefCompletionOf,
-  completionOf,
-  resultOf,
-} from '../addon/completions.js';
 
 /** How long `close` waits for a refused call's turn, and then for a library to let go. */
 const REFUSAL_GRACE_MS = 500;

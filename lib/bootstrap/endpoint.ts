@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../common/errors.js';
 import { MAX_PORT } from './variables.js';
+import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../common/errors.js';
 
 /**
  * Where the members of a job meet: an abstract Unix socket for this user only, or TCP, where

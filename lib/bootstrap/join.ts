@@ -1,5 +1,14 @@
 // From a place in a job to an open communicator. The ranks first meet in a star, in JavaScript, to
 // compare notes. Then the addon links each to each, and the star is let go.
+import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
+import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
+import { rendezvous, type Rendezvous } from './rendezvous/index.js';
+import type { Communicator } from '../api/communicator-type.js';
+import { createCommunicator, localityOf } from '../api/communicator.js';
+import { OpenDevice } from '../api/device.js';
+import { waitAtMost, CommunicatorState } from '../api/state.js';
+import { autoVendor } from '../vendors/presence.js';
+import { completionOf, resultOf } from '../addon/completions.js';
 import {
   addon,
   type PeerAddress,
@@ -7,17 +16,8 @@ import {
   type CommunicatorHandle,
 } from '../addon/index.js';
 import { MAX_RANKS } from '../addon/packed-args.js';
-import { waitAtMost, CommunicatorState } from '../api/state.js';
-import type { Communicator } from '../api/communicator-type.js';
-import { OpenDevice } from '../api/device.js';
 import { CollectiveError, ERROR_CODES, integerIn, messageOf } from '../common/errors.js';
-import { autoVendor } from '../vendors/presence.js';
-import { createCommunicator, localityOf } from '../api/communicator.js';
 import type { Settings } from '../common/options.js';
-import { completionOf, resultOf } from '../addon/completions.js';
-import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
-import { rendezvous, type Rendezvous } from './rendezvous/index.js';
-import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 
 /** How long the star may take to tell what really lay behind a lost link. */
 const FAILURE_REPORT_GRACE_MS = 100;

@@ -1,7 +1,7 @@
+import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 import { addon } from '../addon/index.js';
 import { invalidArgument } from '../common/errors.js';
 import { statusOf } from '../common/system.js';
-import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 
 /** How `collectives run` gives its ranks the identity, and secret, of one attempt at a job. */
 export const JOB_VARIABLE = 'COLLECTIVES_INTERNAL_JOB';

@@ -1,7 +1,7 @@
-import { CollectiveError } from '../common/errors.js';
+import { isLoopback, type Endpoint } from './endpoint.js';
 import { type Launcher, LAUNCHERS } from './launchers.js';
 import { type Sourced, Variables } from './variables.js';
-import { isLoopback, type Endpoint } from './endpoint.js';
+import { CollectiveError } from '../common/errors.js';
 
 export type { Endpoint } from './endpoint.js';
 

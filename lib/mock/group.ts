@@ -1,6 +1,6 @@
-import { CollectiveType } from '../addon/packed-args.js';
 import type { CallDetails } from '../api/call-observer.js';
 import type { CommunicatorState } from '../api/state.js';
+import { CollectiveType } from '../addon/packed-args.js';
 import { dtypeOfCode, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 

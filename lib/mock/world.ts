@@ -1,5 +1,9 @@
-import type { Communicator } from '../api/communicator-type.js';
+import { MockGroup, type MockCall } from './group.js';
 import { runWithDefault } from '../default.js';
+import { createId, endpointOf } from '../bootstrap/endpoint.js';
+import { join } from '../bootstrap/join.js';
+import type { Communicator } from '../api/communicator-type.js';
+import { stateOf } from '../api/communicator.js';
 import {
   CollectiveError,
   integerIn,
@@ -8,11 +12,7 @@ import {
   oneOf,
   optionsWith,
 } from '../common/errors.js';
-import { createId, endpointOf } from '../bootstrap/endpoint.js';
-import { join } from '../bootstrap/join.js';
-import { stateOf } from '../api/communicator.js';
 import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';
-import { MockGroup, type MockCall } from './group.js';
 
 /** Each rank has a socket to every other, and all lie in one process. */
 const MAX_MOCK_RANKS = 128;

@@ -1,6 +1,4 @@
 // Allreduce's three forms: an array, a scalar and a fused list.
-import type { Operand } from '../../addon/index.js';
-import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import {
   checkOp,
   checkOptions,
@@ -12,9 +10,11 @@ import {
   type CallContext,
 } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
+import { allreduceArray, startCollective } from './arrays.js';
+import type { Operand } from '../../addon/index.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import { dtypeCode } from '../../common/dtypes.js';
 import { invalidArgument } from '../../common/errors.js';
-import { allreduceArray, startCollective } from './arrays.js';
 
 export function allreduce(state: CommunicatorState, data: unknown, options: unknown): unknown {
   if (typeof data === 'number' || typeof data === 'bigint')

@@ -1,5 +1,4 @@
 // The collectives on one array.
-import { CollectiveType, IN_PLACE, packArgs } from '../../addon/packed-args.js';
 import {
   checkArray,
   checkOp,
@@ -14,9 +13,10 @@ import {
   type AnyArray,
   type CheckedOptions,
 } from '../arguments.js';
+import { DeviceArrayImpl } from '../device.js';
 import { newArrayLike } from '../host-arrays.js';
 import { Pending, type CommunicatorState } from '../state.js';
-import { DeviceArrayImpl } from '../device.js';
+import { CollectiveType, IN_PLACE, packArgs } from '../../addon/packed-args.js';
 import type { DType, Op } from '../../common/dtypes.js';
 
 type Result = AnyArray | undefined | Pending<AnyArray | undefined>;

@@ -1,7 +1,7 @@
 import type * as V8 from 'node:v8';
-import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import { checkOptions, checkRoot, type CheckedOptions } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 
 const MIB = 2 ** 20;

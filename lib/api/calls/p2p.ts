@@ -1,4 +1,3 @@
-import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import {
   checkArray,
   checkOptions,
@@ -7,8 +6,9 @@ import {
   applyDTypeOptionToData,
   type AnyArray,
 } from '../arguments.js';
-import { Pending, type CommunicatorState } from '../state.js';
 import { DeviceArrayImpl } from '../device.js';
+import { Pending, type CommunicatorState } from '../state.js';
+import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 
 export function send(state: CommunicatorState, data: unknown, options: unknown): Pending<unknown> {
   return transfer(state, CollectiveType.send, data, options);

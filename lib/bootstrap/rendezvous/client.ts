@@ -1,4 +1,4 @@
-import type { CollectiveError } from '../../common/errors.js';
+import { describeEndpoint } from '../endpoint.js';
 import type { Connection } from './connection.js';
 import {
   type ServerMessage,
@@ -9,7 +9,7 @@ import {
   toFailure,
 } from './protocol.js';
 import { Connector } from './sockets.js';
-import { describeEndpoint } from '../endpoint.js';
+import type { CollectiveError } from '../../common/errors.js';
 
 /** How long rank 0 has, after our timeout, to say who is missing before it is blamed itself. */
 const SERVER_REPLY_MS = 2000;

@@ -1,6 +1,6 @@
-import { RendezvousServer } from './server.js';
 import { RendezvousClient } from './client.js';
 import type { Rendezvous, RendezvousOptions } from './protocol.js';
+import { RendezvousServer } from './server.js';
 
 export type { Rendezvous } from './protocol.js';
 export type { Endpoint } from '../endpoint.js';

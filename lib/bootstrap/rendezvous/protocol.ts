@@ -1,6 +1,6 @@
-import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
-import { hmac } from './connection.js';
 import type { Endpoint } from '../endpoint.js';
+import { hmac } from './connection.js';
+import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
 
 export interface RendezvousOptions<Info> {
   endpoint: Endpoint;

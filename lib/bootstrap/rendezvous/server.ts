@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type CollectiveError, messageOf } from '../../common/errors.js';
+import { describeEndpoint, isLoopback } from '../endpoint.js';
 import { Connection } from './connection.js';
 import {
   type ServerMessage,
@@ -11,7 +11,7 @@ import {
   toFailure,
 } from './protocol.js';
 import { Listener } from './sockets.js';
-import { describeEndpoint, isLoopback } from '../endpoint.js';
+import { type CollectiveError, messageOf } from '../../common/errors.js';
 
 type ClientConnection<Info> = Connection<ClientMessage<Info>, ServerMessage<Info>>;
 

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
+import type { Endpoint } from '../endpoint.js';
+import { Connection, descriptorOf } from './connection.js';
 import { addon } from '../../addon/index.js';
 import { messageOf } from '../../common/errors.js';
-import { Connection, descriptorOf } from './connection.js';
-import type { Endpoint } from '../endpoint.js';
 
 const SUN_PATH_BYTES = 108;
 /** Connections that may wait without having proved the secret, beyond one for each member. */

@@ -1,14 +1,14 @@
 // Under an MPI launcher, hosts know no address of each other's. Rank 0 sends one through MPI.
 import { randomBytes } from 'node:crypto';
 import { networkInterfaces } from 'node:os';
-import { addon } from '../../addon/index.js';
+import type { Endpoint } from '../endpoint.js';
+import type { Placement } from '../placement.js';
+import { Variables } from '../variables.js';
+import { rendezvous, type Rendezvous } from './index.js';
+import type { RendezvousOptions } from './protocol.js';
 import { findMpi } from '../../vendors/mpi/library.js';
 import { completionOf, resultOf } from '../../addon/completions.js';
-import type { RendezvousOptions } from './protocol.js';
-import type { Placement } from '../placement.js';
-import { rendezvous, type Rendezvous } from './index.js';
-import { Variables } from '../variables.js';
-import type { Endpoint } from '../endpoint.js';
+import { addon } from '../../addon/index.js';
 
 const MAX_ADDRESSES = 32;
 
