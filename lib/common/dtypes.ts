@@ -1,6 +1,6 @@
 // The element types and the reduction operators, and what is known about each.
 
-/** In the order of Op in native/core/types.h. */
+/** The addon takes an index into this list, so the order must match native/core/types.h. */
 export const OPS = ['sum', 'prod', 'max', 'min', 'avg'] as const;
 
 /** The type of an array's elements. */

@@ -1,4 +1,12 @@
-/** In the order of ErrorCode in native/core/error.h. */
+// The package's one error class, and the argument checks that throw it.
+//
+// lib/common is the bottom layer: errors, dtypes, options and a few facts about the system. Every
+// other folder may import it, and it imports none of them. It never loads the addon, and it runs on
+// whichever JavaScript thread calls it.
+/**
+ * The addon reports a code as an index into this list, so the order must match that of ErrorCode in
+ * native/core/error.h.
+ */
 export const ERROR_CODES = [
   'ERR_INVALID_ARGUMENT',
   'ERR_OUT_OF_MEMORY',
@@ -39,7 +47,7 @@ export class CollectiveError extends Error {
   }
 }
 
-/** The one shape of a complaint about an argument: what it must be, and what it was. */
+/** Makes the error for a bad argument. It says what the argument must be, and what it was. */
 export function invalidArgument(name: string, expected: string, got: unknown): CollectiveError {
   return new CollectiveError(
     'ERR_INVALID_ARGUMENT',
@@ -65,7 +73,7 @@ function describeValue(value: unknown): string {
   }
 }
 
-/** "rank 3" or "ranks 0-2, 5", from ascending numbers. */
+/** Formats ascending numbers for a message, as in "rank 3" or "ranks 0-2, 5". */
 export function describeRanks(ranks: readonly number[], noun = 'rank'): string {
   const runs: number[][] = [];
   for (const rank of ranks) {
@@ -82,11 +90,13 @@ export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
 
+/** Returns `value` if it is one of `choices`, and throws otherwise. */
 export function oneOf<Choice>(name: string, value: unknown, choices: readonly Choice[]): Choice {
   if (choices.includes(value as Choice)) return value as Choice;
   throw invalidArgument(name, `one of ${choices.map((it) => `'${String(it)}'`).join(', ')}`, value);
 }
 
+/** Returns `value` if it is an integer from `least` to `most` inclusive, and throws otherwise. */
 export function integerIn(name: string, value: unknown, least: number, most = Infinity): number {
   if (Number.isSafeInteger(value) && (value as number) >= least && (value as number) <= most) {
     return value as number;
@@ -96,7 +106,10 @@ export function integerIn(name: string, value: unknown, least: number, most = In
   throw invalidArgument(name, `an integer${from}${to}`, value);
 }
 
-/** A misspelt option would otherwise be ignored in silence. */
+/**
+ * Checks that `value` is an options object with no keys but the `known` ones. A misspelt option
+ * would otherwise be silently ignored.
+ */
 export function optionsWith(value: unknown, known: readonly string[]): Record<string, unknown> {
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) {
     throw invalidArgument('options', `an object such as { ${known[0]} }`, value);

@@ -1,3 +1,4 @@
+// The options of init() and connect(): their types, environment variables, checks and defaults.
 import { integerIn, invalidArgument, oneOf, optionsWith } from './errors.js';
 
 /** What moves and reduces a communicator's arrays. */
@@ -5,11 +6,14 @@ export type Backend = 'bkcl' | 'hccl' | 'cpu' | 'mpi' | 'mock';
 
 export const BACKENDS: readonly Backend[] = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'];
 
-/** How to join. All but `deviceIndex` are also read from variables; the argument wins. */
+/**
+ * How to join a job. Every option but `deviceIndex` can also be set by an environment variable, and
+ * an option that is passed overrides its variable.
+ */
 export interface Options {
   /**
-   * `auto`, the default, picks the vendor whose cards are present; else `cpu` if all ranks share a
-   * host; else `mpi`. Also `COLLECTIVES_BACKEND`.
+   * The default, `auto`, picks the backend of the vendor whose cards are present. With no cards, it
+   * picks `cpu` if all ranks share a host, and `mpi` otherwise. Also `COLLECTIVES_BACKEND`.
    */
   backend?: Backend | 'auto';
   /**
@@ -19,19 +23,24 @@ export interface Options {
   timeout?: number;
   /** Milliseconds for all ranks to join; `timeout` by default. Also `COLLECTIVES_JOIN_TIMEOUT`. */
   joinTimeout?: number;
-  /** Folds in rank order on every backend, as `cpu` does. Also `COLLECTIVES_REPRODUCIBLE`. */
+  /** Makes every backend reduce in rank order, as `cpu` does. Also `COLLECTIVES_REPRODUCIBLE`. */
   reproducible?: boolean;
-  /** `false` skips the mismatch check, except on `cpu`. Also `COLLECTIVES_CHECK`. */
+  /**
+   * `false` skips the check that all ranks have made the same call. `cpu` always checks. Also
+   * `COLLECTIVES_CHECK`.
+   */
   check?: boolean;
   /**
-   * The card, as the vendor's smi tool numbers it. By default, the one that this thread last
-   * used, else by local rank.
+   * The card to use, as the vendor's smi tool numbers it. The default is the card that this thread
+   * last used or, if it has used none, the one that goes with its local rank.
    */
   deviceIndex?: number;
 }
 
+/** The options once they have been checked, and their defaults filled in. */
 export type Settings = Required<Omit<Options, 'deviceIndex'>> & Pick<Options, 'deviceIndex'>;
 
+/** How one option is read from the environment and checked. */
 interface Rule<Value> {
   variable?: string;
   /** Turns a variable's text into a value for `check`. */

@@ -1,15 +1,16 @@
+// Facts about processes, this host and this package.
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 
 interface ProcessStatus {
   command: string;
-  /** The kernel's letter: `Z` is a process that has ended, `T` one that is stopped. */
+  /** The kernel's one-letter state: `Z` for a process that has ended, `T` for a stopped one. */
   state: string;
   parent: number;
   group: number;
 }
 
-/** What the kernel says of a process, if there is one with this id. */
+/** Reads a process's status from /proc. Returns `undefined` if there is no such process. */
 export function statusOf(pid: number): ProcessStatus | undefined {
   try {
     const line = readFileSync(`/proc/${pid}/stat`, 'utf8');
@@ -21,7 +22,11 @@ export function statusOf(pid: number): ProcessStatus | undefined {
   }
 }
 
-/** Equal for ranks that can reach each other's Unix sockets, whatever their hosts are called. */
+/**
+ * Returns a string that is equal for ranks that can reach each other's abstract Unix sockets, which
+ * means the same kernel and network namespace. Host names cannot tell that: containers may share a
+ * name and not a namespace, or the reverse.
+ */
 export function hostIdentity(): string {
   if (process.env.COLLECTIVES_INTERNAL_HOST) return process.env.COLLECTIVES_INTERNAL_HOST;
   try {
