@@ -1,4 +1,5 @@
-// Hands the outcomes of background work to whoever waits for them.
+// Delivers the completions of the addon's background work to the JavaScript code that waits for
+// them, either through a promise or by blocking the thread.
 import { writeSync } from 'node:fs';
 import { setImmediate } from 'node:timers';
 import {
@@ -14,13 +15,15 @@ const WARNING = 'CollectiveWarning';
 let waiting = new Map<CompletionId, (completion: Completion) => void>();
 let awaitedCount = 0;
 
-// Node repeats a thread-safe function for as long as more calls arrive, without turning the loop.
+// The addon notifies us through a thread-safe function. Node keeps running such a function for as
+// long as more notifications arrive, which would starve timers and I/O. Delivering from
+// setImmediate lets the event loop run in between.
 setCompletionListener(() => setImmediate(deliver));
 
 function deliver(): void {
   const completions = addon().takeOutcomes();
-  // The addon notifies again only after a look that finds nothing, which spares it a system call
-  // for each outcome while calls keep settling.
+  // The addon sends its next notification only after a poll has found nothing, which saves it a
+  // system call per completion while calls keep settling. So we must poll again until then.
   if (completions.length > 0) setImmediate(deliver);
   for (const warning of addon().takeWarnings() ?? []) process.emitWarning(warning, WARNING);
   for (const completion of completions) {
@@ -28,12 +31,16 @@ function deliver(): void {
     waiting.get(id)?.(completion);
     waiting.delete(id);
   }
-  // V8 links a Map's outgrown tables to their successors. Once one is in the old generation, that
-  // chain keeps every later call's promises alive through the young collections.
+  // V8 links each table that a Map has outgrown to its successor. Once one table is in the old
+  // generation, that chain keeps the promises of all later calls alive through minor collections.
+  // Replacing the Map breaks the chain, and is done only when the copy is cheap.
   if (waiting.size <= completions.length) waiting = new Map(waiting);
 }
 
-/** Keeps the process alive until it resolves. It never rejects. */
+/**
+ * Waits for a completion, and keeps the process alive meanwhile. The promise never rejects: pass
+ * its value to `resultOf`.
+ */
 export function completionOf(id: CompletionId, onSettled?: () => void): Promise<Completion> {
   if (awaitedCount++ === 0) addon().holdEventLoop(true);
   return new Promise((resolve) =>
@@ -45,11 +52,15 @@ export function completionOf(id: CompletionId, onSettled?: () => void): Promise<
   );
 }
 
-/** For work that the process may end without. */
+/** Like `completionOf`, but lets the process exit before the work has finished. */
 export function unrefCompletionOf(id: CompletionId): Promise<Completion> {
   return new Promise((resolve) => waiting.set(id, resolve));
 }
 
+/**
+ * Blocks this thread until the work has finished. The addon waits in short slices, so that warnings
+ * can be printed in between.
+ */
 export function completionOfSync(id: CompletionId): Completion {
   for (;;) {
     const completion = addon().waitFor(id);
@@ -58,14 +69,20 @@ export function completionOfSync(id: CompletionId): Completion {
   }
 }
 
-/** Throws if the work failed. Call it after the `await`, so that the error has the caller's stack. */
+/**
+ * Returns the work's result, or throws its error. Call it after the `await`, so that the error has
+ * the caller's stack.
+ */
 export function resultOf(completion: Completion): unknown {
   if (typeof completion === 'number') return undefined;
   if (completion.failure) throw errorOf(completion.failure);
   return completion.result;
 }
 
-/** A process warning would wait for the event loop, which a Sync call is blocking. */
+/**
+ * Writes straight to stderr. `process.emitWarning` needs the event loop, which a Sync call is
+ * blocking.
+ */
 function warnAtOnce(warning: string): void {
   try {
     writeSync(2, `(node:${process.pid}) ${WARNING}: ${warning}\n`);

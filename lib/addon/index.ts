@@ -1,19 +1,28 @@
-// The native addon, typed. Its functions are defined in native/binding.
+// The native addon's types, and the function that loads it on first use.
+//
+// lib/addon is the only way from TypeScript into C++, where native/binding defines these functions.
+// lib/api calls them for collectives, lib/bootstrap to open a communicator, and lib/vendors to load
+// a library. Everything here runs on the caller's JavaScript thread, and each worker thread sets
+// the addon up for itself. Work that cannot finish at once goes to a background thread in the
+// addon, and its result comes back through completions.ts.
 import { loadAddon } from './loader.js';
 import { CollectiveError, ERROR_CODES } from '../common/errors.js';
 import type { Backend } from '../common/options.js';
 
+// Handles are opaque native objects. This brand keeps the compiler from confusing their types.
 declare const kind: unique symbol;
 export type CommunicatorHandle = { [kind]: 'communicator' };
 export type DeviceHandle = { [kind]: 'device' };
 export type DeviceView = { [kind]: 'device view' };
 export type ListenerHandle = { [kind]: 'listener' };
 
+/** An array as the addon takes it, in either host or device memory. */
 export type Operand = ArrayBufferView | DeviceView;
 
-/** Names an outcome that has yet to come. */
+/** Identifies a piece of background work, and later its completion. */
 export type CompletionId = number;
 
+/** An error as the addon reports it. `code` is an index into ERROR_CODES. */
 export interface Failure {
   code: number;
   message: string;
@@ -21,13 +30,14 @@ export interface Failure {
   status?: number;
 }
 
-/** A bare id is a success with no result. */
+/** How background work ended. A success with no result is just its id, to save an allocation. */
 export type Completion = CompletionId | { id: CompletionId; failure?: Failure; result?: unknown };
 
+/** What the addon needs to create one rank's communicator. */
 export interface CommunicatorSpec {
   backend: Backend;
   libraries: string[];
-  /** As the vendor's library numbers it. */
+  /** The card's number in the vendor's library, which may differ from its smi index. */
   card: number;
   rank: number;
   /** For each rank, a number that it shares with the ranks of its host. */
@@ -37,10 +47,15 @@ export interface CommunicatorSpec {
   timeout: number;
 }
 
+/** How to reach one other rank, and how each end of that link proves who it is. */
 export interface PeerAddress {
+  /** The peer's IP address, or `undefined` for a Unix socket. */
   host: string | undefined;
+  /** The peer's listening address: a TCP port, or the name of a Unix socket. */
   door: string;
+  /** The token that this rank presents to the peer. */
   ourTicket: string;
+  /** The token that the peer must present to this rank. */
   theirTicket: string;
 }
 
@@ -50,6 +65,7 @@ export interface Addon {
   setUp(makeError: (failure: Failure) => Error, notify: () => void, pinsArrays: boolean): void;
   kernels(): { active: string; supported: string[] };
 
+  // Bootstrap. `create` is local, and `open` then connects the ranks and starts the backend.
   libraryVersion(backend: Backend, libraries: string[]): string;
   peerOf(fd: number): Maybe<{ pid: number; uid: number }>;
   listen(host?: string): { handle: ListenerHandle; door: string };
@@ -69,6 +85,7 @@ export interface Addon {
     timeout: number,
   ): CompletionId;
 
+  // A communicator's properties and lifetime, and the mock's fault injection (`sabotage`).
   place(handle: CommunicatorHandle): { rank: number; hosts: number[] };
   allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
   abort(handle: CommunicatorHandle, reason: string): void;
@@ -82,6 +99,9 @@ export interface Addon {
   ): 'native' | 'composed' | 'untried' | 'distrusted';
   traffic(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
 
+  // Calls, which take their turn in the communicator's order. `packed` comes from packed-args.ts.
+  // Those that may return an id return `undefined` if the call has already finished. `transfer`
+  // only adds a send or a receive to the open batch, and `flush` starts that batch.
   call(
     handle: CommunicatorHandle,
     packed: number,
@@ -107,6 +127,7 @@ export interface Addon {
   flush(handle: CommunicatorHandle, packed: number): Maybe<CompletionId>;
   refuse(handle: CommunicatorHandle, packed: number, reason: string): Maybe<CompletionId>;
 
+  // Devices and their memory.
   deviceOf(handle: CommunicatorHandle): Maybe<{ handle: DeviceHandle; name: string }>;
   isHeld(device: DeviceHandle): boolean;
   allocateOnCard(device: DeviceHandle, bytes: number): DeviceView;
@@ -122,6 +143,7 @@ export interface Addon {
     timeout: number,
   ): CompletionId;
 
+  // Completions and warnings, which only completions.ts collects.
   takeOutcomes(): Completion[];
   waitFor(id: CompletionId): Maybe<Completion>;
   takeWarnings(): Maybe<string[]>;
@@ -135,6 +157,7 @@ export function errorOf({ code, message, ranks, status }: Failure): CollectiveEr
 let loaded: Addon | undefined;
 let completionListener = () => {};
 
+/** Sets the function that the addon calls, on this thread, when completions are waiting. */
 export function setCompletionListener(listener: () => void): void {
   completionListener = listener;
 }
@@ -142,9 +165,11 @@ export function setCompletionListener(listener: () => void): void {
 /** Loads the addon on first use, or throws `ERR_UNAVAILABLE`. */
 export function addon(): Addon {
   if (loaded) return loaded;
-  // A copy, since V8 keeps the original as a hash table, which each call would have to search.
+  // The exports are copied because V8 keeps the original object as a hash table, which every call
+  // would have to search. The copy has fast properties.
   loaded = Object.fromEntries(Object.entries(loadAddon() as object)) as Addon;
-  // Pinning passes a C++ object to V8, which only Node is known to lay out as we do.
+  // Pinning keeps an array's memory alive while a background thread uses it. It passes a C++ object
+  // straight to V8, which is known to be safe only in Node itself, so other runtimes go without.
   const isPlainNode = ['electron', 'bun', 'deno'].every((name) => !(name in process.versions));
   loaded.setUp(errorOf, () => completionListener(), isPlainNode);
   return loaded;

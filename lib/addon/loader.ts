@@ -14,7 +14,8 @@ export function loadAddon(): unknown {
     // A bundle that is an ES module has no __dirname.
     root = dirname(dirname(__dirname));
     file = findAddon(root);
-    // Not through require's cache: each copy of our modules, as test runners make, needs its own.
+    // This bypasses require's cache. Test runners load several copies of our modules into one
+    // thread, and each copy needs its own instance of the addon.
     const addon = { exports: {} };
     process.dlopen(addon, file);
     return addon.exports;
@@ -77,7 +78,7 @@ function isOurPackage(root: string): boolean {
 }
 
 function usesMusl(): boolean {
-  // LIBC is how node-gyp-build lets a user say so.
+  // node-gyp-build lets a user name the C library in LIBC, so that takes precedence here too.
   if (process.env.LIBC) return process.env.LIBC === 'musl';
   return existsSync('/etc/alpine-release');
 }
