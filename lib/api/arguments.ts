@@ -1,4 +1,4 @@
-// Checks a call's arguments, and says what to pass instead.
+// Checks a call's arguments. Each error says what to pass instead.
 import { DeviceArrayImpl, type OpenDevice } from './device.js';
 import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
 import type { Operand } from '../addon/index.js';
@@ -27,12 +27,16 @@ const KEYS = [
 ] as const;
 const MAX_NAME_LENGTH = 1024;
 
-/** Options with the right keys and a valid name. */
+/** Options whose keys are known and whose `name` is valid. The other values are still unchecked. */
 export type CheckedOptions = Partial<Record<(typeof KEYS)[number], unknown>> & { name?: string };
 
 export const NO_OPTIONS: CheckedOptions = {};
 
-/** One set of options may serve several calls, but an array that is ignored would be a surprise. */
+/**
+ * Checks the keys of a call's options. A key that belongs to another call is allowed, so that one
+ * object can serve several calls. `out` and `source` are refused unless the call `takes` them,
+ * because a program would not expect an array to be ignored.
+ */
 export function checkOptions(options: unknown, takes?: 'out' | 'source'): CheckedOptions {
   if (options === undefined) return NO_OPTIONS;
   const checked = optionsWith(options, KEYS);
@@ -68,13 +72,13 @@ export function checkRoot({ root }: CheckedOptions, size: number): number {
   return root === undefined ? 0 : checkRank('root', root, size);
 }
 
-/** Where a call runs. */
+/** What the array checks need to know about a call: its device, and whether it is a Sync one. */
 export interface CallContext {
   readonly device: OpenDevice | undefined;
   readonly blocking: boolean;
 }
 
-/** Returns the array's own dtype. */
+/** Checks that the call can use this array. Returns its dtype, ignoring the `dtype` option. */
 export function checkArray(context: CallContext, name: string, value: unknown): DType {
   const dtype = hostDTypeOf(value);
   if (dtype !== undefined) {
@@ -92,6 +96,7 @@ export function checkArray(context: CallContext, name: string, value: unknown): 
   );
 }
 
+/** Like `checkArray`, for an array that is to be reduced. */
 export function checkReducible(context: CallContext, name: string, value: unknown): DType {
   const dtype = checkArray(context, name, value);
   if (dtype === 'uint8' && classNameOf(value) === 'Uint8ClampedArray') {
@@ -100,14 +105,14 @@ export function checkReducible(context: CallContext, name: string, value: unknow
   return dtype;
 }
 
-/** The dtype of an array's bits, given the call's `dtype` option. */
+/** Returns the dtype that an array holds, given that the `dtype` option can label a Uint16Array. */
 export function applyDTypeOption(dtype: DType, label: unknown): DType {
   if (label === undefined) return dtype;
   if (!isHalf(label)) throw invalidArgument('dtype', "'float16' or 'bfloat16'", label);
   return dtype === 'uint16' ? label : dtype;
 }
 
-/** As `relabel`, for the one array that the option must be about. */
+/** Like `applyDTypeOption`, but for the call's `data`. Throws if the option does not fit it. */
 export function applyDTypeOptionToData(dtype: DType, label: unknown): DType {
   const labelled = applyDTypeOption(dtype, label);
   if (label === undefined || labelled === label) return labelled;
@@ -132,7 +137,7 @@ export function requireShape(
   );
 }
 
-/** The length of each rank's piece. */
+/** Returns the length of each rank's piece of `data`, which must divide evenly. */
 export function pieceLengthOf(data: AnyArray, size: number): number {
   if (data.length % size === 0) return data.length / size;
   throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, data.length);

@@ -1,4 +1,4 @@
-// What each call takes.
+// The public types of each call's options.
 import type { DeviceArray } from './device.js';
 import type { NumericArray, TypedArray } from './host-arrays.js';
 import type { Op } from '../common/dtypes.js';
@@ -17,13 +17,13 @@ export interface BarrierOptions {
 
 /** The options of every call on arrays. */
 export interface ArrayOptions extends BarrierOptions {
-  /** Says that the call's Uint16Arrays hold these bits. */
+  /** Says that the call's Uint16Arrays hold the bits of this kind of 16-bit float. */
   dtype?: 'float16' | 'bfloat16';
 }
 
 /** The options of `allreduce`. Scalars and lists take no `out`. */
 export interface AllreduceOptions<Out = Reducible> extends ArrayOptions {
-  /** `sum` by default. */
+  /** The reduction operator. The default is `sum`. */
   op?: Op;
   /** Where the result goes, leaving `data` untouched. */
   out?: Out;
@@ -90,6 +90,6 @@ export type AllgatherObjectOptions = BarrierOptions;
 export interface SplitOptions extends BarrierOptions {
   /** An integer that this rank shares with the others of its group; `undefined` to join none. */
   color: number | undefined;
-  /** An integer that orders the group; this rank's number by default, and on a tie. */
+  /** An integer that orders the group's ranks. It defaults to the rank, which also breaks ties. */
   key?: number;
 }

@@ -1,4 +1,5 @@
-// The types of the calls. A Sync twin returns what its async form resolves to.
+// The public type of each call. `Blocks` is true for the Sync form, which returns what the async
+// form resolves to.
 import type * as O from './call-options.js';
 import type { HostArrayOf, DeviceArray } from './device.js';
 import type { DType, Storage } from '../common/dtypes.js';

@@ -1,3 +1,4 @@
+// The public Communicator interface. The class in communicator.ts implements it.
 import type { SplitOptions } from './call-options.js';
 import type * as C from './call-types.js';
 import type { Device } from './device.js';
@@ -6,8 +7,8 @@ import type { DType, Storage } from '../common/dtypes.js';
 import type { Backend } from '../common/options.js';
 
 /**
- * One rank's membership of a group. Its calls take effect in call order, sync or async, and an
- * array belongs to its call until that settles.
+ * One rank's handle on a group of ranks. Its calls, sync or async, take effect in the order in
+ * which they are made. Do not touch an array until the call that uses it has settled.
  */
 export interface Communicator {
   /** This rank's number, from 0. */
@@ -18,83 +19,89 @@ export interface Communicator {
   readonly localRank: number;
   /** How many of the ranks are on this host. */
   readonly localSize: number;
-  /** What moves and reduces the arrays. */
+  /** The backend that moves and reduces the arrays. */
   readonly backend: Backend;
-  /** This rank's card, on `bkcl`, `hccl` and `mock`. */
+  /** This rank's device on `bkcl`, `hccl` and `mock`, and `undefined` on the other backends. */
   readonly device: Device | undefined;
 
   /** Combines every rank's array, scalar or list of arrays, and gives all ranks the result. */
   allreduce: C.Allreduce<false>;
-  /** Blocks for `allreduce`. */
+  /** The blocking form of `allreduce`. */
   allreduceSync: C.Allreduce<true>;
-  /** As `allreduce`, on the root only. Other ranks get `undefined`, with nothing written. */
+  /**
+   * Like `allreduce`, but only the root gets the result. Other ranks get `undefined`, and their
+   * arrays are left as they were.
+   */
   reduce: C.Reduce<false>;
-  /** Blocks for `reduce`. */
+  /** The blocking form of `reduce`. */
   reduceSync: C.Reduce<true>;
   /** Gives each rank its equal piece of the reduction, in `out` or a new array. */
   reduceScatter: C.ReduceScatter<false>;
-  /** Blocks for `reduceScatter`. */
+  /** The blocking form of `reduceScatter`. */
   reduceScatterSync: C.ReduceScatter<true>;
   /** Overwrites `data` with the root's. */
   broadcast: C.Broadcast<false>;
-  /** Blocks for `broadcast`. */
+  /** The blocking form of `broadcast`. */
   broadcastSync: C.Broadcast<true>;
   /** Gives every rank's data in rank order, in `out` or a new array. */
   allgather: C.Allgather<false>;
-  /** Blocks for `allgather`. */
+  /** The blocking form of `allgather`. */
   allgatherSync: C.Allgather<true>;
-  /** As `allgather`, on the root only. Other ranks get `undefined`. */
+  /** Like `allgather`, but only the root gets the result. Other ranks get `undefined`. */
   gather: C.Gather<false>;
-  /** Blocks for `gather`. */
+  /** The blocking form of `gather`. */
   gatherSync: C.Gather<true>;
   /** Fills `data` with this rank's piece of the root's `source`. */
   scatter: C.Scatter<false>;
-  /** Blocks for `scatter`. */
+  /** The blocking form of `scatter`. */
   scatterSync: C.Scatter<true>;
   /** Gives piece `rank` of every rank's data in rank order, in `out` or a new array. */
   alltoall: C.Allgather<false>;
-  /** Blocks for `alltoall`. */
+  /** The blocking form of `alltoall`. */
   alltoallSync: C.Allgather<true>;
   /** Waits until every rank has called it. */
   barrier: C.Barrier<false>;
-  /** Blocks for `barrier`. */
+  /** The blocking form of `barrier`. */
   barrierSync: C.Barrier<true>;
   /** Sends `data` to one rank. It settles only once that rank has posted its receive. */
   send: C.Send<false>;
-  /** Blocks for `send`. */
+  /** The blocking form of `send`. */
   sendSync: C.Send<true>;
   /** Fills `data` from one rank's send. */
   recv: C.Recv<false>;
-  /** Blocks for `recv`. */
+  /** The blocking form of `recv`. */
   recvSync: C.Recv<true>;
   /** Gives a structured clone of the root's value, which may take up to 64 MiB. */
   broadcastObject: C.BroadcastObject<false>;
-  /** Blocks for `broadcastObject`. */
+  /** The blocking form of `broadcastObject`. */
   broadcastObjectSync: C.BroadcastObject<true>;
   /** Gives structured clones of every rank's value, in rank order; up to 64 MiB each. */
   allgatherObject: C.AllgatherObject<false>;
-  /** Blocks for `allgatherObject`. */
+  /** The blocking form of `allgatherObject`. */
   allgatherObjectSync: C.AllgatherObject<true>;
 
   /**
-   * A zeroed array in the host memory that this backend moves fastest. It is valid until it is
-   * collected, also after `close`. For the bits of 16-bit floats, use `uint16`.
+   * Allocates a zeroed array in the host memory that this backend moves fastest. It stays valid
+   * until it is garbage-collected, even after `close`. For the bits of 16-bit floats, use `uint16`.
    */
   alloc<D extends Exclude<DType, 'float16' | 'bfloat16'>>(dtype: D, length: number): Storage[D];
-  /** A Float16Array, on a runtime that has that class. */
+  /** Allocates a Float16Array, on a runtime that has that class. */
   alloc(dtype: [HalfArray] extends [never] ? never : 'float16', length: number): HalfArray;
 
-  /** Collective. Makes a communicator of the ranks that gave this color, ordered by key. */
+  /**
+   * Makes a communicator of the ranks that gave this color, ordered by key. All ranks must call it.
+   */
   split(options: SplitOptions & { color: number }): Promise<Communicator>;
-  /** Collective. A rank whose color is `undefined` joins no group. */
+  /** A rank whose color is `undefined` joins no group, but must still make the call. */
   split(options: SplitOptions): Promise<Communicator | undefined>;
 
   /** Fails pending and later calls on every rank with `ERR_ABORTED`. Returns at once. */
   abort(reason?: unknown): void;
 
   /**
-   * Waits for pending calls, then lets go. Local, repeatable and optional. It rejects only if a
-   * card's library fails to take something back, and is closed all the same.
+   * Waits for pending calls, then releases this rank's resources. The other ranks need not call it
+   * too. It is optional, and calling it twice is harmless. It rejects only if a card's library
+   * fails to release something, and the communicator is closed even then.
    */
   close(): Promise<void>;
   /** The same as `close`. */

@@ -1,3 +1,13 @@
+// The Communicator class, whose methods are the calls that programs make.
+//
+// lib/api turns a program's call into a call of the addon. lib/bootstrap creates communicators, and
+// programs use them directly or through lib/default.ts. Everything here runs on the JavaScript
+// thread that created the communicator.
+//
+// A method passes its arguments to CommunicatorState (state.ts), together with a function from
+// calls/. That function checks them (arguments.ts) and calls the addon. The state then returns the
+// result, as a promise or by blocking. The public types are in communicator-type.ts, call-types.ts
+// and call-options.ts, and device memory is in device.ts.
 import { checkOptions } from './arguments.js';
 import type * as O from './call-options.js';
 import { allreduce } from './calls/allreduce.js';
@@ -16,10 +26,11 @@ import type { Backend } from '../common/options.js';
 
 const MAX_REASON_LENGTH = 4096;
 
-// Node 20 has the symbol only from 20.4, under this name.
+// Symbol.asyncDispose arrived in Node 20.4. Earlier versions get the registered symbol that Node 20
+// uses for it.
 const ASYNC_DISPOSE: symbol = Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose');
 
-/** This rank among those of its host. */
+/** A rank's number among the ranks of its host, and how many of those there are. */
 export interface Locality {
   localRank: number;
   localSize: number;
@@ -40,7 +51,7 @@ export function createCommunicator(
   return new Communicator(state, locality);
 }
 
-/** The state behind a communicator, which programs cannot reach. */
+/** Returns a communicator's internal state. The package does not export this to programs. */
 export function stateOf(communicator: PublicCommunicator): CommunicatorState {
   return Communicator.stateOf(communicator);
 }

@@ -1,3 +1,4 @@
+// Devices and the arrays in their memory: the public interfaces, and the classes behind them.
 import {
   classNameOf,
   hostDTypeOf,
@@ -24,24 +25,25 @@ import {
 } from '../common/dtypes.js';
 import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
 
-/** A rank's card. All communicators on that card share it. */
+/** The device for a rank's card. All of a thread's communicators on that card share it. */
 export interface Device {
-  /** As the vendor's smi tool numbers the card. */
+  /** The card's number, as the vendor's smi tool shows it. */
   readonly index: number;
   /** The card's model. */
   readonly name: string;
-  /** An array on the card, with unspecified contents. Never waits behind a collective. */
+  /** Allocates an array on the card, with unspecified contents. It never waits for a collective. */
   alloc<D extends DType>(dtype: D, length: number): DeviceArray<D>;
   /**
-   * An array over card memory that a framework owns. The bounds are trusted, and the caller
-   * synchronises its own streams before each call.
+   * Makes an array over card memory that a framework owns. The bounds are not checked, and the
+   * caller must synchronise its own streams before each call.
    */
   wrap<D extends DType>(pointer: bigint, dtype: D, length: number): DeviceArray<D>;
 }
 
 /** A host array that holds `D`, over any kind of buffer. */
 export type HostArrayOf<D extends DType> = {
-  // A lookup: with a condition on `D`, a DeviceArray<'int8'> would not be a DeviceArray.
+  // This is a lookup, not a conditional type. With a condition on `D`, a DeviceArray<'int8'> would
+  // not be assignable to DeviceArray.
   [Each in DType]:
     | Extract<TypedArray, { [Symbol.toStringTag]: Storage[Each][typeof Symbol.toStringTag] }>
     | (Each extends 'float16' ? HalfArray : never);
@@ -64,13 +66,14 @@ export interface DeviceArray<D extends DType = DType> {
   /** Copies to `out`, after every earlier call on this memory. */
   read<Out extends HostArrayOf<D>>(out: Out): Promise<Out>;
   /**
-   * Gives the memory back once every earlier call on it has settled. That ends all its views.
-   * Repeatable, and optional: an array that is collected is freed.
+   * Frees the memory once every earlier call on it has settled, after which none of its views can
+   * be used. Calling it twice is harmless. It is also optional, since an array is freed when it is
+   * garbage-collected.
    */
   free(): void;
 }
 
-/** The cards that this thread has opened, by vendor and index; the latest last. */
+/** The devices that this thread has opened, by vendor and index, with the most recent last. */
 const openDevices = new Map<string, Map<number, OpenDevice>>();
 
 export class OpenDevice implements Device {
@@ -78,11 +81,14 @@ export class OpenDevice implements Device {
     readonly index: number,
     readonly name: string,
     readonly handle: DeviceHandle,
-    /** For copies: that of the communicator that came last. */
+    /** The timeout for copies. It is that of the communicator that last opened this device. */
     public timeout: number,
   ) {}
 
-  /** The card of a communicator that has just opened, if it has one. */
+  /**
+   * Returns the device of a communicator that has just opened, if it has one. Communicators on one
+   * card get the same object for as long as the card stays held.
+   */
   static of(
     communicator: CommunicatorHandle,
     vendor: string,
@@ -102,14 +108,16 @@ export class OpenDevice implements Device {
     return device;
   }
 
+  /** The index of the most recently opened card that this thread still holds. */
   static indexHeld(vendor: string): number | undefined {
     return [...(openDevices.get(vendor)?.values() ?? [])].findLast((device) => device.isHeld)
       ?.index;
   }
 
   /**
-   * Even if it has been released: a Gaudi process can never change cards, and after a failure some
-   * survivors still hold theirs, so the others must not move onto those.
+   * Like `indexHeld`, but falls back on the last card that this thread used and released. A rank
+   * must return to that card for two reasons. A Gaudi process can never change cards. And after a
+   * failure, some surviving ranks still hold their cards, so the others must not move onto those.
    */
   static indexUsed(vendor: string): number | undefined {
     return OpenDevice.indexHeld(vendor) ?? [...(openDevices.get(vendor)?.keys() ?? [])].at(-1);
@@ -135,7 +143,7 @@ export class OpenDevice implements Device {
   }
 }
 
-/** Checks both arguments. */
+/** Checks a dtype and a length that a program gave, and returns the array's size in bytes. */
 export function bytesOf(dtype: unknown, length: unknown): number {
   const size = sizeOf(oneOf('dtype', dtype, DTYPES));
   return size * integerIn('length', length, 0, 2 ** 50);
@@ -148,7 +156,10 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   readonly #length: number;
   readonly #openBatches: Set<() => void>;
 
-  /** `unsent` is shared by views: what flushes each open batch that uses their memory. */
+  /**
+   * `openBatches` holds the flush function of each unflushed batch that uses this memory, and all
+   * views of the memory share it. A copy flushes those batches first, so that it runs after them.
+   */
   constructor(
     device: OpenDevice,
     view: DeviceView,

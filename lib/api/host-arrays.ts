@@ -25,7 +25,8 @@ export type NumericArray =
 /** The TypedArrays that can be moved. */
 export type TypedArray = NumericArray | Uint8ClampedArray;
 
-// Unlike instanceof, this knows arrays from other realms, and cannot be imitated.
+// Unlike instanceof, this getter recognises arrays from other realms, such as vm contexts, and an
+// ordinary object cannot fool it.
 // eslint-disable-next-line @typescript-eslint/unbound-method -- it is given its receiver
 const tagGetter = Object.getOwnPropertyDescriptor(
   Object.getPrototypeOf(Int8Array.prototype),
@@ -68,12 +69,13 @@ export function hostDTypeOf(value: unknown): DType | undefined {
 }
 
 /**
- * The arrays that async calls have accepted, each with a promise of itself once it has needed one.
- * Asking an array for its buffer, and for `then`, would be a third of a short call.
+ * The arrays that async calls have found to be of fixed size. Each maps to a promise that is
+ * resolved with the array, or to null until one is needed. Without this cache, reading the array's
+ * `buffer` and looking up its `then` would take a third of a short call's time.
  */
 const accepted = new WeakMap<object, Promise<unknown> | null>();
 
-/** As `Promise.resolve`. */
+/** Does what `Promise.resolve` does, but reuses the promise of an accepted array. */
 export function cachedPromiseOf<Value>(value: Value): Promise<Value> {
   const known = accepted.get(value as object);
   if (known) return known as Promise<Value>;
@@ -82,7 +84,7 @@ export function cachedPromiseOf<Value>(value: Value): Promise<Value> {
   return promise;
 }
 
-/** The memory of a resizable buffer can vanish under a call that goes on in the background. */
+/** Refuses an array in a resizable buffer, which could shrink while a background call uses it. */
 export function requireFixedSize(name: string, array: TypedArray): void {
   if (accepted.has(array)) return;
   if ((array.buffer as { resizable?: boolean }).resizable === true) {
@@ -98,13 +100,14 @@ export function builtInClass(name: string): ArrayClass<TypedArray> | undefined {
   return (globalThis as unknown as Partial<Record<string, ArrayClass<TypedArray>>>)[name];
 }
 
-/** A zeroed array of the same built-in class, or a Buffer for a Buffer. */
+/** Makes a zeroed array of the same built-in class as `model`, or a Buffer for a Buffer. */
 export function newArrayLike(model: TypedArray, length: number): TypedArray {
   if (Buffer.isBuffer(model)) return orOutOfMemory(length, () => Buffer.alloc(length));
   const Class = builtInClass(classNameOf(model)!)!;
   return orOutOfMemory(length, () => new Class(length));
 }
 
+/** Runs `make`, and reports a failure to allocate as `ERR_OUT_OF_MEMORY`. */
 export function orOutOfMemory<Array>(length: number, make: () => Array): Array {
   try {
     return make();

@@ -1,4 +1,5 @@
-// What our own commands and tests may ask of a communicator. Not public.
+// The entry point through which this package's commands, tests and benchmarks ask a communicator
+// for details that are not public.
 import type { Communicator } from './communicator-type.js';
 import { stateOf } from './communicator.js';
 import { addon } from '../addon/index.js';
@@ -10,18 +11,22 @@ function handleOf(communicator: Communicator) {
   return state.handle;
 }
 
-/** How the backend has reduced this pair so far. */
+/** Tells how the backend reduces this dtype with this operator, going by the calls so far. */
 export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
   return addon().route(handleOf(communicator), dtypeCode(dtype), opCode(op));
 }
 
-/** The versions of the backend's libraries; empty for `cpu`, which has none. */
+/**
+ * Returns the versions of the backend's libraries, or an empty string for `cpu`, which has none.
+ */
 export function versionOf(communicator: Communicator): string {
   const { backend, libraries } = stateOf(communicator).config;
   return backend === 'cpu' ? '' : addon().libraryVersion(backend, libraries);
 }
 
-/** On `cpu`: the bytes that this rank has read and written, and those that the ranks share. */
+/**
+ * On `cpu`, counts the bytes that this rank has read and written, and those that the ranks share.
+ */
 export function trafficOf(communicator: Communicator) {
   return addon().traffic(handleOf(communicator));
 }

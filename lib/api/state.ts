@@ -1,3 +1,5 @@
+// The state behind a communicator. It starts calls in order, batches sends and receives, turns
+// completions into results, and closes the communicator once its calls have settled.
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { CallObserver } from './call-observer.js';
 import type { OpenDevice } from './device.js';
@@ -20,8 +22,9 @@ import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/
 import { CollectiveError, messageOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 
-/** How long `close` waits for a refused call's turn, and then for a library to let go. */
+/** How long `close` waits for a refused call to take its turn, so that the peers learn of it. */
 const REFUSAL_GRACE_MS = 500;
+/** How long `close` waits for the backend to release its resources, since a library may hang. */
 const TEARDOWN_GRACE_MS = 2000;
 
 /** What a communicator passes on to those that are split from it. */
@@ -32,7 +35,10 @@ export interface CommunicatorConfig {
   device: OpenDevice | undefined;
 }
 
-/** A call that goes on in the background. `finish` makes its result, and keeps its arrays alive. */
+/**
+ * A call that continues in the background. `finish` turns the addon's result into the caller's. As
+ * a closure, it also keeps the call's arrays from being collected until then.
+ */
 export class Pending<Result> {
   constructor(
     readonly source: CompletionId | BatchEntry,
@@ -47,7 +53,10 @@ export type StartCall<Result> = (
   options: unknown,
 ) => Result | Pending<Result>;
 
-/** Sends and receives that have been issued, but not yet flushed. */
+/**
+ * The sends and receives that have been issued but not yet flushed. They start together, so that
+ * two ranks can each send to the other and then receive without a deadlock.
+ */
 class Batch {
   size = 0;
   readonly onFlush: (() => void)[] = [];
@@ -62,7 +71,7 @@ interface BatchEntry {
 
 const SUCCESS: Completion = 0;
 
-/** The machinery behind a Communicator: how a call takes its turn, and how it settles. */
+/** There is one of these for each Communicator, which forwards its calls here. */
 export class CommunicatorState {
   readonly native = addon();
   readonly rank: number;
@@ -106,6 +115,7 @@ export class CommunicatorState {
     );
   }
 
+  /** Makes an async call. Every error, even a bad argument, becomes a rejection. */
   call<Result>(
     type: CollectiveType,
     start: StartCall<Result>,
@@ -122,6 +132,7 @@ export class CommunicatorState {
     return result instanceof Pending ? this.#await(result) : cachedPromiseOf(result);
   }
 
+  /** Makes a Sync call, which blocks this thread until the call has finished. */
   callSync<Result>(
     type: CollectiveType,
     start: StartCall<Result>,
@@ -136,14 +147,21 @@ export class CommunicatorState {
     return result.finish(resultInBatch(this.#flush(BLOCKING), source));
   }
 
-  /** Call it last before a collective starts. Returns the flags of its word. */
+  /**
+   * Call this after checking a collective's arguments, just before it goes to the addon. It flushes
+   * earlier sends and receives to keep the calls in order, and returns the flags to add to the
+   * packed args.
+   */
   beforeCollective(type: CollectiveType): number {
     if (this.#batch) this.flush();
     this.observer?.beforeCall(type);
     return this.blocking ? BLOCKING : this.#asyncFlags();
   }
 
-  /** Call it once the addon has added a send or a receive to its batch. */
+  /**
+   * Call this once the addon has added a send or a receive to its batch. A batch of async calls is
+   * flushed in a microtask, so it takes in all that the program issues before it next awaits.
+   */
   addToBatch(): BatchEntry {
     if (!this.#batch && !this.blocking) queueMicrotask(this.flush);
     const batch = (this.#batch ??= new Batch());
@@ -176,7 +194,11 @@ export class CommunicatorState {
     }
   }
 
-  /** Takes the call's turn, or this rank's next step would pair with its peers' last. */
+  /**
+   * Tells the addon of a call that was refused for its arguments. The call must still take its
+   * turn, or this rank's next call would be matched with the one that its peers are in now. A send
+   * or a receive with no valid peer has nothing to be matched with, so it takes no turn.
+   */
   #refuse(type: CollectiveType, options: unknown, reason: string): void {
     if (type !== CollectiveType.send && type !== CollectiveType.recv) {
       this.flush();
@@ -195,7 +217,10 @@ export class CommunicatorState {
     if (this.blocking) this.flush();
   }
 
-  /** The outcome means something only to a blocking caller. */
+  /**
+   * Starts the open batch. Only a blocking flush returns the batch's real completion. Async calls
+   * get theirs from the batch's promise.
+   */
   #flush(flags: number): Completion {
     const batch = this.#batch!;
     this.#batch = undefined;
@@ -241,12 +266,16 @@ export class CommunicatorState {
   }
 }
 
+/** Throws if the whole batch failed, or if this one send or receive did. */
 function resultInBatch(completion: Completion, { index }: BatchEntry): undefined {
   const failure = (resultOf(completion) as (Failure | undefined)[] | undefined)?.[index];
   if (failure) throw errorOf(failure);
 }
 
-/** Keeps the process alive meanwhile. */
+/**
+ * Resolves as `work` does, or to `undefined` when the time is up. Its timer keeps the process alive
+ * meanwhile. `work` must not reject.
+ */
 export function waitAtMost<Value>(
   milliseconds: number,
   work: Promise<Value>,

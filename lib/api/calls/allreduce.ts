@@ -1,4 +1,5 @@
-// Allreduce's three forms: an array, a scalar and a fused list.
+// Starts an allreduce in any of its three forms: an array, a scalar, or a list of arrays that is
+// reduced as one fused call.
 import {
   checkOp,
   checkOptions,
@@ -24,11 +25,18 @@ export function allreduce(state: CommunicatorState, data: unknown, options: unkn
     : allreduceArray(state, data, options);
 }
 
+/**
+ * The addon reads arguments much faster than the elements of an Array, so a list is spread into
+ * arguments. The stack limits how many there can be, so a list longer than this is passed whole.
+ */
 const MAX_SPREAD_ARGUMENTS = 4096;
 
 type ScalarBuffer = Float64Array | BigInt64Array;
 
-/** Reused by calls that finish at once. One that does not keeps its cell. */
+/**
+ * One-element arrays that scalar calls reuse. A call that continues in the background keeps its
+ * array, and the next call makes a new one.
+ */
 const scalarBuffers: { float64?: ScalarBuffer; int64?: ScalarBuffer } = {};
 
 function allreduceScalar(
@@ -65,7 +73,10 @@ function pendingScalar({ source }: Pending<unknown>, buffer: ScalarBuffer): Pend
   return new Pending(source, () => buffer[0]);
 }
 
-/** The arrays that each list held when an async call last took it, which have a fixed size. */
+/**
+ * The arrays that each list held when an async call last took it. They are known to have a fixed
+ * size, so passing the same list again skips that check.
+ */
 const lastAccepted = new WeakMap<unknown[], Operand[]>();
 
 function allreduceList(state: CommunicatorState, data: unknown[], options: unknown): unknown {
@@ -94,11 +105,15 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
     operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
   const id = state.native.callList(state.handle, packed, dtypes, checked.name, ...spread);
   state.observer?.afterListCall(op, dtypes, data as AnyArray[]);
+  // The closure holds `operands` too, so the arrays stay alive even if the program edits its list.
   const held = { data, operands };
   return id === undefined ? data : new Pending(id, () => held.data);
 }
 
-/** Hundreds of arrays come at once, so an array's place is put in words only if it is refused. */
+/**
+ * Checks one array of a list. A list may hold hundreds, so the name `data[index]` is built only
+ * after a check has failed, and the check is then repeated to throw with that name.
+ */
 function checkElement(context: CallContext, array: unknown, index: number) {
   try {
     return checkReducible(context, '', array);

@@ -1,4 +1,5 @@
-// The collectives on one array.
+// Starts the collectives that work on one array, and the barrier. Each function checks the call's
+// arguments, picks its input and output, and passes them to `startCollective`.
 import {
   checkArray,
   checkOp,
@@ -179,7 +180,7 @@ export function barrier(state: CommunicatorState, _data: unknown, options: unkno
   );
 }
 
-/** The array that an option gives, checked against `data`. */
+/** Returns the `out` or `source` array, having checked its dtype and its length. */
 function checkArrayOption(
   state: CommunicatorState,
   checked: CheckedOptions,
@@ -229,7 +230,10 @@ function newLike(data: AnyArray, length: number): AnyArray {
   return DeviceArrayImpl.deviceOf(data).alloc(data.dtype, length) as DeviceArrayImpl;
 }
 
-/** Resolves to `output`. Its arguments are loose so that a short call allocates nothing. */
+/**
+ * Passes a checked call to the addon. The call's result is `output`. The arguments are separate,
+ * not an object, so that a short call allocates nothing.
+ */
 export function startCollective(
   state: CommunicatorState,
   type: CollectiveType,
@@ -258,7 +262,8 @@ export function startCollective(
   return id === undefined ? output : pending(id, [input, output]);
 }
 
-// A closure in `start` would cost an allocation on every call, pending or not.
+// This is a separate function because a closure inside `startCollective` would make V8 allocate a
+// context on every call, even one that finishes at once.
 function pending(id: number, arrays: [AnyArray | undefined, AnyArray | undefined]): Result {
   return new Pending(id, () => arrays[1]);
 }

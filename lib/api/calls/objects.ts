@@ -1,3 +1,4 @@
+// Starts the collectives on JavaScript values, which travel in V8's structured clone format.
 import type * as V8 from 'node:v8';
 import { checkOptions, checkRoot, type CheckedOptions } from '../arguments.js';
 import { Pending, type CommunicatorState } from '../state.js';
@@ -7,7 +8,7 @@ import { CollectiveError, messageOf } from '../../common/errors.js';
 const MIB = 2 ** 20;
 const MAX_OBJECT_BYTES = 64 * MIB;
 
-// Most programs never need it, and it takes milliseconds to load.
+// node:v8 is loaded on first use, because it takes milliseconds and most programs never need it.
 // eslint-disable-next-line @typescript-eslint/no-require-imports
 const v8 = () => require('node:v8') as typeof V8;
 
@@ -64,13 +65,15 @@ function serialise(value: unknown): Buffer {
   return bytes;
 }
 
-/** A lower bound that is quick to find, so that a huge array is refused before it is copied. */
+/**
+ * Quickly finds a lower bound on a value's size, so that a huge one is refused before it is copied.
+ */
 function sizeLowerBound(value: unknown, depth: number): number {
   if (typeof value === 'string') return value.length;
   if (ArrayBuffer.isView(value)) return value.buffer.byteLength;
   if (value instanceof ArrayBuffer) return value.byteLength;
   if (typeof value !== 'object' || value === null || depth === 0) return 0;
-  // Descriptors, so that no getter runs twice.
+  // Reading descriptors avoids running getters, which the serializer is going to run.
   const members = Array.isArray(value)
     ? (value.slice(0, 100) as unknown[])
     : Object.values(Object.getOwnPropertyDescriptors(value)).map(

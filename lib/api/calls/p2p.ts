@@ -1,3 +1,4 @@
+// Starts sends and receives. Each joins the communicator's open batch, which state.ts flushes.
 import {
   checkArray,
   checkOptions,
@@ -39,6 +40,7 @@ function transfer(
   );
   const entry = state.addToBatch();
   state.observer?.afterCall(type, { dtype, count: array.length, peer });
+  // A later read() or write() of this memory must flush the batch first, to stay in call order.
   if (DeviceArrayImpl.is(array)) {
     const openBatches = DeviceArrayImpl.openBatchesOf(array).add(state.flush);
     entry.batch.onFlush.push(() => openBatches.delete(state.flush));
