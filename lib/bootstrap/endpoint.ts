@@ -1,14 +1,19 @@
+// The endpoint of a rendezvous, and the ids from createId(), which encode one as a string.
 import { randomBytes } from 'node:crypto';
 import { MAX_PORT } from './variables.js';
 import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../common/errors.js';
 
 /**
- * Where the members of a job meet: an abstract Unix socket for this user only, or TCP, where
- * rank 0 listens and the others try each of `hosts`.
+ * Where a job's rendezvous takes place, and the secret that its ranks must prove. With `name`, it
+ * is an abstract Unix socket that accepts only this user. Otherwise rank 0 listens on a TCP port,
+ * and the other ranks try each of `hosts`.
  */
 export type Endpoint = { secret: string } & ({ name: string } | { hosts: string[]; port: number });
 
-/** Whether `host` is loopback as written. A name that merely resolves to it means a real host. */
+/**
+ * Tells whether `host` is literally a loopback address or `localhost`. Other names are not
+ * resolved, because a real host's name often resolves to loopback on that host itself.
+ */
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|::1)$/i.test(host);
 }
@@ -20,14 +25,16 @@ export function describeEndpoint(endpoint: Endpoint): string {
     .join(' or ');
 }
 
-/** "collectives-", the secret, and for a group of several hosts ":PORT:HOST". */
+/**
+ * An id is "collectives-" and the secret, followed by ":PORT:HOST" for a group of several hosts.
+ */
 const ID = /^collectives-([\da-f]{48})(?::(\d{1,5}):(\S+))?$/;
 const HOST = /^[\w.:%-]{1,253}$/;
 
 /**
- * An opaque id for one new group, which the caller hands to its ranks for `connect`. It contains a
- * secret, and holds no resource. With no argument the group is local to this host; otherwise its
- * rank 0 listens at that address.
+ * Makes an opaque id for one new group, which the caller hands to its ranks for `connect`. It
+ * contains a secret, and holds no resource. With no argument the group is local to this host.
+ * Otherwise its rank 0 listens at that address.
  */
 export function createId(address?: { host: string; port: number }): string {
   const id = `collectives-${randomBytes(24).toString('hex')}`;
@@ -43,7 +50,7 @@ export function createId(address?: { host: string; port: number }): string {
 export function endpointOf(id: unknown): Endpoint {
   const [, secret, port, host] = (typeof id === 'string' && ID.exec(id.trim())) || [];
   if (secret === undefined || Number(port) > MAX_PORT) {
-    // It may be most of a secret, so it is not quoted.
+    // The error does not quote the id, because even a damaged one may hold most of a secret.
     throw new CollectiveError('ERR_INVALID_ARGUMENT', 'id must be a whole string from createId()');
   }
   return host === undefined

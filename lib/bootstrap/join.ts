@@ -1,5 +1,15 @@
-// From a place in a job to an open communicator. The ranks first meet in a star, in JavaScript, to
-// compare notes. Then the addon links each to each, and the star is let go.
+// Takes a process from its placement in a job to an open communicator.
+//
+// lib/bootstrap is what happens before a communicator's first call. init(), connect() and
+// createMockWorld() call `join` on their own JavaScript thread, and it takes these steps:
+//
+// 1. The ranks connect to rank 0 and exchange their PeerInfo (rendezvous/).
+// 2. From that, each works out the same backend, and which ranks share a host (peer-info.ts).
+// 3. Each finds the backend's libraries, and its own card if the backend uses one.
+// 4. The addon connects every rank to every other and opens the backend, in the background.
+//
+// The rendezvous stays connected until the end, so that a failure on one rank reaches all of them.
+// Under a launcher, the placement comes from environment variables (placement.ts, launchers.ts).
 import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
 import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 import { rendezvous, type Rendezvous } from './rendezvous/index.js';
@@ -19,7 +29,10 @@ import { MAX_RANKS } from '../addon/packed-args.js';
 import { CollectiveError, ERROR_CODES, integerIn, messageOf } from '../common/errors.js';
 import type { Settings } from '../common/options.js';
 
-/** How long the star may take to tell what really lay behind a lost link. */
+/**
+ * A rank whose join fails closes its links, which its peers may notice before its error reaches
+ * them through the rendezvous. They wait this long for that error, since it names the real cause.
+ */
 const FAILURE_REPORT_GRACE_MS = 100;
 
 export async function join(place: Place, settings: Settings): Promise<Communicator> {
@@ -33,6 +46,7 @@ export async function join(place: Place, settings: Settings): Promise<Communicat
   }
 }
 
+/** One rank's attempt to join. It holds what must be released, whether or not that succeeds. */
 class JoinAttempt {
   readonly #native = addon();
   readonly #listeners: { local?: ListenerHandle; network?: ListenerHandle } = {};
@@ -77,7 +91,7 @@ class JoinAttempt {
     );
   }
 
-  /** Returns the error to throw, having told the other ranks. */
+  /** Tells the other ranks that the join has failed, and returns the error to throw. */
   async fail(thrown: unknown): Promise<CollectiveError> {
     let error =
       thrown instanceof CollectiveError
@@ -108,7 +122,8 @@ class JoinAttempt {
       rank,
       size,
       timeout: this.settings.joinTimeout,
-      // Ranks that meet over TCP may yet turn out to share a host.
+      // Ranks whose rendezvous is over TCP may still turn out to share a host. That is not known
+      // yet, so each listens on a Unix socket as well.
       info: (address: string | undefined) => ({
         ...info,
         unixName: this.#listen('local'),
@@ -164,7 +179,10 @@ class JoinAttempt {
     }));
   }
 
-  /** Runs a step that involves no other rank. All will hear of its failure, so that names this one. */
+  /**
+   * Runs a step that involves no other rank. Every rank will be told if it fails, so the error is
+   * made to name this rank.
+   */
   async #localStep<Value>(step: () => Value | Promise<Value>): Promise<Value> {
     try {
       return await step();
@@ -181,6 +199,7 @@ class JoinAttempt {
     return new CollectiveError(code, `On rank ${rank}: ${message}`, details);
   }
 
+  /** Waits for `work`, but rejects as soon as the rendezvous reports that any rank has failed. */
   #unlessFailed<Value>(work: Promise<Value>): Promise<Value> {
     if (!this.#rendezvous) return work;
     return Promise.race([work, this.#rendezvous.failure.then((error) => Promise.reject(error))]);

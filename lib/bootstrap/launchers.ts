@@ -1,17 +1,25 @@
+// The launchers that are recognised, and the environment variables that each sets. To support
+// another, add an entry to LAUNCHERS.
 import { MAX_PORT, type Sourced, type Variables } from './variables.js';
 import { addon } from '../addon/index.js';
 import { invalidArgument } from '../common/errors.js';
 import { statusOf } from '../common/system.js';
 
-/** How `collectives run` gives its ranks the identity, and secret, of one attempt at a job. */
+/**
+ * `collectives run` sets this variable to a value that identifies one attempt at a job and is also
+ * its secret.
+ */
 export const JOB_VARIABLE = 'COLLECTIVES_INTERNAL_JOB';
 
-/** What one launcher tells its processes. Of a list of variables, the first that is set counts. */
+/**
+ * What one launcher tells its processes. In each list of variables for a rank or a size, the first
+ * that is set counts.
+ */
 export interface Launcher {
   name: string;
-  /** Any of these gives the launcher away... */
+  /** The launcher is detected if any of these variables is set, subject to `unless`. */
   detectedBy: string[];
-  /** ...unless this holds. */
+  /** Rules the launcher out when another one has set the same variables. */
   unless?: (vars: Variables) => boolean;
   rank: string[];
   size: string[];
@@ -19,15 +27,15 @@ export interface Launcher {
   localSize: string[];
   /** Works out the local rank and size, where no variable simply holds them. */
   deriveLocal?: (vars: Variables, rank: number) => Local | undefined;
-  /** Hosts meet through this MPI, and need no `address`. */
+  /** The MPI through which rank 0 sends its address to other hosts. It makes `address` needless. */
   mpi?: 'openmpi' | 'mpich';
-  /** Where rank 0 can listen. */
+  /** Returns the address at which rank 0 can listen. */
   address?: (vars: Variables) => { host?: string; port?: number };
-  /** The variables that a job lacks when it has no address or identity. */
+  /** The variables that the error asks for when the job has no address or no identity. */
   needs: string;
   /** Variables that tell this job from others, and are the same on all its hosts. */
   identity: string[];
-  /** More of the same that holds only within one host. */
+  /** Like `identity`, but the value need only be the same within one host. */
   localIdentity?: (vars: Variables) => string | undefined;
   /** The variable that holds the secret, if not COLLECTIVES_TOKEN. */
   secret?: string;
@@ -48,7 +56,10 @@ const TORCH_STYLE = {
   identity: [],
 };
 
-/** Launchers nest, so the innermost comes first. */
+/**
+ * The first entry that is detected wins. One launcher may run inside another, as torchrun does
+ * under Slurm, and its processes then see the variables of both. So inner launchers come first.
+ */
 export const LAUNCHERS: readonly Launcher[] = [
   {
     ...TORCH_STYLE,
@@ -62,10 +73,10 @@ export const LAUNCHERS: readonly Launcher[] = [
     name: 'torchrun',
     detectedBy: ['TORCHELASTIC_RUN_ID'],
     identity: ['TORCHELASTIC_RUN_ID'],
-    // Each host counts its own restarts.
+    // Each host counts its own restarts, so the count cannot identify a job across hosts.
     localIdentity: (vars) => vars.text('TORCHELASTIC_RESTART_COUNT'),
     address(vars) {
-      // The agent's store holds MASTER_PORT itself.
+      // torchrun's own store listens on MASTER_PORT, so the rendezvous takes the port next to it.
       const { host, port } = masterAddress(vars);
       return { host, port: port && (port < MAX_PORT ? port + 1 : port - 1) };
     },
@@ -94,7 +105,8 @@ export const LAUNCHERS: readonly Launcher[] = [
     localSize: ['OMPI_COMM_WORLD_LOCAL_SIZE'],
     mpi: 'openmpi',
     needs: 'PMIX_NAMESPACE',
-    // Version 4's namespace has only 16 bits that differ between jobs; the last is a random key.
+    // In Open MPI 4, only 16 bits of the namespace differ between jobs. The second variable is a
+    // random key, which makes a clash unlikely.
     identity: ['PMIX_NAMESPACE', 'OMPI_MCA_orte_precondition_transports'],
   },
   {
@@ -126,7 +138,8 @@ export const LAUNCHERS: readonly Launcher[] = [
     identity: ['SLURM_JOB_ID', 'SLURM_STEP_ID', 'SLURM_RESTART_COUNT'],
   },
   {
-    // An Indexed Job, or else what is left of a job's variables, which must not pass for no job.
+    // This matches a Kubernetes Indexed Job. It also catches an incomplete set of variables, which
+    // must be an error rather than silently run as a job of one rank.
     ...TORCH_STYLE,
     name: 'RANK and WORLD_SIZE',
     detectedBy: ['WORLD_SIZE', 'LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'MASTER_ADDR'],
@@ -146,7 +159,7 @@ function endpoints({ value, source }: Sourced<string>): { host: string; port: nu
   });
 }
 
-/** The 2021 launcher gives only every rank's endpoint. */
+/** Paddle's launcher of 2021 sets no local rank or size, so they are counted from the endpoints. */
 function paddleLocal(vars: Variables, rank: number): Local | undefined {
   const found = vars.find('PADDLE_TRAINER_ENDPOINTS');
   if (!found) return undefined;
@@ -162,9 +175,13 @@ function paddleLocal(vars: Variables, rank: number): Local | undefined {
   };
 }
 
-/** Hydra has no variable for the job, but a host's ranks all descend from one proxy. */
+/**
+ * MPICH's launcher, Hydra, sets no variable that identifies the job. All the ranks of one host
+ * descend from one proxy process, so its pid serves instead.
+ */
 function hydraProxy(vars: Variables): string | undefined {
-  // Ancestry is asked first: wrappers such as npx close PMI_FD, and its number is then reused.
+  // The ancestors are searched before PMI_FD is tried, because wrappers such as npx close that
+  // descriptor, and its number may then belong to something else.
   for (let pid = process.ppid; pid > 0;) {
     const status = statusOf(pid);
     if (status?.command === 'hydra_pmi_proxy') return `proxy ${pid}`;
@@ -175,7 +192,10 @@ function hydraProxy(vars: Variables): string | undefined {
   return peer && `proxy ${peer.pid}`;
 }
 
-/** The shell of `sbatch` or `salloc` has no step, or one of the reserved numbers at the top. */
+/**
+ * Tells whether `srun` started this process. The shell of `sbatch` or `salloc` also has Slurm's
+ * variables, but its step id is unset, or is one of the reserved numbers just below 2^32.
+ */
 function inSlurmStep(vars: Variables): boolean {
   const step = Number(vars.text('SLURM_STEP_ID'));
   return step >= 0 && step < 0xfffffff0;
@@ -197,7 +217,7 @@ function slurmLocal(vars: Variables): Local | undefined {
 }
 
 function slurmAddress(vars: Variables) {
-  // The first host of a list such as `rack[1-2]n[01-04,07],spare`.
+  // Rank 0 runs on the first host of a list such as `rack[1-2]n[01-04,07],spare`.
   const nodes = vars.text('SLURM_STEP_NODELIST');
   const first = nodes?.replace(/\[(\d+)[^\]]*\]/g, '$1').split(',')[0];
   // Slurm gives no port. This one differs between steps, and is below the ephemeral range.

@@ -1,16 +1,20 @@
-// What ranks tell each other when they meet, and what follows from it.
+// What ranks tell each other at the rendezvous, and what they conclude from it. All ranks receive
+// the same list, so they reach the same conclusions without a further exchange.
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 import { hostIdentity, packageVersion } from '../common/system.js';
 
 export interface PeerInfo {
   version: string;
-  /** `auto` if this rank's host has no cards. */
+  /** The backend that this rank asks for. It stays `auto` only if its host has no cards. */
   backend: Backend | 'auto';
   check: boolean;
   reproducible: boolean;
+  /** This is equal for ranks that share a host. It is not a host name: see `hostIdentity`. */
   host: string;
+  /** The Unix socket on which this rank listens for links from the other ranks. */
   unixName?: string;
+  /** The TCP port on which it listens too, if the rendezvous is over TCP. */
   tcpPort?: string;
 }
 
@@ -21,13 +25,16 @@ export function ownPeerInfo(
   return { version: packageVersion(), backend, check, reproducible, host: hostIdentity() };
 }
 
-/** For each rank, the lowest rank of its host. */
+/** Numbers the hosts: for each rank, returns the lowest rank on the same host. */
 export function hostsOf(peers: PeerInfo[]): number[] {
   const firsts = new Map<string, number>();
   return peers.map(({ host }, rank) => firsts.get(host) ?? firsts.set(host, rank).get(host)!);
 }
 
-/** Returns the backend, or throws the same error on every rank. */
+/**
+ * Checks that the ranks' settings agree, and returns the backend to use. If they differ, every rank
+ * throws the same error.
+ */
 export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
   const backends = peers.map(({ backend }) =>
     backend === 'auto' ? (oneHost ? 'cpu' : 'mpi') : backend,
@@ -48,6 +55,9 @@ export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
   return backends[0]!;
 }
 
+/**
+ * Throws if the ranks' values differ, and blames the ranks outside the largest group that agrees.
+ */
 function requireSame(what: string, values: (string | boolean)[]): void {
   const parties = [...new Set(values)].map((value) => ({
     value,

@@ -1,3 +1,4 @@
+// Works out this process's rank, its job's size and the rendezvous endpoint from the environment.
 import { isLoopback, type Endpoint } from './endpoint.js';
 import { type Launcher, LAUNCHERS } from './launchers.js';
 import { type Sourced, Variables } from './variables.js';
@@ -7,7 +8,7 @@ export type { Endpoint } from './endpoint.js';
 
 /** This process's place in its job. */
 export interface Placement {
-  /** Who started it, for messages; "none" if no launcher did. */
+  /** The launcher's name, for messages. It is "none" if no launcher started the process. */
   launcher: string;
   rank: number;
   size: number;
@@ -15,7 +16,10 @@ export interface Placement {
   localSize?: number;
   /** The family of the MPI launcher, if it was one. */
   mpi?: 'openmpi' | 'mpich';
-  /** Where the ranks meet. `mpi` is several hosts under an MPI launcher. */
+  /**
+   * Where the rendezvous takes place. `alone` is a job of one rank, which needs none. `mpi` is a
+   * job of several hosts under an MPI launcher, whose rank 0 sends its endpoint through MPI.
+   */
   endpoint: Endpoint | 'alone' | 'mpi';
 }
 
@@ -68,7 +72,10 @@ function identityOf(launcher: Launcher, vars: Variables): (string | undefined)[]
   return launcher.identity.map((name) => vars.text(name));
 }
 
-/** The port is never opened: it only tells this job from others, as it does elsewhere. */
+/**
+ * Names the Unix socket of a job on one host. The port is never opened. It is part of the name
+ * because users of other libraries already keep their jobs apart by giving each its own port.
+ */
 function localEndpoint(launcher: Launcher, vars: Variables, port: number | undefined): Endpoint {
   const identity = [...identityOf(launcher, vars), launcher.localIdentity?.(vars), port];
   if (identity.every((part) => part === undefined)) throw incomplete(launcher, vars);
@@ -84,7 +91,7 @@ function networkEndpoint(
   if (launcher.mpi) return 'mpi';
   if (!host || !port) throw incomplete(launcher, vars);
   const token = launcher.secret ? vars.text(launcher.secret) : vars.token();
-  // With the identity in it, jobs that share a token still cannot mix.
+  // The secret includes the job's identity, so that two jobs with one token cannot join each other.
   return { hosts: [host], port, secret: JSON.stringify([token, ...identityOf(launcher, vars)]) };
 }
 

@@ -1,6 +1,6 @@
 import { CollectiveError, invalidArgument } from '../common/errors.js';
 
-/** A value, with where it came from, for errors to name. */
+/** A value and the name of the variable that it came from, which errors quote. */
 export interface Sourced<T> {
   value: T;
   source: string;
@@ -12,7 +12,7 @@ export const MAX_PORT = 65535;
 export class Variables {
   constructor(private readonly env: NodeJS.ProcessEnv) {}
 
-  /** The first of `names` that is set. */
+  /** Returns the first of `names` that is set. */
   find(...names: string[]): Sourced<string> | undefined {
     for (const source of names) {
       const value = this.env[source]?.trim();
@@ -38,7 +38,7 @@ export class Variables {
     return this.integer([name], 1, MAX_PORT)?.value;
   }
 
-  /** The secret that a job of several hosts must have. */
+  /** Returns the secret that a job of several hosts must have, or throws if it is not set. */
   token(): string {
     const token = this.text('COLLECTIVES_TOKEN');
     if (token) return token;

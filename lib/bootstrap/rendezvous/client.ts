@@ -11,11 +11,14 @@ import {
 import { Connector } from './sockets.js';
 import type { CollectiveError } from '../../common/errors.js';
 
-/** How long rank 0 has, after our timeout, to say who is missing before it is blamed itself. */
+/**
+ * After this rank's timeout, rank 0 has this long to say which ranks are missing. If it does not
+ * answer, rank 0 itself is blamed.
+ */
 const SERVER_REPLY_MS = 2000;
 const RECONNECT_DELAY_MS = 20;
 
-/** The side of a meeting of every rank but 0. */
+/** The side of a rendezvous that every rank but 0 takes. It connects to rank 0. */
 export class RendezvousClient<Info> extends RendezvousPeer<Info> {
   #connector?: Connector<ServerMessage<Info>, ClientMessage<Info>>;
   #connection?: Connection<ServerMessage<Info>, ClientMessage<Info>>;

@@ -1,3 +1,6 @@
+// One connection of a rendezvous. It opens with a handshake in which each end sends a random nonce
+// and proves the secret with an HMAC of both nonces, so the secret itself is never sent. After
+// that, each message is a 4-byte length followed by JSON.
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { readSync } from 'node:fs';
 import type { Socket } from 'node:net';
@@ -9,10 +12,11 @@ const REJECTION = Buffer.alloc(MAC_BYTES);
 const LENGTH_BYTES = 4;
 const MAX_MESSAGE_BYTES = 16 << 20;
 const READ_CHUNK_BYTES = 64 << 10;
-// Node then probes ten times, a second apart, so a lost host is noticed within 20 s.
+// Keepalive probes start after this much silence. Node sends ten, a second apart, so a lost host is
+// noticed within 20 s.
 const KEEPALIVE_MS = 10_000;
 
-/** How a handshake ended. `foreign` is another protocol; `refused` is ours, with another secret. */
+/** How a handshake ended. `wrong protocol` means that the other end is some other program. */
 export type HandshakeResult = 'authenticated' | 'wrong secret' | 'wrong protocol' | 'closed';
 
 export function hmac(key: string | Buffer, ...parts: (string | Buffer)[]): Buffer {
@@ -30,7 +34,7 @@ export function descriptorOf(socket: Socket): number | undefined {
 export class Connection<In extends { type: string }, Out> {
   readonly #socket: Socket;
   #wake?: () => void;
-  /** After a failed write: what the peer had sent and we have not read yet. */
+  /** After a failed write, this holds what the peer had sent and we have not read yet. */
   #unread?: Buffer;
 
   constructor(socket: Socket) {
@@ -40,7 +44,7 @@ export class Connection<In extends { type: string }, Out> {
     socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
   }
 
-  /** This end's IP address; none on a Unix socket. */
+  /** This end's IP address, or `undefined` on a Unix socket. */
   get localAddress(): string | undefined {
     return this.#socket.localAddress?.replace(/^::ffff:(?=.*\.)/, '');
   }
@@ -56,7 +60,7 @@ export class Connection<In extends { type: string }, Out> {
     return result;
   }
 
-  /** The caller's half of the handshake. */
+  /** The client's half of the handshake. */
   async respond(secret: string): Promise<HandshakeResult> {
     const theirs = await this.#readNonce();
     if (typeof theirs === 'string') return theirs;
@@ -65,7 +69,7 @@ export class Connection<In extends { type: string }, Out> {
     return this.#verifyMac(hmac(secret, 'listener', theirs, ours));
   }
 
-  /** Sends one message to several links, encoding it once. */
+  /** Sends one message on several connections, encoding it only once. */
   static broadcast<Out>(
     connections: Iterable<Connection<{ type: string }, Out>>,
     message: Out,
@@ -89,7 +93,7 @@ export class Connection<In extends { type: string }, Out> {
     return message as In | undefined;
   }
 
-  /** Lets the process end while this link is still open. */
+  /** Lets the process end while this connection is still open. */
   unref(): void {
     this.#socket.unref();
   }

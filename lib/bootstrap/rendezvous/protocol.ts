@@ -1,3 +1,14 @@
+// The messages of the rendezvous, and the base class of its server and its client. After the
+// handshake, a successful rendezvous goes like this:
+//
+//   client -> rank 0   arrive      the client's rank, and the size that it expects
+//   rank 0 -> client   introduce   all have arrived, so the client should send its info
+//   client -> rank 0   hello       the client's info
+//   rank 0 -> client   roster      the info and the address of every rank
+//
+// The connections then stay open. Rank 0 passes any `failure` on to all, and answers `finished`
+// once every rank has sent it. A rank sends `leave` before it goes, so that it is not taken for
+// lost.
 import type { Endpoint } from '../endpoint.js';
 import { hmac } from './connection.js';
 import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
@@ -6,29 +17,34 @@ export interface RendezvousOptions<Info> {
   endpoint: Endpoint;
   rank: number;
   size: number;
-  /** Milliseconds for everyone to arrive; may be `Infinity`. */
+  /** How many milliseconds all ranks have to arrive. It may be `Infinity`. */
   timeout: number;
   /**
-   * This rank's entry in the roster, as JSON. Called once, when all have arrived, with the address
-   * at which the others can reach this rank (TCP only).
+   * Returns this rank's info, which must survive JSON encoding. It is called once, when all ranks
+   * have arrived. Over TCP, it is given the address at which the others can reach this rank.
    */
   info: (localAddress: string | undefined) => Info;
-  /** Called on rank 0 with its TCP port, which the system picks if the venue's is 0. */
+  /** This is called on rank 0 with its TCP port, which the system picks if the endpoint's is 0. */
   onListening?: (port: number) => void;
-  /** What messages call a member. The default is "rank". */
+  /** What error messages call a participant. The default is "rank". */
   noun?: string;
 }
 
 export interface Rendezvous<Info> {
+  /** The info of every rank, in rank order. */
   peers: Info[];
   /** Where each rank can be reached (TCP only). */
   addresses: (string | undefined)[];
-  /** An HMAC-SHA256 under a key that all ranks share and that is fresh for this gathering. */
+  /**
+   * Returns an HMAC-SHA256 under a key that all ranks share and that is new for each rendezvous.
+   */
   sign(text: string): Buffer;
-  /** Until `leave()`, resolves when any rank calls `fail` or is lost without having left. */
+  /**
+   * Resolves when any rank calls `fail` or is lost without having left, unless this one has left.
+   */
   failure: Promise<CollectiveError>;
   fail(error: CollectiveError): void;
-  /** Resolves once every rank has called it; never, if there is a `failure` first. */
+  /** Resolves once every rank has called it. If there is a `failure` first, it never resolves. */
   finish(): Promise<void>;
   leave(): void;
 }
@@ -48,7 +64,10 @@ export interface PeersMessage<Info> {
   salt: string;
 }
 
-/** What the others say to rank 0. `overdue` asks it to give up and name who is missing. */
+/**
+ * What a client sends to rank 0. `overdue` means that the client's timeout has passed, and asks
+ * rank 0 to fail the rendezvous and name the missing ranks.
+ */
 export type ClientMessage<Info> =
   | { type: 'arrive'; rank: number; size: number; address?: string }
   | { type: 'hello'; hello: Info }
@@ -57,7 +76,10 @@ export type ClientMessage<Info> =
   | { type: 'leave' }
   | FailureMessage;
 
-/** What rank 0 says. `later` means that this meeting has failed, and to call again for the next. */
+/**
+ * What rank 0 sends to a client. `later` means that this rendezvous is over, and that the client
+ * should connect again for the next one.
+ */
 export type ServerMessage<Info> =
   | { type: 'introduce'; address?: string }
   | { type: 'later' }
@@ -80,7 +102,10 @@ export function rendezvousError(message: string, ranks: number[], cause?: unknow
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** What rank 0 and the others have in common: a deadline, one roster and one first failure. */
+/**
+ * What the server and the client have in common. Each has one deadline, delivers the list of peers
+ * once, and reports only the first failure.
+ */
 export abstract class RendezvousPeer<Info> {
   protected isComplete = false;
   protected left = false;
@@ -105,12 +130,12 @@ export abstract class RendezvousPeer<Info> {
 
   protected abstract start(): Promise<void>;
   protected abstract onTimeout(timeout: number): void;
-  /** Tells everyone, this rank included, unless a failure is known already. */
+  /** Reports the error to every rank, this one included, unless a failure is already known. */
   protected abstract fail(error: CollectiveError): void;
   protected abstract finish(): void;
   protected abstract leave(): void;
 
-  /** Replaces the one deadline, which lapses when the roster or a failure is delivered. */
+  /** Sets the deadline, replacing any earlier one. Delivering the peers or an error cancels it. */
   protected setDeadline(delay: number, action: () => void): void {
     clearTimeout(this.#timer);
     if (delay <= MAX_TIMER_MS) this.#timer = setTimeout(action, delay);

@@ -15,12 +15,13 @@ import { type CollectiveError, messageOf } from '../../common/errors.js';
 
 type ClientConnection<Info> = Connection<ClientMessage<Info>, ServerMessage<Info>>;
 
-// After a failure the door stays open this long for ranks that are on their way, which would
-// otherwise wait out their timeout. A loss is urgent; a wrong size is there from the start.
+// After a failure, rank 0 keeps listening for this long, to tell the ranks that have not arrived
+// yet. They would otherwise wait for their whole timeout. A lost rank must be reported quickly. A
+// wrong size shows up while ranks are still starting, so they are given longer.
 const LINGER_AFTER_LOSS_MS = 250;
 const LINGER_AFTER_WRONG_SIZE_MS = 3000;
 
-/** Rank 0's side of a meeting: the centre of the star. */
+/** Rank 0's side of a rendezvous. It collects every rank's info, and relays failures. */
 export class RendezvousServer<Info> extends RendezvousPeer<Info> {
   readonly #listener = new Listener<ClientMessage<Info>, ServerMessage<Info>>(
     this.options.endpoint,
@@ -28,10 +29,10 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
     (connection) =>
       void this.#serve(connection).catch((thrown: unknown) => this.fail(this.blameSelf(thrown))),
   );
-  /** Have proved the secret, and have yet to say who they are. */
+  /** The connections that have proved the secret but have not yet said which rank they are. */
   readonly #unidentified = new Set<ClientConnection<Info>>();
   readonly #clients = new Map<number, ClientConnection<Info>>();
-  /** Everyone who has arrived, with their end's address. */
+  /** The ranks that have arrived, each with the IP address of its end of the connection. */
   readonly #arrivals = new Map<number, string | undefined>([[0, undefined]]);
   readonly #peerInfos = new Map<number, Info>();
   #finished = 0;
@@ -79,7 +80,7 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
     this.onAllFinished?.();
   }
 
-  /** The links stay open, so that those who are still there hear of each other's failures. */
+  /** The connections stay open, so that the remaining ranks still hear of each other's failures. */
   protected leave(): void {
     Connection.broadcast(this.#clients.values(), { type: 'leave' });
     for (const connection of this.#clients.values()) connection.unref();
@@ -114,7 +115,7 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
     }
   }
 
-  /** Notes an arrival, and returns what to answer if it cannot stay. */
+  /** Records an arrival. If the client cannot take part, returns the message that tells it so. */
   #register(arrival: ClientMessage<Info> & { type: 'arrive' }): ServerMessage<Info> | undefined {
     const { rank, size, address } = arrival;
     if (this.#arrivals.has(rank)) {
@@ -135,7 +136,8 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
 
   #requestInfoIfAllArrived(): void {
     if (this.#arrivals.size < this.options.size) return;
-    // Ranks on this host may have come over loopback, which is of no use to other hosts.
+    // Ranks on this host may have connected over loopback, an address that other hosts cannot use.
+    // They are given the address at which another host reached rank 0.
     const ours = [...this.#clients.values()].map((connection) => connection.localAddress);
     const external = ours.find((address) => address && !isLoopback(address));
     for (const [rank, connection] of this.#clients) {
@@ -151,7 +153,8 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
   #recordInfo(rank: number, info: Info): void {
     this.#peerInfos.set(rank, info);
     if (this.#peerInfos.size < this.options.size) return;
-    // Before the roster goes out, so that whoever meets here again finds only the next meeting.
+    // Listening stops before the list goes out. A rank that gets the list and at once starts
+    // another rendezvous at this endpoint must not reach this server again.
     this.#stopListening();
     const message: PeersMessage<Info> = {
       type: 'roster',

@@ -1,3 +1,5 @@
+// Makes the authenticated connections of a rendezvous. Rank 0 has a Listener, and every other rank
+// has a Connector.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
@@ -7,16 +9,22 @@ import { addon } from '../../addon/index.js';
 import { messageOf } from '../../common/errors.js';
 
 const SUN_PATH_BYTES = 108;
-/** Connections that may wait without having proved the secret, beyond one for each member. */
+/** How many unauthenticated connections may be open at once, beyond one for each rank. */
 const SPARE_CONNECTIONS = 128;
-/** The kernel's own retries grow to a minute apart, too slow for a host that comes up late. */
+/**
+ * A connection attempt is started afresh after this long. The kernel's own retries grow to a minute
+ * apart, which is too slow to notice a host that comes up late.
+ */
 const CONNECT_TIMEOUT_MS = 10_000;
 
-/** Node 20 pads an abstract name with zeros and Node 22 does not, so give both a full one. */
+/**
+ * Returns the abstract socket address for an endpoint's name. Node 20 pads such an address with
+ * zeros and Node 22 does not, so it is padded here to let ranks on both versions connect.
+ */
 export function abstractPath(name: string): string {
   const digest = createHash('sha256').update(`${process.geteuid?.()} ${name}`).digest('hex');
   const path = `\0collectives-${digest.slice(0, 32)}`;
-  // Bun refuses a full one, so its ranks meet only each other.
+  // Bun refuses an address of full length, so ranks on Bun can connect only to each other.
   return process.versions.bun ? path : path.padEnd(SUN_PATH_BYTES, '\0');
 }
 
@@ -35,7 +43,7 @@ function resolveLocalhost(host: string): string {
 export class Listener<In extends { type: string }, Out> {
   readonly #server = createServer((socket) => void this.#authenticate(socket));
   readonly #unauthenticated = new Set<Connection<In, Out>>();
-  /** How many callers spoke our protocol with another secret. */
+  /** How many clients used our protocol with another secret. The timeout's message reports it. */
   wrongSecretCount = 0;
 
   constructor(
@@ -43,7 +51,7 @@ export class Listener<In extends { type: string }, Out> {
     private readonly size: number,
     private readonly onAuthenticated: (connection: Connection<In, Out>) => void,
   ) {
-    // A failed accept costs that caller a retry, and must not end the process.
+    // A failed accept must not end the process. The client will simply try again.
     this.#server.on('error', () => undefined);
   }
 
@@ -54,7 +62,8 @@ export class Listener<In extends { type: string }, Out> {
       await this.#listen({ path: abstractPath(endpoint.name) });
       return undefined;
     }
-    // A name is no guide to the address: Debian resolves a host's own to 127.0.1.1.
+    // Only a single literal IP address is bound. Otherwise this listens on all interfaces, because
+    // a name may resolve differently here: Debian resolves a host's own name to 127.0.1.1.
     const [host = '', ...others] = endpoint.hosts.map(resolveLocalhost);
     try {
       await this.#listen({
@@ -85,7 +94,8 @@ export class Listener<In extends { type: string }, Out> {
     const connection = new Connection<In, Out>(socket);
     if ('name' in this.endpoint && !isOwnUser(socket)) return connection.destroy();
 
-    // The longest waiter makes room: a member needs one round trip, and calls again if dropped.
+    // When too many connections are unauthenticated, the oldest is dropped. A real rank needs only
+    // one round trip, so it is rarely the oldest, and it connects again if it is dropped.
     this.#unauthenticated.add(connection);
     for (const oldest of this.#unauthenticated) {
       if (this.#unauthenticated.size <= this.size + SPARE_CONNECTIONS) break;
@@ -100,18 +110,18 @@ export class Listener<In extends { type: string }, Out> {
   }
 }
 
-/** Calls rank 0 at every address of a venue, again and again, until one proves the secret. */
+/** Keeps trying every address of an endpoint, until a listener at one of them proves the secret. */
 export class Connector<In extends { type: string }, Out> {
   readonly #sockets = new Set<Socket>();
   readonly #timers = new Set<NodeJS.Timeout>();
   readonly #started = Date.now();
   #stopped = false;
-  /** What last stood in the way. */
+  /** Why the latest attempt failed, for error messages. */
   lastProblem = 'no answer';
 
   constructor(private readonly endpoint: Endpoint) {}
 
-  /** Resolves to the link, or to `undefined` if stopped or turned away at every address. */
+  /** Resolves to the connection, or to `undefined` if stopped, or rejected at every address. */
   async connect(): Promise<Connection<In, Out> | undefined> {
     const { endpoint } = this;
     const addresses =
@@ -188,7 +198,10 @@ export class Connector<In extends { type: string }, Out> {
     return 'rejected';
   }
 
-  /** Ranks that start together meet within milliseconds, and a long wait costs next to nothing. */
+  /**
+   * Waits before the next attempt. The delay starts short, so that ranks that start together
+   * connect within milliseconds. It then grows, so that a long wait uses almost no CPU.
+   */
   async #backOff(): Promise<void> {
     const delay = Math.min(2 + (Date.now() - this.#started) / 20, 200);
     await new Promise<void>((resolve) => {

@@ -1,4 +1,5 @@
-// Under an MPI launcher, hosts know no address of each other's. Rank 0 sends one through MPI.
+// The rendezvous of a job of several hosts under an MPI launcher. Such a launcher does not tell the
+// ranks where rank 0 is, so rank 0 listens first and sends them its endpoint through MPI.
 import { randomBytes } from 'node:crypto';
 import { networkInterfaces } from 'node:os';
 import type { Endpoint } from '../endpoint.js';
@@ -34,14 +35,16 @@ export async function rendezvousThroughMpi<Info>(
   const listening = new Promise<number>((resolve) => (onListening = resolve));
   const joined = rendezvous({ ...options, endpoint, onListening });
   const shared = listening.then((port) => share(JSON.stringify({ ...endpoint, port })));
-  // The meeting knows which ranks are missing, so its timeout says more than MPI's.
+  // A timeout in MPI is ignored. The rendezvous will time out too, and can name the missing ranks.
   const mpiFailure = shared.catch((error: { code?: string }) => {
     if (error.code !== 'ERR_TIMEOUT') throw error as Error;
   });
   return (await Promise.all([joined, mpiFailure]))[0];
 }
 
-/** A host's name often resolves to loopback, so the others get its addresses. */
+/**
+ * Lists this host's IP addresses. Its name is not used, because that often resolves to loopback.
+ */
 function ownAddresses(): string[] {
   const addresses = Object.values(networkInterfaces())
     .flatMap((entries = []) => entries)
