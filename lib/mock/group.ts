@@ -1,20 +1,21 @@
+// Follows the calls of a mock world's ranks, through a CallObserver on each communicator.
 import type { CallDetails } from '../api/call-observer.js';
 import type { CommunicatorState } from '../api/state.js';
 import { CollectiveType } from '../addon/packed-args.js';
 import { dtypeOfCode, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 
-/** One call of the program's. */
+/** The record of one call that the program made. */
 export interface MockCall {
   /** The rank in the world, also for a call on a communicator from `split`. */
   rank: number;
   /** The method's name, without `Sync`. */
   operation: string;
-  /** Of a reduction. */
+  /** The operator, if the call is a reduction. */
   op?: Op;
-  /** Of `data`; of a list, if its arrays share one. */
+  /** The dtype of `data`. A list has one only if all its arrays share it. */
   dtype?: DType;
-  /** The length of `data`; of a list, of all its arrays. */
+  /** The length of `data`. For a list, it is the total length of the arrays. */
   count?: number;
 }
 
@@ -22,7 +23,10 @@ export interface MockCall {
 export class MockGroup {
   readonly #worldRanks = new Map<CommunicatorState, number>();
   readonly #counts = new Map<string, number>();
-  /** Collectives at which a Sync call was refused. */
+  /**
+   * The turns at which one rank's Sync collective was refused. The other ranks' Sync calls in that
+   * turn are refused as well.
+   */
   readonly #refusedTurns = new Set<number>();
   readonly #children = new Map<string, MockGroup>();
 
@@ -32,7 +36,7 @@ export class MockGroup {
     readonly ranksToFail = new Set<number>(),
   ) {}
 
-  /** The communicators of this circle and of all that were split from it. */
+  /** Yields the communicators of this group, and of every group that was split from it. */
   *states(): Generator<{ state: CommunicatorState; worldRank: number }> {
     for (const [state, worldRank] of this.#worldRanks) yield { state, worldRank };
     for (const child of this.#children.values()) yield* child.states();
@@ -73,6 +77,10 @@ export class MockGroup {
     return this.#counts.get(key) ?? 0;
   }
 
+  /**
+   * Refuses a Sync call unless its peers have already made their matching calls. They share this
+   * thread, so they could never make them while it is blocked.
+   */
   #requirePeersHaveCalled(state: CommunicatorState, type: CollectiveType, peer?: number): void {
     const { rank, size } = state;
     const made = this.#count(keyOf(rank, type, peer));
@@ -85,7 +93,8 @@ export class MockGroup {
         : this.#count(keyOf(other, opposite, rank)) <= made,
     );
     if (absent.length === 0) {
-      // Their batches would otherwise wait for a microtask.
+      // The peers' sends and receives are flushed now. They would otherwise wait for a microtask,
+      // which cannot run while this call blocks.
       for (const other of this.#worldRanks.keys())
         if (other !== state && other.isHandleValid) other.flush();
       return;
@@ -100,7 +109,10 @@ export class MockGroup {
   }
 }
 
-/** All collectives of a rank share one count. */
+/**
+ * Names the counter for a call. All of a rank's collectives share one, while its sends and its
+ * receives are counted separately for each peer.
+ */
 function keyOf(rank: number, type: CollectiveType, peer?: number): string {
   return peer === undefined ? `${rank}` : `${rank} ${type} ${peer}`;
 }

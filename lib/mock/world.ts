@@ -14,10 +14,10 @@ import {
 } from '../common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';
 
-/** Each rank has a socket to every other, and all lie in one process. */
+/** Each rank has a socket to every other, all in one process, so descriptors limit the size. */
 const MAX_MOCK_RANKS = 128;
 const DEFAULT_TIMEOUT = 2000;
-/** The short timeout is for calls: a busy machine may take longer to link many ranks. */
+/** Joining gets a longer timeout than calls, because a busy machine is slow to link many ranks. */
 const DEFAULT_JOIN_TIMEOUT = 30_000;
 
 /** A job whose ranks all live on this thread, each with a simulated card. */
@@ -32,13 +32,13 @@ export interface MockWorld {
    * aborted, and `run` rejects with that error.
    */
   run<Result>(fn: (communicator: Communicator) => Result): Promise<Awaited<Result>[]>;
-  /** Loses a rank, as if its process had died. Its own calls reject too. */
+  /** Makes a rank fail as if its process had died. Its own calls reject too. */
   kill(rank: number): void;
-  /** Keeps a rank's calls from arriving, so that they time out. */
+  /** Keeps a rank's calls from reaching the other ranks, so that the calls time out. */
   stall(rank: number): void;
   /** Makes a rank's next call fail with `ERR_BACKEND`, on every rank. */
   failNext(rank: number): void;
-  /** Closes all ranks, and what was split from them. */
+  /** Closes every rank's communicator, and all that were split from them. */
   close(): Promise<void>;
   /** The same as `close`. */
   [Symbol.asyncDispose](): Promise<void>;
@@ -46,11 +46,11 @@ export interface MockWorld {
 
 /** The options of `createMockWorld`. `timeout` is 2000 by default. */
 export interface MockWorldOptions extends Options {
-  /** Gives the cards that vendor's limits. */
+  /** Gives the simulated cards the limits of this backend's real ones. */
   like?: 'bkcl' | 'hccl';
 }
 
-/** Makes a job of `size` ranks on this thread. They really compute. */
+/** Makes a job of `size` ranks on this thread. Their calls move and reduce real data. */
 export async function createMockWorld(
   size: number,
   options: MockWorldOptions = {},
