@@ -1,4 +1,6 @@
-// Joining, and the default communicator of this thread.
+// init(), connect() and the top-level calls such as allreduce(), which programs reach through
+// index.ts. The top-level calls use the default communicator. Each JavaScript thread has its own,
+// and on the main thread the first such call joins the job if the program has not done so.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isMainThread } from 'node:worker_threads';
 import { endpointOf } from './bootstrap/endpoint.js';
@@ -26,9 +28,11 @@ type Call = (communicator: Communicator, data: unknown, options: unknown) => Pro
 
 /** The state is kept beside the communicator because every top-level call has to look at it. */
 let current: { communicator: Communicator; state: CommunicatorState } | undefined;
+/** The join that is in progress, with the top-level calls that are waiting for it, in order. */
 let joining: { done: Promise<Communicator>; calls: ((joined: Communicator) => void)[] } | undefined;
+/** Once a program has tried to join, a top-level call never starts another join by itself. */
 let hasAskedToJoin = false;
-/** Made on first use, so that a program that never scopes its default pays for no lookup. */
+/** This is made on first use, so that a program with no scoped default pays for no lookup. */
 let scope: AsyncLocalStorage<Communicator> | undefined;
 
 /**
@@ -69,7 +73,8 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
     (communicator) => {
       current = { communicator, state: stateOf(communicator) };
       joining = undefined;
-      // In one run with the above, so that no later call can overtake these.
+      // The waiting calls start in the same tick that sets `current`, so no later call overtakes
+      // them.
       for (const call of calls) call(communicator);
       return communicator;
     },
@@ -95,7 +100,10 @@ function requireConsistent(options: Options, communicator: Communicator): void {
   }
 }
 
-/** Makes a further communicator, with no launcher: for frameworks, `cluster` and workers. */
+/**
+ * Makes a communicator without a launcher, for use in frameworks, `cluster` and worker threads. It
+ * does not become the default communicator.
+ */
 export async function connect(options: ConnectOptions): Promise<Communicator> {
   hasAskedToJoin = true;
   const given = optionsWith(options, ['id', 'rank', 'size', ...OPTION_NAMES]);
@@ -109,7 +117,10 @@ export async function connect(options: ConnectOptions): Promise<Communicator> {
   );
 }
 
-/** Makes a call on the default communicator, after joining if that is due. */
+/**
+ * Makes a call on the default communicator, joining first if necessary. `clones` is true for the
+ * calls on objects, which must take their value as it is at the time of the call.
+ */
 function onDefault(call: Call, data: unknown, options: unknown, clones: boolean): Promise<unknown> {
   const communicator = openDefault();
   return communicator
@@ -131,7 +142,7 @@ async function afterJoining(
     );
   }
   const { done, calls } = (joining ??= joinDefault(resolveOptions()));
-  // The program may change these while the call waits.
+  // The options and any object value are copied, since the program may change them during the join.
   const value = clones ? cloneIfPossible(data) : data;
   const copied =
     Object.prototype.toString.call(options) === '[object Object]'
@@ -145,7 +156,7 @@ async function afterJoining(
   return await result;
 }
 
-/** What cannot be cloned is left for the call to refuse. */
+/** A value that cannot be cloned is returned as it is, and the call itself then refuses it. */
 function cloneIfPossible(value: unknown): unknown {
   try {
     return structuredClone(value);
@@ -166,7 +177,10 @@ function forward<Name extends keyof Communicator>(name: Name, clones = false): C
 /** Combines every rank's array, scalar or list of arrays, and gives all ranks the result. */
 export const allreduce: C.Allreduce<false> = forward('allreduce');
 
-/** As `allreduce`, on the root only. Other ranks get `undefined`, with nothing written. */
+/**
+ * Like `allreduce`, but only the root gets the result. Other ranks get `undefined`, and their
+ * arrays are left as they were.
+ */
 export const reduce: C.Reduce<false> = forward('reduce');
 
 /** Gives each rank its equal piece of the reduction, in `out` or a new array. */
@@ -178,7 +192,7 @@ export const broadcast: C.Broadcast<false> = forward('broadcast');
 /** Gives every rank's data in rank order, in `out` or a new array. */
 export const allgather: C.Allgather<false> = forward('allgather');
 
-/** As `allgather`, on the root only. Other ranks get `undefined`. */
+/** Like `allgather`, but only the root gets the result. Other ranks get `undefined`. */
 export const gather: C.Gather<false> = forward('gather');
 
 /** Fills `data` with this rank's piece of the root's `source`. */

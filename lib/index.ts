@@ -1,3 +1,5 @@
+// The package's entry point. It only re-exports, and what it exports is the public surface that the
+// reports in api/ record. Importing it does not load the addon: the first use does.
 export { connect, init, type ConnectOptions } from './default.js';
 export { CollectiveError, type ErrorCode } from './common/errors.js';
 export {
