@@ -96,7 +96,9 @@ export type Recv<Blocks extends boolean> = <T extends O.Data>(
   options: O.RecvOptions,
 ) => Returns<Blocks, T>;
 
-/** The type of `broadcastObject`. Only the root's value matters, so the others may give `undefined`. */
+/**
+ * The type of `broadcastObject`. Only the root's value matters, so the others may give `undefined`.
+ */
 export type BroadcastObject<Blocks extends boolean> = <T>(
   value: T | undefined,
   options?: O.BroadcastObjectOptions,

@@ -59,13 +59,13 @@ export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
  * Throws if the ranks' values differ, and blames the ranks outside the largest group that agrees.
  */
 function requireSame(what: string, values: (string | boolean)[]): void {
-  const parties = [...new Set(values)].map((value) => ({
+  const groups = [...new Set(values)].map((value) => ({
     value,
     ranks: [...values.keys()].filter((rank) => values[rank] === value),
   }));
-  if (parties.length === 1) return;
-  const largest = parties.reduce((best, it) => (it.ranks.length > best.ranks.length ? it : best));
-  const sides = parties.map(({ value, ranks }) => `${value} on ${describeRanks(ranks)}`);
+  if (groups.length === 1) return;
+  const largest = groups.reduce((best, it) => (it.ranks.length > best.ranks.length ? it : best));
+  const sides = groups.map(({ value, ranks }) => `${value} on ${describeRanks(ranks)}`);
   throw new CollectiveError(
     'ERR_RENDEZVOUS',
     `The ranks differ in ${what}: ${sides.join('; ')}. It must be the same on all`,

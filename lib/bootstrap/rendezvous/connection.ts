@@ -147,7 +147,7 @@ export class Connection<In extends { type: string }, Out> {
   }
 }
 
-/** Takes all that has arrived, without waiting: first what Node holds, then what the kernel does. */
+/** Takes all that has arrived, without waiting: first from Node's buffer, then the kernel's. */
 function drain(socket: Socket): Buffer {
   const chunks = [(socket.read() as Buffer | null) ?? Buffer.alloc(0)];
   const fd = descriptorOf(socket);

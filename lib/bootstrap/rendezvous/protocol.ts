@@ -49,6 +49,8 @@ export interface Rendezvous<Info> {
   leave(): void;
 }
 
+// The names in these messages are the wire format. Ranks on different versions of this package must
+// get through a rendezvous to be told that their versions differ, so do not rename them.
 interface FailureMessage {
   type: 'failure';
   code: ErrorCode;
