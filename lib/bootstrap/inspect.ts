@@ -4,8 +4,8 @@ import { messageOf } from '../common/errors.js';
 import { placement } from './placement.js';
 import { BACKENDS, type Backend } from '../common/options.js';
 import type { BackendInfo } from './backends.js';
-import type { Card } from '../vendors/cards.js';
-import { describeCheck, failed, here, passed, type Check } from '../vendors/checks.js';
+import type { HostCard } from '../vendors/cards.js';
+import { describeCheck, failed, fixHere, passed, type Check } from '../vendors/checks.js';
 import { checkNoCards, MAKERS } from '../vendors/registry.js';
 import { findMpi } from '../vendors/mpi/library.js';
 import type { CardBackend } from '../vendors/presence.js';
@@ -48,7 +48,8 @@ async function inspectVendor(backend: CardBackend, isAsked: boolean): Promise<Fi
   if (cards.length === 0) {
     const absence = checkNoCards(backend, inventory);
     // Loading Synapse installs signal handlers, which a host without its cards can do without.
-    if (!isAsked && !maker.signOfCards()) return { reason: absence.message, devices, checks: [] };
+    if (!isAsked && !maker.evidenceOfCards())
+      return { reason: absence.message, devices, checks: [] };
   }
 
   const host =
@@ -63,7 +64,7 @@ async function inspectVendor(backend: CardBackend, isAsked: boolean): Promise<Fi
 }
 
 /** A variable that cannot be read hides nothing here, and has a check of its own. */
-function usableCards(backend: CardBackend, cards: Card[]): Card[] {
+function usableCards(backend: CardBackend, cards: HostCard[]): HostCard[] {
   try {
     return MAKERS[backend].visibleCards(cards).cards;
   } catch {
@@ -71,12 +72,12 @@ function usableCards(backend: CardBackend, cards: Card[]): Card[] {
   }
 }
 
-async function inspectLibrary(backend: CardBackend, cards: Card[]): Promise<Partial<Findings>> {
+async function inspectLibrary(backend: CardBackend, cards: HostCard[]): Promise<Partial<Findings>> {
   try {
     const { path, version, checks } = await MAKERS[backend].findLibrary(cards);
     return { library: path, version, checks: [passed('library', `${path} loads`), ...checks] };
   } catch (error) {
-    const remedy = here(
+    const remedy = fixHere(
       'supply what is missing, or work in the vendor\'s image through "collectives container"',
       "supply what is missing, or start from the vendor's image",
     );

@@ -1,6 +1,6 @@
 // Lists of cards as people type them after --xpus and --hpus.
 import { CollectiveError, invalidArgument } from '../common/errors.js';
-import { describeCards, repeatedIn, type Card, type Inventory } from './cards.js';
+import { describeCards, repeatedIn, type HostCard, type Inventory } from './cards.js';
 import { MAKERS, noCardsFound } from './registry.js';
 import type { CardBackend } from './presence.js';
 
@@ -29,7 +29,7 @@ export function findCards(
   backend: CardBackend,
   inventory: Inventory,
   indices: readonly number[] | 'all',
-): Card[] {
+): HostCard[] {
   const { title } = MAKERS[backend];
   if (inventory.cards.length === 0) {
     const message = `${noCardsFound(backend, inventory)} Run "collectives doctor --backend ${backend}".`;

@@ -18,39 +18,39 @@ export interface CardInfo {
   moduleId?: number;
 }
 
-export interface Card extends CardInfo {
+export interface HostCard extends CardInfo {
   /** The N in the name of its device node, where that is known. */
   minor?: number;
 }
 
 export interface Inventory {
   /** By ascending index. */
-  cards: Card[];
+  cards: HostCard[];
   /** The smi tool that listed them, or why they come from device nodes instead. */
   source: string | ToolProblem;
 }
 
 /** The cards that a process may use, in the order in which local ranks take them. */
 export interface VisibleCards {
-  cards: Card[];
+  cards: HostCard[];
   /** The setting that chose them, as NAME=value. */
   setting?: string;
 }
 
-export function describeCards(cards: readonly Card[]): string {
+export function describeCards(cards: readonly HostCard[]): string {
   if (cards.length === 0) return 'no card';
   const indices = cards.map((card) => card.index).sort((a, b) => a - b);
   return describeRanks(indices, 'card');
 }
 
 /** Cards by ascending index, each once. */
-export function byIndex(cards: Card[]): Card[] {
+export function byIndex(cards: HostCard[]): HostCard[] {
   const unique = new Map(cards.map((card) => [card.index, card]));
   return [...unique.values()].sort((a, b) => a.index - b.index);
 }
 
 /** A card taken on trust where none can be found, with one number for every purpose. */
-export function assumedCard(index: number): Card {
+export function assumedCard(index: number): HostCard {
   return { index, name: 'unknown', moduleId: index, minor: index };
 }
 
@@ -64,19 +64,19 @@ export function repeatedIn(numbers: readonly number[]): number | undefined {
  */
 export function cardsNamedBy(
   variable: string,
-  cards: readonly Card[],
+  cards: readonly HostCard[],
   noun: string,
-  numberOf: (card: Card, position: number) => number | undefined,
+  numberOf: (card: HostCard, position: number) => number | undefined,
 ): Required<VisibleCards> | undefined {
   const value = process.env[variable]?.trim();
   if (value === undefined || value === 'all') return undefined;
   const setting = `${variable}=${value}`;
-  const refuse = (fault: string) => new CollectiveError('ERR_UNAVAILABLE', `${setting} ${fault}.`);
+  const invalid = (fault: string) => new CollectiveError('ERR_UNAVAILABLE', `${setting} ${fault}.`);
 
-  if (!/^(\d+\s*(,\s*|$))*$/.test(value)) throw refuse('is not a list of numbers such as 0,1');
+  if (!/^(\d+\s*(,\s*|$))*$/.test(value)) throw invalid('is not a list of numbers such as 0,1');
   const numbers = (value.match(/\d+/g) ?? []).map(Number);
   const repeated = repeatedIn(numbers);
-  if (repeated !== undefined) throw refuse(`names ${noun} ${repeated} twice`);
+  if (repeated !== undefined) throw invalid(`names ${noun} ${repeated} twice`);
 
   const known = cards.map(numberOf);
   const named = numbers.map((number) => {
@@ -84,7 +84,7 @@ export function cardsNamedBy(
     if (card) return card;
     const choices = known.filter((each) => each !== undefined).sort((a, b) => a - b);
     const offer = choices.length > 0 ? `only ${describeRanks(choices, noun)}` : `no ${noun}`;
-    throw refuse(`names ${noun} ${number}, but ${offer} can be used here`);
+    throw invalid(`names ${noun} ${number}, but ${offer} can be used here`);
   });
   return { cards: named, setting };
 }

@@ -2,7 +2,7 @@
 import { constants } from 'node:fs';
 import { messageOf } from '../common/errors.js';
 import { describeCards, type Inventory, type VisibleCards } from './cards.js';
-import { exists, hostPath, inContainer, permitted } from './sysroot.js';
+import { exists, hostPath, inContainer, hasAccess } from './sysroot.js';
 
 export interface Remedy {
   fix: string;
@@ -32,17 +32,17 @@ export function failed(name: string, message: string, remedy: Remedy): Check {
 }
 
 /** For what no container flag can mend. */
-export function onHost(fix: string): Remedy {
+export function fixOnHost(fix: string): Remedy {
   return { fix, where: 'host' };
 }
 
-export const STUCK_CARD = onHost(
+export const STUCK_CARD = fixOnHost(
   'look for a stuck card in dmesg, then reload the driver or reboot',
 );
 
 /** For what is mended wherever this process runs, perhaps differently in a container. */
-export function here(fix: string, containerFix = fix): Remedy {
-  return inContainer() ? { fix: containerFix, where: 'container' } : onHost(fix);
+export function fixHere(fix: string, containerFix = fix): Remedy {
+  return inContainer() ? { fix: containerFix, where: 'container' } : fixOnHost(fix);
 }
 
 /** The fix for a container that was started without these flags. */
@@ -63,7 +63,7 @@ export function asSentence(text: string): string {
 }
 
 export function canOpen(node: string): boolean {
-  return permitted(hostPath(node), constants.R_OK | constants.W_OK);
+  return hasAccess(hostPath(node), constants.R_OK | constants.W_OK);
 }
 
 /** That device nodes exist and may be opened. `driverFix` is how a host gets them. */
@@ -71,14 +71,18 @@ export function checkNodes(name: string, nodes: string[], driverFix: string): Ch
   const absent = nodes.filter((node) => !exists(node));
   if (absent.length > 0) {
     const flags = absent.map((node) => `--device ${node}`).join(' ');
-    return failed(name, `There is no ${absent.join(' or ')}`, here(driverFix, restartWith(flags)));
+    return failed(
+      name,
+      `There is no ${absent.join(' or ')}`,
+      fixHere(driverFix, restartWith(flags)),
+    );
   }
   const denied = nodes.filter((node) => !canOpen(node));
   if (denied.length === 0) return passed(name, `${abbreviate(nodes)} can be opened`);
   return failed(
     name,
     `This user may not read and write ${denied.join(', ')}`,
-    onHost(`as root, run chmod a+rw ${denied.join(' ')}, or add the user to the owning group`),
+    fixOnHost(`as root, run chmod a+rw ${denied.join(' ')}, or add the user to the owning group`),
   );
 }
 
@@ -91,9 +95,9 @@ function abbreviate(nodes: string[]): string {
 export function checkTool({ cards, source }: Inventory, tool: string): Check {
   if (typeof source === 'string') return passed('smi', `${source} lists ${describeCards(cards)}`);
   const remedies = {
-    missing: here(`put the ${tool} that comes with the driver on PATH`),
-    unrelated: here(`put the ${tool} that comes with the driver first on PATH`),
-    unreadable: here(`run ${tool} by itself, and mend what it reports`),
+    missing: fixHere(`put the ${tool} that comes with the driver on PATH`),
+    unrelated: fixHere(`put the ${tool} that comes with the driver first on PATH`),
+    unreadable: fixHere(`run ${tool} by itself, and mend what it reports`),
     hung: STUCK_CARD,
   };
   const message = `The cards were listed from their device nodes, because ${source.message}`;
@@ -103,7 +107,7 @@ export function checkTool({ cards, source }: Inventory, tool: string): Check {
 /** That the variables which hide and select cards make sense. `read` throws if they do not. */
 export function checkVisibility(read: () => (VisibleCards | undefined)[]): Check {
   const name = 'visibility';
-  const remedy = here('correct or unset that variable');
+  const remedy = fixHere('correct or unset that variable');
   try {
     const chosen = read().flatMap((each) => (each?.setting ? each : []));
     const empty = chosen.find(({ cards }) => cards.length === 0);

@@ -1,7 +1,7 @@
 // What init() does before it acquires a card: choose one, check the host, and load the library.
 import { CollectiveError, messageOf } from '../common/errors.js';
 import { findCards } from './card-list.js';
-import { assumedCard, describeCards, type Card, type Inventory } from './cards.js';
+import { assumedCard, describeCards, type HostCard, type Inventory } from './cards.js';
 import { asSentence, describeCheck, type Check } from './checks.js';
 import { isBackendError } from './libraries.js';
 import { checkNoCards, MAKERS } from './registry.js';
@@ -37,22 +37,22 @@ export async function prepareCard(
   const maker = MAKERS[backend];
   const found = await maker.listCards();
   // The library may know of cards that we cannot find, so it has the last word.
-  const isBlind = found.cards.length === 0;
-  const cards = isBlind
+  const foundNone = found.cards.length === 0;
+  const cards = foundNone
     ? Array.from({ length: ASSUMED_CARDS }, (_, index) => assumedCard(index))
     : found.cards;
   const card = chooseCard(backend, { ...found, cards }, request);
   const number = maker.numberOf(card, cards);
 
-  const checks = isBlind ? [checkNoCards(backend, found)] : maker.checkHost(found, [card]);
-  guard(backend, card, checks);
+  const checks = foundNone ? [checkNoCards(backend, found)] : maker.checkHost(found, [card]);
+  enforceChecks(backend, card, checks);
   const library = await maker.findLibrary(cards).catch((cause: unknown) => {
-    if (isBackendError(cause) && !isBlind) throw cause;
-    const absence = isBlind ? checks.map((check) => check.message) : [];
+    if (isBackendError(cause) && !foundNone) throw cause;
+    const absence = foundNone ? checks.map((check) => check.message) : [];
     const message = [...absence, asSentence(messageOf(cause)), USE_CPU].join('\n');
     throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });
   });
-  const all = isBlind ? checks : [...checks, ...library.checks];
+  const all = foundNone ? checks : [...checks, ...library.checks];
   faults.set(
     backend,
     all.filter((check) => check.status !== 'ok'),
@@ -60,7 +60,7 @@ export async function prepareCard(
   return { libraries: library.libraries, index: card.index, number };
 }
 
-function chooseCard(backend: CardBackend, inventory: Inventory, request: CardRequest): Card {
+function chooseCard(backend: CardBackend, inventory: Inventory, request: CardRequest): HostCard {
   const { deviceIndex, localRank, localSize } = request;
   if (deviceIndex !== undefined) return findCards(backend, inventory, [deviceIndex])[0]!;
 
@@ -79,7 +79,7 @@ function chooseCard(backend: CardBackend, inventory: Inventory, request: CardReq
   );
 }
 
-function guard(backend: CardBackend, card: Card, checks: Check[]): void {
+function enforceChecks(backend: CardBackend, card: HostCard, checks: Check[]): void {
   if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
   const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);
   if (fatal.length > 0) {

@@ -1,6 +1,6 @@
 // Whose cards this host has. Every init() asks, so this looks at device nodes and runs nothing.
 import { CollectiveError } from '../common/errors.js';
-import { exists, numbered, readText } from './sysroot.js';
+import { exists, numberedEntries, readText } from './sysroot.js';
 
 /** The backends that run on a vendor's cards. */
 export type CardBackend = 'bkcl' | 'hccl';
@@ -9,12 +9,12 @@ export const HABANA_PCI_VENDOR = '0x1da3';
 
 /** The N of each /dev/xpuN. */
 export function kunlunNodes(): number[] {
-  return numbered('/dev', 'xpu');
+  return numberedEntries('/dev', 'xpu');
 }
 
 /** The N of each /dev/accel/accelN that is a Gaudi: other makers' NPUs have such nodes too. */
 export function gaudiNodes(): number[] {
-  return numbered('/dev/accel', 'accel').filter((minor) => {
+  return numberedEntries('/dev/accel', 'accel').filter((minor) => {
     const device = `/sys/class/accel/accel${minor}/device`;
     const maker = readText(`${device}/vendor`);
     if (maker !== undefined) return maker === HABANA_PCI_VENDOR;

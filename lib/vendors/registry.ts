@@ -1,6 +1,6 @@
 // One interface over the ways in which the vendors list, hide, number and check their cards.
-import type { Card, Inventory, VisibleCards } from './cards.js';
-import { failed, here, restartWith, type Check } from './checks.js';
+import type { HostCard, Inventory, VisibleCards } from './cards.js';
+import { failed, fixHere, restartWith, type Check } from './checks.js';
 import * as gaudi from './gaudi/cards.js';
 import * as gaudiChecks from './gaudi/checks.js';
 import * as kunlun from './kunlun/cards.js';
@@ -12,22 +12,22 @@ import type { CardBackend } from './presence.js';
 interface Maker {
   title: string;
   listCards(): Promise<Inventory>;
-  visibleCards(cards: Card[]): VisibleCards;
+  visibleCards(cards: HostCard[]): VisibleCards;
   /** What a launcher has set aside for this process, if anything. */
-  assignedCards(cards: Card[]): VisibleCards | undefined;
+  assignedCards(cards: HostCard[]): VisibleCards | undefined;
   /** The variables that set `card` aside for one rank of a job on the cards `job`. */
-  assignment(card: Card, job: Card[], cards: Card[]): Record<string, string>;
+  rankVariables(card: HostCard, job: HostCard[], cards: HostCard[]): Record<string, string>;
   /** The number by which the vendor's library opens a card. */
-  numberOf(card: Card, cards: Card[]): number;
+  numberOf(card: HostCard, cards: HostCard[]): number;
 
   /** How a host gets its device nodes. */
   DRIVER_FIX: string;
   /** Where no card was found: what suggests that there is one all the same. */
-  signOfCards(): string | undefined;
+  evidenceOfCards(): string | undefined;
   /** Checks, from files and variables alone, that the cards `used` can be acquired. */
-  checkHost(inventory: Inventory, used: Card[]): Check[];
+  checkHost(inventory: Inventory, used: HostCard[]): Check[];
   /** Loads the vendor's library, and makes the checks that need it. */
-  findLibrary(cards: Card[]): Promise<Library & { checks: Check[] }>;
+  findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }>;
 }
 
 export const MAKERS: Record<CardBackend, Maker> = {
@@ -45,7 +45,11 @@ export function noCardsFound(backend: CardBackend, { source }: Inventory): strin
 /** The same as a failed check. */
 export function checkNoCards(backend: CardBackend, inventory: Inventory): Check {
   const maker = MAKERS[backend];
-  const sign = maker.signOfCards();
-  const message = noCardsFound(backend, inventory) + (sign ? ` Yet ${sign}.` : '');
-  return failed('cards', message, here(maker.DRIVER_FIX, restartWith("the cards' device nodes")));
+  const evidence = maker.evidenceOfCards();
+  const message = noCardsFound(backend, inventory) + (evidence ? ` Yet ${evidence}.` : '');
+  return failed(
+    'cards',
+    message,
+    fixHere(maker.DRIVER_FIX, restartWith("the cards' device nodes")),
+  );
 }

@@ -28,7 +28,7 @@ export function namesIn(folder: string): string[] {
 }
 
 /** Each N, ascending, for which `folder` holds an entry named `prefix` and N. */
-export function numbered(folder: string, prefix: string): number[] {
+export function numberedEntries(folder: string, prefix: string): number[] {
   return namesIn(folder)
     .filter((name) => name.startsWith(prefix) && /^\d+$/.test(name.slice(prefix.length)))
     .map((name) => Number(name.slice(prefix.length)))
@@ -36,7 +36,7 @@ export function numbered(folder: string, prefix: string): number[] {
 }
 
 /** Whether this user has the access `mode` to a real path. */
-export function permitted(path: string, mode: number): boolean {
+export function hasAccess(path: string, mode: number): boolean {
   try {
     accessSync(path, mode);
     return true;

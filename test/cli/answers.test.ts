@@ -1,7 +1,7 @@
 // The known answers of bench and selftest, against the conformance suite's reference.
 import { expect, test } from 'vitest';
-import { operands, PERIOD, reduction, slack } from '../../dist/cli/verify/answers.js';
-import { Slab } from '../../dist/cli/verify/test-buffer.js';
+import { operands, PERIOD, reduction, toleranceOf } from '../../dist/cli/verify/answers.js';
+import { TestBuffer } from '../../dist/cli/verify/test-buffer.js';
 import { connectOne } from '../api/local.js';
 import { CLASSES, DTYPES, floatAt, fold, opsOf, tabulate } from '../conformance/reference.js';
 import { bytesOf } from '../conformance/values.js';
@@ -30,7 +30,7 @@ test.each(DTYPES)('%s has one answer in any order, for few ranks and for many', 
 test.each(['bfloat16', 'float16', 'float32', 'float64'] as const)(
   'a %s average may be scaled before it is summed, but not by the wrong size',
   async (dtype) => {
-    const slab = new Slab(await connectOne(), dtype, PERIOD, 'ordinary');
+    const buffer = new TestBuffer(await connectOne(), dtype, PERIOD, 'ordinary');
     async function wrongIn(size: number, divisor: number): Promise<number> {
       const scale = floatAt(
         dtype,
@@ -41,9 +41,9 @@ test.each(['bfloat16', 'float16', 'float32', 'float64'] as const)(
         const input = new CLASSES[dtype](new Uint8Array(operands(dtype, 'avg', rank, size)).buffer);
         return tabulate(dtype, PERIOD, (index) => floatAt(dtype, input, index) * scale);
       });
-      await slab.fill(bytesOf(terms.reduce((a, b) => fold(dtype, 'sum', [a, b]))), PERIOD);
+      await buffer.fill(bytesOf(terms.reduce((a, b) => fold(dtype, 'sum', [a, b]))), PERIOD);
       const answer = { pattern: reduction(dtype, 'avg', size), first: 0, count: PERIOD };
-      return slab.countWrong([answer], slack('avg', size));
+      return buffer.countWrong([answer], toleranceOf('avg', size));
     }
     for (const size of [3, 4, 7, 112]) expect(await wrongIn(size, size), `of ${size}`).toBe(0);
     expect(await wrongIn(3, 4)).toBe(PERIOD);

@@ -5,7 +5,13 @@ import type { Report } from '../../dist/cli/doctor/report.js';
 import { render } from '../../dist/cli/doctor/screen.js';
 import { COLLECTIVES, execute, ROOT } from '../support/processes.js';
 import { createFakeHost, hlSmiRows, print } from './fake-host.mjs';
-import { equippedHost, hostWithoutCards, writeMacFile, type Host, type Vendor } from './hosts.js';
+import {
+  hostWithLibrary,
+  hostWithoutCards,
+  writeMacFile,
+  type Host,
+  type Vendor,
+} from './hosts.js';
 
 // Root obeys the modes of files only without these capabilities.
 const OBEYING_MODES =
@@ -18,7 +24,7 @@ function doctor(host: Host, flags: string[] = [], prefix: string[] = []) {
   return execute([...prefix, ...COLLECTIVES, 'doctor', '--sysroot', host.root, ...flags], { env });
 }
 
-async function examine(host: Host, vendor: string, flags: string[] = [], prefix?: string[]) {
+async function doctorReport(host: Host, vendor: string, flags: string[] = [], prefix?: string[]) {
   const { status, stdout, stderr } = await doctor(host, ['--json', ...flags], prefix);
   expect(stderr).toBe('');
   const report = JSON.parse(stdout) as Report;
@@ -29,7 +35,7 @@ async function examine(host: Host, vendor: string, flags: string[] = [], prefix?
 
 describe('a healthy host', () => {
   test('with eight P800 cards passes', async () => {
-    const { status, report, backend, faults } = await examine(equippedHost('bkcl'), 'bkcl');
+    const { status, report, backend, faults } = await doctorReport(hostWithLibrary('bkcl'), 'bkcl');
     expect({ status, faults }).toEqual({ status: 0, faults: [] });
     expect(report).toMatchObject({ ok: true, addon: { loaded: true }, auto: { backend: 'bkcl' } });
     expect(backend).toMatchObject({ available: true, library: expect.stringMatching(/libbkcl/) });
@@ -44,7 +50,7 @@ describe('a healthy host', () => {
   });
 
   test('with two Gaudi cards passes, and fits one screen', async () => {
-    const host = equippedHost('hccl');
+    const host = hostWithLibrary('hccl');
     const { status, stdout } = await doctor(host);
     expect(status).toBe(0);
     expect(stdout).toMatch(/^auto +picks hccl$/m);
@@ -56,10 +62,10 @@ describe('a healthy host', () => {
 
   test('with no cards passes, unless a vendor is asked for', async () => {
     const host = hostWithoutCards();
-    const { status, report } = await examine(host, 'cpu');
+    const { status, report } = await doctorReport(host, 'cpu');
     expect({ status, auto: report.auto }).toEqual({ status: 0, auto: { backend: 'cpu' } });
 
-    const asked = await examine(host, 'hccl', ['--backend', 'hccl']);
+    const asked = await doctorReport(host, 'hccl', ['--backend', 'hccl']);
     expect({ status: asked.status, broken: asked.report.broken }).toEqual({
       status: 1,
       broken: ['hccl'],
@@ -70,7 +76,7 @@ describe('a healthy host', () => {
   test("with Intel's xpu-smi and no cards passes, and says what that tool is", async () => {
     const host = hostWithoutCards();
     host.program('xpu-smi', 'echo "Intel XPU System Management Interface"');
-    const { status, backend } = await examine(host, 'bkcl');
+    const { status, backend } = await doctorReport(host, 'bkcl');
     expect(status).toBe(0);
     expect(backend.reason).toContain("Intel's unrelated GPU tool");
   });
@@ -78,29 +84,29 @@ describe('a healthy host', () => {
   test("with a Gaudi on its bus but no node passes, and says what's missing", async () => {
     const host = hostWithoutCards();
     host.write('sys/bus/pci/devices/0000:19:00.0/vendor', '0x1da3\n');
-    const { status, backend } = await examine(host, 'hccl');
+    const { status, backend } = await doctorReport(host, 'hccl');
     expect(status).toBe(0);
     expect(backend.reason).toMatch(/on the PCI bus at 0000:19:00.0. Fix on the host: reinstall/);
   });
 
   test("with both vendors' cards says that auto cannot choose", async () => {
-    const host = equippedHost('bkcl');
+    const host = hostWithLibrary('bkcl');
     createFakeHost(host.root, 'hccl');
-    const { report } = await examine(host, 'bkcl');
+    const { report } = await doctorReport(host, 'bkcl');
     expect(report.auto).toEqual({ backend: null, reason: expect.stringContaining('Choose') });
   });
 });
 
-type Harm = (host: Host) => void;
+type InjectFault = (host: Host) => void;
 type Fault = [
   what: string,
-  harm: Harm[],
+  injectors: InjectFault[],
   check: string,
-  outcome: `${'failed' | 'warning'} ${'host' | 'container'}`,
+  expected: `${'failed' | 'warning'} ${'host' | 'container'}`,
   words: RegExp,
 ];
 
-const inContainer: Harm = (host) => host.write('.dockerenv');
+const inContainer: InjectFault = (host) => host.write('.dockerenv');
 const remove = (path: string) => (host: Host) => host.remove(path);
 const forbid = (path: string) => (host: Host) => chmodSync(join(host.root, path), 0o444);
 const write = (path: string, text: string) => (host: Host) => host.write(path, text);
@@ -112,7 +118,7 @@ const unload = (name: string) => (host: Host) => {
   const modules = readFileSync(join(host.root, 'proc/modules'), 'utf8');
   host.write('proc/modules', modules.replace(new RegExp(`^${name} .*\n`, 'm'), ''));
 };
-const coldCache: Harm = (host) => void (host.env.XDG_CACHE_HOME = join(host.root, 'cache'));
+const coldCache: InjectFault = (host) => void (host.env.XDG_CACHE_HOME = join(host.root, 'cache'));
 const sdkWithout = (file: string) => (host: Host) => {
   const sdk = join(host.root, 'sdk');
   cpSync(host.env.COLLECTIVES_BKCL_PATH!, sdk, { recursive: true });
@@ -121,7 +127,7 @@ const sdkWithout = (file: string) => (host: Host) => {
   }
   host.env.COLLECTIVES_BKCL_PATH = sdk;
 };
-const readOnlyLogs: Harm = (host) => mkdirSync(host.env.HABANA_LOGS!, { mode: 0o555 });
+const readOnlyLogs: InjectFault = (host) => mkdirSync(host.env.HABANA_LOGS!, { mode: 0o555 });
 const LIMITS = 'Max locked memory         65536        65536        bytes\n';
 
 // prettier-ignore
@@ -170,16 +176,16 @@ const FAULTS: Record<Vendor, Fault[]> = {
 };
 
 describe.each(['bkcl', 'hccl'] as const)('one fault on %s', (vendor) => {
-  test.each(FAULTS[vendor])('%s', async (_, harms, name, outcome, words) => {
-    const host = equippedHost(vendor);
-    for (const harm of harms) harm(host);
-    const { status, report, backend, faults } = await examine(host, vendor, [], OBEYING_MODES);
+  test.each(FAULTS[vendor])('%s', async (_, injectors, name, expected, words) => {
+    const host = hostWithLibrary(vendor);
+    for (const inject of injectors) inject(host);
+    const { status, report, backend, faults } = await doctorReport(host, vendor, [], OBEYING_MODES);
 
     expect(faults.map((it) => `${it.name}: ${it.status} ${it.where}`)).toEqual([
-      `${name}: ${outcome}`,
+      `${name}: ${expected}`,
     ]);
     expect(`${faults[0]?.message} ${faults[0]?.fix}`.replaceAll('\n', ' ')).toMatch(words);
-    const isBroken = outcome.startsWith('failed');
+    const isBroken = expected.startsWith('failed');
     expect([status, backend.available]).toEqual(isBroken ? [1, false] : [0, true]);
     expect(render(report, 1000)).toMatch(
       new RegExp(`${isBroken ? 'FAILED' : 'warning'} .*Fix .. the ${faults[0]?.where}: `, 's'),
@@ -188,18 +194,18 @@ describe.each(['bkcl', 'hccl'] as const)('one fault on %s', (vendor) => {
 });
 
 test('a container that has only the cards named is healthy', async () => {
-  const host = equippedHost('hccl');
+  const host = hostWithLibrary('hccl');
   inContainer(host);
   host.remove('dev/accel/accel0', 'dev/accel/accel_controlD0', 'dev/infiniband/uverbs0');
   host.env.HABANA_VISIBLE_DEVICES = '1';
   writeMacFile(host, [1]);
-  expect(await examine(host, 'hccl')).toMatchObject({ status: 0, faults: [] });
+  expect(await doctorReport(host, 'hccl')).toMatchObject({ status: 0, faults: [] });
 });
 
 test('a terminal gets wrapped lines, with no word lost', async () => {
-  const host = equippedHost('hccl');
+  const host = hostWithLibrary('hccl');
   writeMacFile(host, [0]);
-  const { report } = await examine(host, 'hccl');
+  const { report } = await doctorReport(host, 'hccl');
   const [narrow, wide] = [render(report, 80), render(report, 1000)];
   expect(narrow.split(/\s+/)).toEqual(wide.split(/\s+/));
   const tooLong = narrow.split('\n').filter((line) => line.length > 80 && /\S \S/.test(line));
@@ -210,9 +216,9 @@ test('the manual names every check and field', async () => {
   const manual = readFileSync(join(ROOT, 'docs/doctor.md'), 'utf8');
   const names = new Set<string>();
   for (const vendor of ['bkcl', 'hccl'] as const) {
-    const host = equippedHost(vendor);
+    const host = hostWithLibrary(vendor);
     writeMacFile(host, []);
-    const { report, backend } = await examine(host, vendor);
+    const { report, backend } = await doctorReport(host, vendor);
     const objects = [report, report.addon, backend, ...backend.devices, ...backend.checks];
     for (const name of objects.flatMap(Object.keys)) names.add(name);
     for (const { name } of backend.checks) names.add(name);

@@ -43,7 +43,7 @@ export function hostWith(vendor: Vendor, options?: { cards?: number; driver?: st
 }
 
 /** A healthy host that also has the stand-in for the vendor's library, and a compiler. */
-export function equippedHost(vendor: Vendor, cards = vendor === 'bkcl' ? 8 : 2): Host {
+export function hostWithLibrary(vendor: Vendor, cards = vendor === 'bkcl' ? 8 : 2): Host {
   const host = hostWith(vendor, { cards });
   Object.assign(host.env, simEnvironment(vendor, { cards }), {
     COLLECTIVES_INTERNAL_SYSROOT: host.root,

@@ -2,11 +2,17 @@ import { describe, expect, test } from 'vitest';
 import { prepareCard } from '../../dist/vendors/prepare.js';
 import { simEnvironment } from '../sim/index.mjs';
 import { execute, type Environment } from '../support/processes.js';
-import { equippedHost, hostWithoutCards, writeMacFile, type Host, type Vendor } from './hosts.js';
+import {
+  hostWithLibrary,
+  hostWithoutCards,
+  writeMacFile,
+  type Host,
+  type Vendor,
+} from './hosts.js';
 
 /** The cards of a job's local ranks, as "index:number". */
 async function choose(vendor: Vendor, env: Environment, localSize: number, deviceIndex?: number) {
-  equippedHost(vendor, 4).enter(env);
+  hostWithLibrary(vendor, 4).enter(env);
   const chosen = [];
   for (let localRank = 0; localRank < localSize; localRank++) {
     const { index, number } = await prepareCard(vendor, { deviceIndex, localRank, localSize });
@@ -72,7 +78,7 @@ const unavailable = (message: RegExp) => ({
 
 describe('init()', () => {
   function crashingHost(): Host {
-    const host = equippedHost('hccl');
+    const host = hostWithLibrary('hccl');
     host.write('.dockerenv');
     host.env.HABANA_VISIBLE_DEVICES = '0';
     writeMacFile(host, [0]);
@@ -102,7 +108,7 @@ describe('init()', () => {
   });
 
   test('goes on past a fault that is not known to be fatal, and cites it if acquiring fails', async () => {
-    const host = equippedHost('hccl');
+    const host = hostWithLibrary('hccl');
     host.remove('sys/class/infiniband');
     expect((await init(host)).value).toBe('hccl 1');
 
@@ -117,13 +123,17 @@ describe('init()', () => {
   });
 
   test('warns of the Kunlun setting that hangs', async () => {
-    const { value, stderr } = await init(equippedHost('bkcl'), {}, { XPU_EVENT_KL3_ENABLE: '1' });
+    const { value, stderr } = await init(
+      hostWithLibrary('bkcl'),
+      {},
+      { XPU_EVENT_KL3_ENABLE: '1' },
+    );
     expect(value).toBe('bkcl 0');
     expect(stderr).toMatch(/Warning: XPU_EVENT_KL3_ENABLE=1 is known to hang/);
   });
 
   test('does not fall back from cards whose library is missing', async () => {
-    const { value } = await init(equippedHost('hccl'), {}, { COLLECTIVES_HCCL_PATH: undefined });
+    const { value } = await init(hostWithLibrary('hccl'), {}, { COLLECTIVES_HCCL_PATH: undefined });
     expect(value).toEqual(unavailable(/libSynapse.so.*Tried.*COLLECTIVES_BACKEND=cpu/s));
   });
 
@@ -133,7 +143,7 @@ describe('init()', () => {
   });
 
   test('lets a library that was asked for find cards that the host does not show', async () => {
-    const host = equippedHost('hccl');
+    const host = hostWithLibrary('hccl');
     host.remove('dev', 'bin/hl-smi');
     expect((await init(host, { backend: 'hccl', deviceIndex: 1 })).value).toBe('hccl 1');
   });
@@ -142,7 +152,7 @@ describe('init()', () => {
 test('backends() lists cards and reasons, and acquires nothing', async () => {
   const report = "require('./test/sim/probe.cjs').report()";
   const { value } = await evaluate(
-    equippedHost('hccl'),
+    hostWithLibrary('hccl'),
     `api.backends().then((backends) => ({ backends, called: Object.keys(${report}.calls) }))`,
   );
   const card = { name: 'HL-225', memory: 96 * 2 ** 30, driver: '1.21.0-ca59b5a' };

@@ -7,7 +7,7 @@ import { announcedPids, folderWith, isRunning, run, startRun, until } from './su
 
 /** A shell whose child is the real rank. */
 const THROUGH_SHELL = ['sh', '-c', 'sh -c "echo pid \\$\\$; exec sleep 300"; true'];
-const DEAF = ['sh', '-c', `trap '' INT TERM; ${THROUGH_SHELL[2]}`];
+const IGNORES_SIGNALS = ['sh', '-c', `trap '' INT TERM; ${THROUGH_SHELL[2]}`];
 
 test.each([
   ['exit 3', 3, 'exited with status 3'],
@@ -88,7 +88,7 @@ test('a rank has time to save its work, even if it was stopped', async () => {
 
 test('in the end, ranks that ignore signals are killed, and so is what a rank left running', async () => {
   // Side by side, since each takes the whole period of grace.
-  const deaf = startRun(['-n', '2', ...DEAF]);
+  const deaf = startRun(['-n', '2', ...IGNORES_SIGNALS]);
   const untidy = startRun(['sh', '-c', 'sleep 300 & echo pid $!']);
   const pids = [...(await announcedPids(deaf, 2)), ...(await announcedPids(untidy, 1))];
   signal(deaf.pid, 'SIGTERM');
@@ -112,7 +112,7 @@ test('a second Ctrl-C does not wait', async () => {
 });
 
 test('SIGKILL to the launcher and its group leaves no rank', async () => {
-  const launcher = startRun(['-n', '2', ...DEAF]);
+  const launcher = startRun(['-n', '2', ...IGNORES_SIGNALS]);
   const pids = await announcedPids(launcher, 2);
   expect(pids.filter(isRunning)).toEqual(pids);
   signal(-launcher.pid, 'SIGKILL');

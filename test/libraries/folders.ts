@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 
-const LEADS = [
+const SEARCH_VARIABLES = [
   'COLLECTIVES_BKCL_PATH',
   'COLLECTIVES_HCCL_PATH',
   'CONDA_PREFIX',
@@ -23,7 +23,7 @@ export function scratchHost(): (...path: string[]) => string {
     vi.unstubAllEnvs();
     rmSync(root, { recursive: true });
   });
-  for (const name of LEADS) vi.stubEnv(name, undefined);
+  for (const name of SEARCH_VARIABLES) vi.stubEnv(name, undefined);
   for (const [name, folder] of Object.entries({ HOME: 'home', TMPDIR: 'tmp' })) {
     mkdirSync(join(root, folder), { mode: 0o700 });
     vi.stubEnv(name, join(root, folder));

@@ -6,7 +6,7 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { execute, ROOT } from '../support/processes.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
-const HOLLOW = readFileSync(`${ROOT}test/libraries/hollow-sdk.h`, 'utf8');
+const STUB_SDK = readFileSync(`${ROOT}test/libraries/hollow-sdk.h`, 'utf8');
 
 let at: ReturnType<typeof scratchHost>;
 beforeEach(() => {
@@ -22,11 +22,11 @@ function compile(library: string, source: string, ...flags: string[]): string {
 }
 
 const without = (names: RegExp) =>
-  HOLLOW.split('\n')
+  STUB_SDK.split('\n')
     .filter((line) => !names.test(line))
     .join('\n');
 
-function installSdk({ header = HOLLOW, library = HOLLOW, needs = '' }) {
+function installSdk({ header = STUB_SDK, library = STUB_SDK, needs = '' }) {
   write(at('sdk/include/bkcl.h'), header);
   write(at('sdk/include/xpu/runtime.h'));
   compile('sdk/so/libxpurt.so', '');
@@ -64,7 +64,7 @@ describe('bkcl', () => {
   });
 
   test('refuses a function whose arguments come in another order', async () => {
-    const swapped = HOLLOW.replace(/(bkcl_recv.*)int, BKCLDataType/, '$1BKCLDataType, int');
+    const swapped = STUB_SDK.replace(/(bkcl_recv.*)int, BKCLDataType/, '$1BKCLDataType, int');
     installSdk({ header: swapped, library: swapped });
     expect(await find('bkcl')).toEqual(unavailable('no bkcl_recv that we know how to call'));
   });

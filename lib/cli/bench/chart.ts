@@ -30,7 +30,7 @@ interface Axis {
 const PANEL = { width: 480, plotLeft: 68, plotWidth: 384, plotTop: 92, plotHeight: 270 };
 const PLOT_BOTTOM = PANEL.plotTop + PANEL.plotHeight;
 const LEGEND = { top: PLOT_BOTTOM + 66, rowHeight: 20, characterWidth: 7 };
-const MOST_TICKS = 7;
+const MAX_TICKS = 7;
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes extend them.
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
@@ -105,7 +105,7 @@ function logAxis(values: number[], base: 2 | 10): Axis {
   const logs = values.length > 0 ? values.map(log) : [0];
   const low = Math.floor(Math.min(...logs));
   const span = Math.max(1, Math.ceil(Math.max(...logs)) - low);
-  const stride = Math.ceil(span / (MOST_TICKS - 1));
+  const stride = Math.ceil(span / (MAX_TICKS - 1));
   return {
     ticks: steps(Math.floor(span / stride)).map((step) => base ** (low + step * stride)),
     position: (value) => (log(value) - low) / span,
@@ -114,7 +114,7 @@ function logAxis(values: number[], base: 2 | 10): Axis {
 
 function linearAxis(values: number[]): Axis {
   const largest = Math.max(0, ...values) || 1;
-  const least = largest / (MOST_TICKS - 1);
+  const least = largest / (MAX_TICKS - 1);
   const decade = 10 ** Math.floor(Math.log10(least));
   const stride = decade * ([1, 2, 5].find((multiple) => multiple * decade >= least) ?? 10);
   const count = Math.ceil(largest / stride);

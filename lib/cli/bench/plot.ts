@@ -4,20 +4,20 @@ import type { Measurement, Row } from './sweep.js';
 
 interface Curve {
   /** Collective, dtype, op, root and placing; undefined where one does not apply. */
-  traits: (string | undefined)[];
+  labels: (string | undefined)[];
   points: [bytes: number, measurement: Measurement][];
 }
 
 export function plot(rows: readonly Row[], subtitle: string): string {
   const curves = curvesOf(rows.filter(({ size }) => size > 0));
   // What all the curves share goes in the title, and what tells them apart in the legend.
-  const valuesAt = (at: number) => new Set(curves.flatMap(({ traits }) => traits[at] ?? []));
+  const valuesAt = (at: number) => new Set(curves.flatMap(({ labels }) => labels[at] ?? []));
   const shared = [0, 1, 2, 3, 4].map(valuesAt).map((all) => (all.size === 1 ? [...all] : []));
   const title = shared.flat().join(', ');
 
   const seriesOf = (measure: 'time' | 'busbw' | 'algbw'): Series[] =>
-    curves.map(({ traits, points }) => ({
-      name: traits.filter((trait, at) => trait && !shared[at]?.length).join(', ') || title,
+    curves.map(({ labels, points }) => ({
+      name: labels.filter((label, at) => label && !shared[at]?.length).join(', ') || title,
       points: points.map(([bytes, measurement]) => [bytes, measurement[measure]]),
     }));
   // With one rank, most bus factors are zero.
@@ -39,14 +39,14 @@ export function plot(rows: readonly Row[], subtitle: string): string {
 function curvesOf(rows: readonly Row[]): Curve[] {
   const curves = new Map<string, Curve>();
   for (const { collective, dtype, op, root, size, outOfPlace, inPlace } of rows) {
-    const placings = { 'out of place': outOfPlace, 'in place': inPlace };
-    for (const [placing, measurement] of Object.entries(placings)) {
+    const modes = { 'out of place': outOfPlace, 'in place': inPlace };
+    for (const [mode, measurement] of Object.entries(modes)) {
       if (!measurement) continue;
       const rooted = root === null ? undefined : `root ${root}`;
-      const traits = [collective, dtype, op ?? undefined, rooted, placing];
-      const curve = curves.get(traits.join()) ?? { traits, points: [] };
+      const labels = [collective, dtype, op ?? undefined, rooted, mode];
+      const curve = curves.get(labels.join()) ?? { labels, points: [] };
       curve.points.push([size, measurement]);
-      curves.set(traits.join(), curve);
+      curves.set(labels.join(), curve);
     }
   }
   return [...curves.values()];

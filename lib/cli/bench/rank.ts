@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { CollectiveError, invalidArgument, messageOf } from '../../common/errors.js';
 import type { Communicator } from '../../index.js';
 import type { Collective } from '../verify/collectives.js';
-import { describeSetup, setupOf } from '../verify/setup.js';
+import { describeJob, gatherJobInfo } from '../verify/setup.js';
 import { plot } from './plot.js';
 import { sweep, type Plan, type Row } from './sweep.js';
 import { describeRun, footer, heading, rowLine } from './table.js';
@@ -16,18 +16,18 @@ export interface Settings extends Plan {
 
 /** Resolves to whether every result was right. */
 export async function bench(communicator: Communicator, settings: Settings): Promise<boolean> {
-  const reports = communicator.rank === 0;
-  const misfit = misfitOf(communicator, settings);
-  if (misfit && reports) throw misfit;
-  if (misfit) return false;
+  const isReporter = communicator.rank === 0;
+  const usageError = checkAgainstJob(communicator, settings);
+  if (usageError && isReporter) throw usageError;
+  if (usageError) return false;
 
   const print = (...lines: string[]) => {
-    if (reports && !settings.json) console.log(lines.join('\n'));
+    if (isReporter && !settings.json) console.log(lines.join('\n'));
   };
 
-  const setup = await setupOf(communicator);
-  const description = describeRun(setup, settings);
-  print(...[description, ...describeSetup(setup)].map((line) => `# ${line}`));
+  const job = await gatherJobInfo(communicator);
+  const description = describeRun(job, settings);
+  print(...[description, ...describeJob(job)].map((line) => `# ${line}`));
   const rows: Row[] = [];
   for (const collective of settings.collectives) {
     print(...heading(collective));
@@ -43,16 +43,16 @@ export async function bench(communicator: Communicator, settings: Settings): Pro
   const wrong = settings.check > 0 ? sum(measured.map(({ wrong }) => wrong ?? 0)) : null;
   const averageBusbw = sum(measured.map(({ busbw }) => busbw)) / measured.length;
   print(...footer(wrong, averageBusbw));
-  if (reports && settings.json) {
+  if (isReporter && settings.json) {
     const { memory, sync } = settings;
-    console.log(JSON.stringify({ ...setup, memory, sync, rows, wrong, averageBusbw }, null, 2));
+    console.log(JSON.stringify({ ...job, memory, sync, rows, wrong, averageBusbw }, null, 2));
   }
-  if (reports && settings.plot) save(settings.plot, plot(rows, description));
+  if (isReporter && settings.plot) save(settings.plot, plot(rows, description));
   return !wrong;
 }
 
 /** What the flags cannot be held to until the job is known. */
-function misfitOf({ size, backend, device }: Communicator, { root, memory }: Settings) {
+function checkAgainstJob({ size, backend, device }: Communicator, { root, memory }: Settings) {
   if (root !== 'all' && root >= size) {
     return invalidArgument('--root', `a rank from 0 to ${size - 1}, or all`, root);
   }

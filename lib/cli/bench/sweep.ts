@@ -1,9 +1,9 @@
 // Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
 import { isFloat, sizeOf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { shapeOf, type Collective, type Placing } from '../verify/collectives.js';
+import { shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
 import type { Memory } from '../verify/test-buffer.js';
-import { Workspace, type Trial } from '../verify/verified-run.js';
+import { Workspace, type VerifiedRun } from '../verify/verified-run.js';
 import { sizesOf, type Sweep } from './sizes.js';
 
 export interface Plan extends Sweep {
@@ -29,7 +29,7 @@ export interface Measurement {
   iters: number;
 }
 
-export interface Row extends Record<Placing, Measurement | null> {
+export interface Row extends Record<BufferMode, Measurement | null> {
   collective: Collective;
   /** In bytes, of the longer array. */
   size: number;
@@ -41,7 +41,7 @@ export interface Row extends Record<Placing, Measurement | null> {
 }
 
 const TIMED_MS = 50;
-const FEWEST_ITERS = 5;
+const MIN_ITERS = 5;
 /** nccl-tests rounds each rank's piece down to a multiple of this many bytes. */
 const PIECE_ALIGNMENT = 16;
 
@@ -50,7 +50,7 @@ export async function* sweep(
   collective: Collective,
   plan: Plan,
 ): AsyncGenerator<Row> {
-  const { reduces, rooted, divided, placings, busFactor } = shapeOf(collective);
+  const { reduces, rooted, divided, modes, busFactor } = shapeOf(collective);
   const pieces = divided ? communicator.size : 1;
   const roots = plan.root === 'all' ? [...Array(communicator.size).keys()] : [plan.root];
   const empty = collective === 'barrier';
@@ -69,19 +69,19 @@ export async function* sweep(
           const size = count * pieces * width;
           const call = { collective, size, count, dtype, op: op ?? null, root: root ?? null };
           const row: Row = { ...call, outOfPlace: null, inPlace: null };
-          for (const placing of placings) {
-            const trial = workspace.trial({
+          for (const mode of modes) {
+            const run = workspace.prepare({
               collective,
               op,
               root,
               count,
-              placing,
+              mode,
               sync: plan.sync,
             });
-            const { time, wrong, iters } = await measure(communicator, trial, plan);
+            const { time, wrong, iters } = await measure(communicator, run, plan);
             const algbw = size / time / 1e3;
             const busbw = algbw * busFactor(communicator.size);
-            row[placing] = { time, algbw, busbw, wrong, iters };
+            row[mode] = { time, algbw, busbw, wrong, iters };
           }
           yield row;
         }
@@ -101,36 +101,40 @@ function* distinct(sizes: Iterable<number>, countOf: (bytes: number) => number):
   }
 }
 
-async function measure(communicator: Communicator, trial: Trial, plan: Plan) {
-  await trial.reset();
-  await repeat(trial, plan.warmup);
-  const iters = plan.iters ?? (await calibrate(communicator, trial));
-  const time = (1e3 * (await meanTime(communicator, trial, iters))) / iters;
+async function measure(communicator: Communicator, run: VerifiedRun, plan: Plan) {
+  await run.reset();
+  await repeat(run, plan.warmup);
+  const iters = plan.iters ?? (await calibrate(communicator, run));
+  const time = (1e3 * (await meanTime(communicator, run, iters))) / iters;
 
   let wrong = 0;
-  for (let round = 0; round < plan.check; round++) wrong += await trial.check();
+  for (let round = 0; round < plan.check; round++) wrong += await run.check();
   return { time, iters, wrong: plan.check > 0 ? await total(communicator, wrong) : null };
 }
 
 /** How many calls fill `TIMED_MS`. Finding out also lets V8 compile the path. */
-async function calibrate(communicator: Communicator, trial: Trial): Promise<number> {
+async function calibrate(communicator: Communicator, run: VerifiedRun): Promise<number> {
   for (let calls = 1; ; calls *= 4) {
-    const milliseconds = await meanTime(communicator, trial, calls);
+    const milliseconds = await meanTime(communicator, run, calls);
     if (milliseconds >= TIMED_MS / 10) {
-      return Math.max(FEWEST_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
+      return Math.max(MIN_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
     }
   }
 }
 
 /** Milliseconds for all the calls, the same on every rank. */
-async function meanTime(communicator: Communicator, trial: Trial, calls: number): Promise<number> {
+async function meanTime(
+  communicator: Communicator,
+  run: VerifiedRun,
+  calls: number,
+): Promise<number> {
   await communicator.barrier();
   const start = performance.now();
-  await repeat(trial, calls);
+  await repeat(run, calls);
   return (await total(communicator, performance.now() - start)) / communicator.size;
 }
 
-async function repeat({ sync, call }: Trial, calls: number): Promise<void> {
+async function repeat({ sync, call }: VerifiedRun, calls: number): Promise<void> {
   if (sync) for (let done = 0; done < calls; done++) call();
   else for (let done = 0; done < calls; done++) await call();
 }

@@ -1,5 +1,5 @@
 // The report as text, in the columns of nccl-tests. Every line but a row starts with `#`.
-import type { Setup } from '../verify/setup.js';
+import type { JobInfo } from '../verify/setup.js';
 import type { Measurement, Plan, Row } from './sweep.js';
 
 const CALL_WIDTHS = [12, 13, 9, 7, 7];
@@ -9,7 +9,7 @@ const WIDTHS = [...CALL_WIDTHS, ...MEASUREMENT_WIDTHS, ...MEASUREMENT_WIDTHS];
 const ARRAYS = { ordinary: 'ordinary arrays', alloc: 'alloc arrays', card: 'arrays on the card' };
 
 /** What was timed, in a few words. */
-export function describeRun({ backend, ranks }: Setup, { memory, sync }: Plan): string {
+export function describeRun({ backend, ranks }: JobInfo, { memory, sync }: Plan): string {
   return [
     `${ranks.length} rank${ranks.length === 1 ? '' : 's'} on ${backend}`,
     ARRAYS[memory],

@@ -1,7 +1,7 @@
 // The options of `docker run` that give a container some cards. Both the devices and the variables
 // come from one list, because a Gaudi container in which they disagree crashes.
 import { findCards, parseCardList } from '../../vendors/card-list.js';
-import { assumedCard, type Card, type Inventory } from '../../vendors/cards.js';
+import { assumedCard, type HostCard, type Inventory } from '../../vendors/cards.js';
 import { accelNodes, numberOf as moduleOf, verbsNodes } from '../../vendors/gaudi/cards.js';
 import { minorsByBusId } from '../../vendors/kunlun/cards.js';
 import { CONTROL_NODE } from '../../vendors/kunlun/checks.js';
@@ -16,7 +16,7 @@ export interface CardFlags {
 }
 
 interface Selection {
-  cards: Card[];
+  cards: HostCard[];
   /** Whether they are all that the host has. */
   isWhole: boolean;
   /** Undefined if the cards are taken on trust. */

@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { BACKENDS, resolveOptions } from '../../common/options.js';
-import { examine } from './report.js';
+import { buildReport } from './report.js';
 import { render } from './screen.js';
 
 interface Flags {
@@ -33,7 +33,10 @@ export function register(program: Command): void {
     .addHelpText('after', EPILOGUE)
     .action(async ({ backend, json, sysroot }: Flags) => {
       if (sysroot !== undefined) process.env.COLLECTIVES_INTERNAL_SYSROOT = sysroot;
-      const report = await examine(program.version() ?? '', resolveOptions({ backend }).backend);
+      const report = await buildReport(
+        program.version() ?? '',
+        resolveOptions({ backend }).backend,
+      );
       // A file or pipe gets whole lines, which can be searched.
       const width = process.stdout.isTTY ? process.stdout.columns || 80 : 10_000;
       console.log(json ? JSON.stringify(report, null, 2) : render(report, width));

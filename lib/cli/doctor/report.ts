@@ -19,8 +19,8 @@ export interface Report {
   backends: BackendReport[];
 }
 
-export async function examine(version: string, asked?: string): Promise<Report> {
-  const native = examineAddon();
+export async function buildReport(version: string, asked?: string): Promise<Report> {
+  const native = inspectAddon();
   const backends = await inspectBackends(asked);
   const broken = backends
     .filter(({ name, available, devices }) => !available && (name === asked || devices.length > 0))
@@ -32,13 +32,13 @@ export async function examine(version: string, asked?: string): Promise<Report> 
     platform: `${process.platform}-${process.arch}`,
     container: inContainer(),
     addon: native,
-    auto: examineAuto(),
+    auto: inspectAuto(),
     broken,
     backends,
   };
 }
 
-function examineAddon(): Report['addon'] {
+function inspectAddon(): Report['addon'] {
   try {
     return { loaded: true, kernels: addon().kernels().active };
   } catch (error) {
@@ -46,7 +46,7 @@ function examineAddon(): Report['addon'] {
   }
 }
 
-function examineAuto(): Report['auto'] {
+function inspectAuto(): Report['auto'] {
   try {
     return { backend: autoVendor() ?? 'cpu' };
   } catch (error) {

@@ -10,7 +10,8 @@ const STATUS_WIDTH = 9;
 export function render(report: Report, width: number): string {
   const { version, node, platform, container, addon, auto, backends } = report;
   const place = container ? ', in a container' : '';
-  const labelled = (label: string, text: string) => hang(label.padEnd(LABEL_WIDTH), text, width);
+  const labelled = (label: string, text: string) =>
+    wrapBeside(label.padEnd(LABEL_WIDTH), text, width);
   return [
     `node-collectives ${version} on Node ${node}, ${platform}${place}`,
     '',
@@ -21,7 +22,7 @@ export function render(report: Report, width: number): string {
       ...details(backend, width - LABEL_WIDTH).map((line) => line && indent(LABEL_WIDTH, line)),
     ]),
     '',
-    verdict(report),
+    conclusion(report),
   ].join('\n');
 }
 
@@ -64,10 +65,14 @@ function cardTable(cards: CardInfo[]): string[] {
 function checkLines(check: Check, width: number): string[] {
   const { status, message } = check;
   const label = (status === 'failed' ? 'FAILED' : status).padEnd(STATUS_WIDTH);
-  return hang(label, status === 'ok' ? message : `${message}\n${describeRemedy(check)}`, width);
+  return wrapBeside(
+    label,
+    status === 'ok' ? message : `${message}\n${describeRemedy(check)}`,
+    width,
+  );
 }
 
-function verdict({ addon, broken, backends }: Report): string {
+function conclusion({ addon, broken, backends }: Report): string {
   if (!addon.loaded) return 'Not ready: the addon does not load.';
   if (broken.length > 0) return `Not ready: ${broken.join(' and ')} cannot run.`;
   const { length } = backends.flatMap(({ checks }) => checks).filter((it) => it.status !== 'ok');
@@ -75,7 +80,7 @@ function verdict({ addon, broken, backends }: Report): string {
 }
 
 /** Text beside a label, wrapped at spaces. A path longer than a line stays whole. */
-function hang(label: string, text: string, width: number): string[] {
+function wrapBeside(label: string, text: string, width: number): string[] {
   const room = Math.max(width - label.length, 20);
   const line = new RegExp(`.{1,${room}}(?= |$)|\\S+`, 'g');
   return text

@@ -1,39 +1,45 @@
 // One run of this host's ranks: which of them failed first, and stopping the rest.
 import { statusOf } from '../../bootstrap/processes.js';
-import { GRACE_MS, type Groups } from './groups.js';
-import { say } from './output.js';
+import { GRACE_MS, type ProcessGroups } from './groups.js';
+import { printNotice } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';
-import type { Stop } from './stop.js';
+import type { StopReason } from './stop.js';
 
 /**
  * How long a failure waits before it is taken for the cause. The likelier it is to follow from
  * another, the longer, so that the true cause overtakes it, also from another host. The other ranks
  * use this time to report what they saw.
  */
-const PATIENCE_MS: Record<Failure['kind'], number> = { killed: 250, own: 500, consequence: 2000 };
+const BLAME_DELAY_MS: Record<Failure['kind'], number> = {
+  killed: 250,
+  own: 500,
+  consequence: 2000,
+};
 
 export class Attempt {
   /** Resolves when nothing is left of any rank. */
   readonly ended: Promise<unknown>;
   /** Resolves to the first failure, or to `undefined` once every rank has succeeded. */
-  readonly verdict: Promise<Stop | undefined>;
+  readonly result: Promise<StopReason | undefined>;
   readonly #failed = new Set<number | undefined>();
-  #suspect?: Stop & { due: number };
+  #likelyCause?: StopReason & { due: number };
   #timer?: NodeJS.Timeout;
-  #decide!: (verdict: Stop | undefined) => void;
+  #resolve!: (result: StopReason | undefined) => void;
 
   constructor(
     program: Program,
     ranks: readonly RankSetup[],
-    private readonly groups: Groups,
+    private readonly groups: ProcessGroups,
     isWholeJob: boolean,
   ) {
-    this.verdict = new Promise((resolve) => (this.#decide = resolve));
+    this.result = new Promise((resolve) => (this.#resolve = resolve));
     this.ended = Promise.all(
-      ranks.map((rank) => runRank(program, rank, groups, (failure) => this.#weigh(rank, failure))),
+      ranks.map((rank) =>
+        runRank(program, rank, groups, (failure) => this.#recordFailure(rank, failure)),
+      ),
     ).then(() => {
-      if (isWholeJob || !this.#suspect) this.#decide(this.#suspect);
+      if (isWholeJob || !this.#likelyCause) this.#resolve(this.#likelyCause);
     });
   }
 
@@ -45,7 +51,7 @@ export class Attempt {
     // A stopped process acts on no other signal.
     this.groups.signal('SIGCONT');
     const timer = setTimeout(() => {
-      void say(`killing what is still running ${GRACE_MS / 1000} s after ${signal}`);
+      void printNotice(`killing what is still running ${GRACE_MS / 1000} s after ${signal}`);
       this.groups.signal('SIGKILL');
     }, GRACE_MS);
     await this.ended;
@@ -53,12 +59,12 @@ export class Attempt {
     clearTimeout(this.#timer);
   }
 
-  #weigh({ name }: RankSetup, { pid, kind, status, how }: Failure): void {
+  #recordFailure({ name }: RankSetup, { pid, kind, status, how }: Failure): void {
     this.#failed.add(pid);
-    const due = performance.now() + PATIENCE_MS[kind];
-    if (this.#suspect && this.#suspect.due <= due) return;
-    this.#suspect = { message: `${name} failed first: it ${how}`, status, due };
+    const due = performance.now() + BLAME_DELAY_MS[kind];
+    if (this.#likelyCause && this.#likelyCause.due <= due) return;
+    this.#likelyCause = { message: `${name} failed first: it ${how}`, status, due };
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#decide(this.#suspect), PATIENCE_MS[kind]);
+    this.#timer = setTimeout(() => this.#resolve(this.#likelyCause), BLAME_DELAY_MS[kind]);
   }
 }

@@ -41,6 +41,6 @@ async function onePerCard(vendor: CardBackend, indices: number[] | 'all') {
   const inventory = await maker.listCards();
   return findCards(vendor, inventory, indices).map((card, _position, job) => ({
     COLLECTIVES_BACKEND: vendor,
-    ...maker.assignment(card, job, inventory.cards),
+    ...maker.rankVariables(card, job, inventory.cards),
   }));
 }

@@ -3,10 +3,10 @@
 
 /** Holds the launcher's process id, if it listens for last words. */
 export const LAUNCHER_VARIABLE = 'COLLECTIVES_INTERNAL_LAUNCHER';
-export const LAST_WORDS_FD = 3;
+export const EXIT_REPORT_FD = 3;
 
 /** Sent as one line of JSON. */
-export interface LastWords {
+export interface ExitReport {
   status: number;
   /** The first line of the uncaught error. */
   error?: string;

@@ -3,58 +3,58 @@ import { spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { statusOf } from '../../bootstrap/processes.js';
-import { say } from './output.js';
+import { printNotice } from './output.js';
 
 /** How long a process has to end by itself before it is killed. */
 export const GRACE_MS = 5000;
 
 /** Each line lists the groups that are left. The input ends when the launcher does, however. */
-const GUARD = 'while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left';
+const REAPER_SCRIPT = 'while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left';
 
 /** The process groups of this launcher's ranks, none of which outlives it. */
-export class Groups {
+export class ProcessGroups {
   readonly #leaders = new Set<number>();
-  readonly #guard = spawn('/bin/sh', ['-c', GUARD, 'collectives-guard'], {
+  readonly #reaper = spawn('/bin/sh', ['-c', REAPER_SCRIPT, 'collectives-guard'], {
     stdio: ['pipe', 'ignore', 'ignore'],
     detached: true,
   });
-  readonly #guardEnded = new Promise((resolve) => this.#guard.once('close', resolve));
+  readonly #reaperEnded = new Promise((resolve) => this.#reaper.once('close', resolve));
 
   constructor() {
-    this.#guard.on('error', ({ message }) => {
-      void say(`ranks will be left running if this launcher is killed: ${message}`);
+    this.#reaper.on('error', ({ message }) => {
+      void printNotice(`ranks will be left running if this launcher is killed: ${message}`);
     });
-    this.#guard.stdin.on('error', () => undefined);
+    this.#reaper.stdin.on('error', () => undefined);
   }
 
   add(leader: number): void {
     this.#leaders.add(leader);
-    this.#tellGuard();
+    this.#updateReaper();
   }
 
-  signal(name: NodeJS.Signals, spared: ReadonlySet<number | undefined> = new Set()): void {
-    for (const leader of this.#leaders) if (!spared.has(leader)) signalGroup(leader, name);
+  signal(name: NodeJS.Signals, except: ReadonlySet<number | undefined> = new Set()): void {
+    for (const leader of this.#leaders) if (!except.has(leader)) signalGroup(leader, name);
   }
 
   /** Once a leader has exited: waits for the rest of its group, and kills what outstays its time. */
-  async clear(leader: number): Promise<void> {
+  async reap(leader: number): Promise<void> {
     const deadline = performance.now() + GRACE_MS;
-    for (let pause = 5; hasMembers(leader); pause = Math.min(2 * pause, 200)) {
+    for (let pause = 5; hasLiveMembers(leader); pause = Math.min(2 * pause, 200)) {
       if (performance.now() > deadline) signalGroup(leader, 'SIGKILL');
       await sleep(pause);
     }
     // The number is now free for another process to take.
     this.#leaders.delete(leader);
-    this.#tellGuard();
+    this.#updateReaper();
   }
 
   async close(): Promise<void> {
-    this.#guard.stdin.end();
-    await this.#guardEnded;
+    this.#reaper.stdin.end();
+    await this.#reaperEnded;
   }
 
-  #tellGuard(): void {
-    this.#guard.stdin.write(`${[...this.#leaders].map((leader) => -leader).join(' ')}\n`);
+  #updateReaper(): void {
+    this.#reaper.stdin.write(`${[...this.#leaders].map((leader) => -leader).join(' ')}\n`);
   }
 }
 
@@ -68,7 +68,7 @@ function signalGroup(leader: number, name: NodeJS.Signals | 0): boolean {
 }
 
 /** Zombies do not count: in a container with no init process, nothing ever collects them. */
-function hasMembers(leader: number): boolean {
+function hasLiveMembers(leader: number): boolean {
   if (!signalGroup(leader, 0)) return false;
   return readdirSync('/proc').some((entry) => {
     const status = /^\d/.test(entry) ? statusOf(Number(entry)) : undefined;

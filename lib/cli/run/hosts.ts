@@ -7,11 +7,11 @@ import { Variables } from '../../bootstrap/variables.js';
 import { isLoopback } from '../../bootstrap/endpoint.js';
 import { resolveOptions } from '../../common/options.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
-import { say } from './output.js';
-import type { Stop } from './stop.js';
+import { printNotice } from './output.js';
+import type { StopReason } from './stop.js';
 
 /** This host's place in a job of several. */
-export interface HostPlace {
+export interface HostPlacement {
   index: number;
   count: number;
   /** Where host 0 listens. */
@@ -20,15 +20,15 @@ export interface HostPlace {
 }
 
 /** The job's other hosts, once all have met. */
-export interface Hosts {
+export interface HostGroup {
   firstRank: number;
   size: number;
   /** Shared by all hosts, and fresh for this job. */
   secret: string;
   env: NodeJS.ProcessEnv;
   /** Resolves when another host reports a failure, or is lost. */
-  failure: Promise<Stop>;
-  report(stop: Stop): void;
+  failure: Promise<StopReason>;
+  report(stop: StopReason): void;
   /** Resolves when the ranks of every host have succeeded. */
   finish(): Promise<void>;
 }
@@ -36,7 +36,7 @@ export interface Hosts {
 const ANNOUNCE_WAIT_MS = 3000;
 
 /** `undefined` for a job of one host. */
-export async function placeHost(options: LaunchOptions): Promise<HostPlace | undefined> {
+export async function hostPlacement(options: LaunchOptions): Promise<HostPlacement | undefined> {
   const { ips, nnodes, nodeRank, masterAddr, masterPort = DEFAULT_PORT } = options;
   const count = ips?.length ?? nnodes ?? 1;
   if (nnodes !== undefined && nnodes !== count) {
@@ -47,22 +47,26 @@ export async function placeHost(options: LaunchOptions): Promise<HostPlace | und
   }
   if (count === 1) return undefined;
 
-  if (options.maxRestarts) throw usage('--max-restarts works only for a job of one host');
+  if (options.maxRestarts) throw usageError('--max-restarts works only for a job of one host');
   const address = ips?.[0] ?? masterAddr;
-  if (!address) throw usage(`--nnodes ${count} needs --master-addr, the address of host 0`);
+  if (!address) throw usageError(`--nnodes ${count} needs --master-addr, the address of host 0`);
   const index = nodeRank ?? (ips && (await findSelf(ips)));
-  if (index === undefined) throw usage(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
+  if (index === undefined)
+    throw usageError(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
   const port = new Variables(process.env).port('COLLECTIVES_PORT') ?? masterPort;
   return { index, count, address, port };
 }
 
 /** Waits for the other launchers. The port is free again for rank 0 when this resolves. */
-export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Hosts> {
-  const { index, count, address, port } = place;
+export async function connectHosts(
+  placement: HostPlacement,
+  ranksHere: number,
+): Promise<HostGroup> {
+  const { index, count, address, port } = placement;
   const secret = JSON.stringify([new Variables(process.env).token(), 'launchers']);
   const timeout = resolveOptions().joinTimeout;
-  const notice = `${describeHost(place)} is waiting for all ${count} hosts at ${address}, port ${port}`;
-  const timer = setTimeout(() => void say(notice), ANNOUNCE_WAIT_MS);
+  const notice = `${describeHost(placement)} is waiting for all ${count} hosts at ${address}, port ${port}`;
+  const timer = setTimeout(() => void printNotice(notice), ANNOUNCE_WAIT_MS);
   const gathering = await meet({
     venue: { hosts: [address], port, secret },
     rank: index,
@@ -93,7 +97,7 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
   };
 }
 
-export function describeHost({ index }: HostPlace): string {
+export function describeHost({ index }: HostPlacement): string {
   return `host ${index} (${hostname()})`;
 }
 
@@ -113,12 +117,14 @@ async function findSelf(ips: string[]): Promise<number> {
   const isOwn = ({ address }: { address: string }) =>
     isLoopback(address) || own.some((ours) => ours.address === address);
   const resolved = await Promise.all(ips.map((ip) => lookup(ip, { all: true }).catch(() => [])));
-  const [match, rival] = resolved.flatMap((addresses, at) => (addresses.some(isOwn) ? [at] : []));
-  if (match !== undefined && rival === undefined) return match;
+  const [match, secondMatch] = resolved.flatMap((addresses, at) =>
+    addresses.some(isOwn) ? [at] : [],
+  );
+  if (match !== undefined && secondMatch === undefined) return match;
   const problem = match === undefined ? 'no entry of --ips is' : 'several entries of --ips are';
-  throw usage(`${problem} this host. Give its position in the list with --node-rank, from 0`);
+  throw usageError(`${problem} this host. Give its position in the list with --node-rank, from 0`);
 }
 
-function usage(message: string): CollectiveError {
+function usageError(message: string): CollectiveError {
   return new CollectiveError('ERR_INVALID_ARGUMENT', message);
 }

@@ -1,32 +1,36 @@
 // What reaches the launcher from outside the job: signals, and a reader that stops reading.
-import type { Groups } from './groups.js';
-import { statusAfter, type Stop } from './stop.js';
+import type { ProcessGroups } from './groups.js';
+import { statusForSignal, type StopReason } from './stop.js';
 
 const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
 /** npx passes on the Ctrl-C that the terminal has already sent us, which is not a second one. */
-const ECHO_MS = 500;
+const DUPLICATE_SIGNAL_MS = 500;
 
 export class Interrupts {
   /** The first reason to stop, once there is one. */
-  stop?: Stop;
-  readonly first: Promise<Stop>;
+  stop?: StopReason;
+  readonly first: Promise<StopReason>;
   readonly #handlers = new Map<NodeJS.Signals, () => void>();
 
   /** `launcher` is what messages call this process. */
-  constructor(groups: Groups, launcher: string) {
-    let raise: (stop: Stop) => void;
+  constructor(groups: ProcessGroups, launcher: string) {
+    let raise: (stop: StopReason) => void;
     this.first = new Promise((resolve) => (raise = (stop) => resolve((this.stop ??= stop))));
 
     let firstSignalAt: number | undefined;
     for (const signal of ENDING_SIGNALS) {
       this.#handlers.set(signal, () => {
         firstSignalAt ??= performance.now();
-        if (performance.now() - firstSignalAt > ECHO_MS) {
+        if (performance.now() - firstSignalAt > DUPLICATE_SIGNAL_MS) {
           groups.signal('SIGKILL');
           // A rank that is stuck in a driver may never die, so the next signal ends the launcher.
           this.release();
         }
-        raise({ message: `${launcher} received ${signal}`, status: statusAfter(signal), signal });
+        raise({
+          message: `${launcher} received ${signal}`,
+          status: statusForSignal(signal),
+          signal,
+        });
       });
     }
     // Ctrl-Z. The ranks are in sessions of their own, where only SIGSTOP stops them.
@@ -39,7 +43,7 @@ export class Interrupts {
 
     for (const stream of [process.stdout, process.stderr]) {
       stream.on('error', ({ code, message }: NodeJS.ErrnoException) => {
-        const status = code === 'EPIPE' ? statusAfter('SIGPIPE') : 1;
+        const status = code === 'EPIPE' ? statusForSignal('SIGPIPE') : 1;
         raise({ message: `${launcher} cannot write its output: ${message}`, status });
       });
     }

@@ -5,14 +5,14 @@ import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { Attempt } from './attempt.js';
 import { assignRanks } from './cards.js';
-import { Groups } from './groups.js';
-import { describeHost, type Hosts, meetHosts, placeHost } from './hosts.js';
+import { ProcessGroups } from './groups.js';
+import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
 import { Interrupts } from './interrupts.js';
 import type { LaunchOptions } from './options.js';
-import { Log, print, say } from './output.js';
+import { RankLog, print, printNotice } from './output.js';
 import { findProgram, type Program } from './program.js';
 import type { RankSetup } from './rank.js';
-import type { Stop } from './stop.js';
+import type { StopReason } from './stop.js';
 
 interface LaunchSettings {
   /** How many ranks to start with no flag for it. On a backend with cards it is one per card. */
@@ -26,7 +26,7 @@ interface Job {
   ranks: RankSetup[];
   /** Where this is, for messages: empty in a job of one host. */
   where: string;
-  hosts?: Hosts;
+  hosts?: HostGroup;
   maxRestarts: number;
 }
 
@@ -43,12 +43,12 @@ export async function launch(
   settings: LaunchSettings = {},
 ): Promise<number> {
   const job = await prepare(options, command, settings);
-  const groups = new Groups();
+  const groups = new ProcessGroups();
   const interrupts = new Interrupts(groups, `the launcher${job.where}`);
   const stop = await runWithRestarts(job, groups, interrupts).finally(() => groups.close());
   interrupts.release();
 
-  const flushed = stop ? say(stop.message) : print(process.stdout, '');
+  const flushed = stop ? printNotice(stop.message) : print(process.stdout, '');
   const signal = interrupts.stop?.signal;
   await (signal ? Promise.race([flushed, sleep(FLUSH_MS, undefined, { ref: false })]) : flushed);
   if (signal) process.kill(process.pid, signal);
@@ -60,15 +60,15 @@ async function prepare(
   command: readonly string[],
   { defaultRanks = 1, tagged = true }: LaunchSettings,
 ): Promise<Job> {
-  const place = await placeHost(options);
+  const placement = await hostPlacement(options);
   const local = await assignRanks(options, defaultRanks);
-  if (options.backend === 'mpi' && (place || local.length > 1)) {
+  if (options.backend === 'mpi' && (placement || local.length > 1)) {
     const message = 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js';
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
   }
   const program = await findProgram(command);
-  const hosts = place && (await meetHosts(place, local.length));
-  const where = place ? ` on ${describeHost(place)}` : '';
+  const hosts = placement && (await connectHosts(placement, local.length));
+  const where = placement ? ` on ${describeHost(placement)}` : '';
   const { firstRank = 0, size = local.length } = hosts ?? {};
 
   const setUp = (assigned: NodeJS.ProcessEnv, localRank: number): RankSetup => {
@@ -84,7 +84,7 @@ async function prepare(
         LOCAL_WORLD_SIZE: String(local.length),
       },
       tag: tagged ? `[${String(rank).padStart(String(size - 1).length)}] ` : '',
-      log: options.logDir === undefined ? undefined : new Log(options.logDir, rank),
+      log: options.logDir === undefined ? undefined : new RankLog(options.logDir, rank),
       readsInput: rank === 0,
     };
   };
@@ -97,28 +97,28 @@ async function prepare(
   }
 }
 
-async function runWithRestarts(job: Job, groups: Groups, interrupts: Interrupts) {
+async function runWithRestarts(job: Job, groups: ProcessGroups, interrupts: Interrupts) {
   for (let restart = 1; ; restart++) {
     const stop = await runOnce(job, groups, interrupts);
     if (!stop || interrupts.stop || restart > job.maxRestarts) return stop;
-    void say(`${stop.message}\ncollectives: restart ${restart} of ${job.maxRestarts}`);
+    void printNotice(`${stop.message}\ncollectives: restart ${restart} of ${job.maxRestarts}`);
   }
 }
 
 async function runOnce(
   { program, ranks, hosts }: Job,
-  groups: Groups,
+  groups: ProcessGroups,
   interrupts: Interrupts,
-): Promise<Stop | undefined> {
+): Promise<StopReason | undefined> {
   // Fresh for each attempt, so that a rank left over from the last cannot join this one.
   const secret = hosts?.secret ?? randomBytes(32).toString('hex');
   const env = { ...program.env, [JOB_VARIABLE]: secret };
   const attempt = new Attempt({ ...program, env }, ranks, groups, !hosts);
-  const outcome = attempt.verdict.then(async (failure) => {
+  const finished = attempt.result.then(async (failure) => {
     if (!failure) await hosts?.finish();
     return failure;
   });
-  const stop = await Promise.race([outcome, interrupts.first, ...(hosts ? [hosts.failure] : [])]);
+  const stop = await Promise.race([finished, interrupts.first, ...(hosts ? [hosts.failure] : [])]);
   if (stop) {
     hosts?.report(stop);
     await attempt.stop(stop.signal ?? 'SIGTERM');

@@ -17,12 +17,12 @@ export function print(stream: Writable, bytes: Buffer | string): Promise<void> {
 }
 
 /** A line of the launcher's own. */
-export function say(message: string): Promise<void> {
+export function printNotice(message: string): Promise<void> {
   return print(process.stderr, `collectives: ${message}\n`);
 }
 
 /** Copies one stream of one rank. Text is never decoded, so any encoding gets through. */
-export class Relay {
+export class LineRelay {
   readonly #ended: Promise<unknown>;
   #partial: Buffer[] = [];
   #partialBytes = 0;
@@ -32,7 +32,7 @@ export class Relay {
     private readonly source: Readable,
     private readonly target: Writable,
     private readonly tag: string,
-    private readonly log?: Log,
+    private readonly log?: RankLog,
   ) {
     source.on('data', (chunk: Buffer) => this.#take(chunk)).on('error', () => undefined);
     this.#ended = new Promise((resolve) => source.once('close', resolve));
@@ -74,7 +74,7 @@ export class Relay {
 }
 
 /** One rank's file under --log-dir, which holds both its streams over all attempts. */
-export class Log {
+export class RankLog {
   readonly #path: string;
   #broken = false;
 
@@ -94,7 +94,7 @@ export class Log {
       if (!this.#broken) appendFileSync(this.#path, lines);
     } catch (error) {
       this.#broken = true;
-      void say(`the job goes on without ${this.#path}: ${messageOf(error)}`);
+      void printNotice(`the job goes on without ${this.#path}: ${messageOf(error)}`);
     }
   }
 }

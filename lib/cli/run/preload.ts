@@ -1,25 +1,25 @@
 // Loaded into each rank that is a Node program, before the program itself.
 import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
-import { LAUNCHER_VARIABLE, type LastWords, LAST_WORDS_FD } from './exit-report.js';
+import { LAUNCHER_VARIABLE, type ExitReport, EXIT_REPORT_FD } from './exit-report.js';
 
 const MAX_ERROR_LENGTH = 500;
 
 // The rank's own threads and children inherit this file too.
 if (isMainThread && process.env[LAUNCHER_VARIABLE] === String(process.ppid)) {
-  writeOutputAtOnce();
-  leaveLastWords();
+  makeOutputBlocking();
+  reportOnExit();
 }
 
 /** Node queues what a full pipe cannot take, and drops it at process.exit() or a crash. */
-function writeOutputAtOnce(): void {
+function makeOutputBlocking(): void {
   for (const stream of [process.stdout, process.stderr]) {
     (stream as { _handle?: { setBlocking?(on: boolean): void } })._handle?.setBlocking?.(true);
   }
 }
 
-function leaveLastWords(): void {
-  let cause: Omit<LastWords, 'status'> = {};
+function reportOnExit(): void {
+  let cause: Omit<ExitReport, 'status'> = {};
   process.on('uncaughtExceptionMonitor', (thrown: unknown) => {
     if (process.listenerCount('uncaughtException') > 0 || !(thrown instanceof Error)) return;
     const [error = ''] = `${thrown.name}: ${thrown.message}`.split(/:?\n/);
@@ -28,7 +28,7 @@ function leaveLastWords(): void {
   process.on('exit', (status) => {
     if (status % 256 === 0) return;
     try {
-      writeSync(LAST_WORDS_FD, `${JSON.stringify({ status: status & 255, ...cause })}\n`);
+      writeSync(EXIT_REPORT_FD, `${JSON.stringify({ status: status & 255, ...cause })}\n`);
     } catch {
       // The launcher has gone.
     }

@@ -8,7 +8,7 @@ export interface Program {
   file: string;
   args: string[];
   env: NodeJS.ProcessEnv;
-  leavesLastWords: boolean;
+  sendsExitReport: boolean;
 }
 
 const JAVASCRIPT = ['.js', '.mjs', '.cjs'];
@@ -17,7 +17,7 @@ const TYPESCRIPT = ['.ts', '.mts', '.cts', '.tsx'];
 export async function findProgram([name = '', ...args]: readonly string[]): Promise<Program> {
   const extension = extname(name);
   if (![...JAVASCRIPT, ...TYPESCRIPT].includes(extension)) {
-    return { file: findExecutable(name), args, env: {}, leavesLastWords: false };
+    return { file: findExecutable(name), args, env: {}, sendsExitReport: false };
   }
   const script = resolve(name);
   if (!isFile(script)) throw cannotRun(name, `there is no file ${script}`);
@@ -29,7 +29,7 @@ export async function findProgram([name = '', ...args]: readonly string[]): Prom
     // Its cache would stay behind in the temporary folder.
     env.TSX_DISABLE_CACHE = '1';
   }
-  return { file: process.execPath, args: [...flags, script, ...args], env, leavesLastWords: true };
+  return { file: process.execPath, args: [...flags, script, ...args], env, sendsExitReport: true };
 }
 
 /** Whether the script, or a file of its own that it imports, can only run as an ES module. */

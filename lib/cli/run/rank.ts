@@ -4,11 +4,11 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { messageOf } from '../../common/errors.js';
-import type { Groups } from './groups.js';
-import { LAST_WORDS_FD, type LastWords, LAUNCHER_VARIABLE } from './exit-report.js';
-import { type Log, Relay } from './output.js';
+import type { ProcessGroups } from './groups.js';
+import { EXIT_REPORT_FD, type ExitReport, LAUNCHER_VARIABLE } from './exit-report.js';
+import { type RankLog, LineRelay } from './output.js';
 import type { Program } from './program.js';
-import { statusAfter } from './stop.js';
+import { statusForSignal } from './stop.js';
 
 export interface RankSetup {
   /** What messages call it, such as "rank 3". */
@@ -16,7 +16,7 @@ export interface RankSetup {
   env: NodeJS.ProcessEnv;
   /** Goes before each of its lines. */
   tag: string;
-  log?: Log;
+  log?: RankLog;
   readsInput: boolean;
 }
 
@@ -35,12 +35,12 @@ const CANNOT_EXECUTE = 126;
 export async function runRank(
   program: Program,
   { env, tag, log, readsInput }: RankSetup,
-  groups: Groups,
+  groups: ProcessGroups,
   onFailure: (failure: Failure) => void,
 ): Promise<void> {
   const stdio: StdioOptions = [readsInput ? 'inherit' : 'ignore', 'pipe', 'pipe'];
-  if (program.leavesLastWords) stdio[LAST_WORDS_FD] = 'pipe';
-  const listener = program.leavesLastWords ? String(process.pid) : undefined;
+  if (program.sendsExitReport) stdio[EXIT_REPORT_FD] = 'pipe';
+  const listener = program.sendsExitReport ? String(process.pid) : undefined;
   let child: ChildProcess;
   try {
     child = spawn(program.file, program.args, {
@@ -55,8 +55,8 @@ export async function runRank(
   const { pid, stdout, stderr } = child as { pid: number; stdout: Readable; stderr: Readable };
   groups.add(pid);
   const relays = [
-    new Relay(stdout, process.stdout, tag, log),
-    new Relay(stderr, process.stderr, tag, log),
+    new LineRelay(stdout, process.stdout, tag, log),
+    new LineRelay(stderr, process.stderr, tag, log),
   ];
 
   let failed = false;
@@ -64,40 +64,40 @@ export async function runRank(
     if (!failed) onFailure({ pid, ...failure });
     failed = true;
   };
-  const channel = child.stdio[LAST_WORDS_FD] as Readable | undefined;
-  if (channel) hearLastWords(channel, (words) => fail(exited(words)));
+  const reportPipe = child.stdio[EXIT_REPORT_FD] as Readable | undefined;
+  if (reportPipe) onExitReport(reportPipe, (report) => fail(exited(report)));
 
   const [status, signal] = (await once(child, 'exit')) as [number, NodeJS.Signals | null];
   // The exit can be noticed just before the words that preceded it.
-  for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
-  channel?.destroy();
+  for (let tick = 0; tick < 2; tick++) await new Promise(setImmediate);
+  reportPipe?.destroy();
   if (signal) fail(killed(signal));
   else if (status !== 0) fail(exited({ status }));
 
-  await groups.clear(pid);
+  await groups.reap(pid);
   await Promise.all(relays.map((relay) => relay.drain()));
 }
 
-function hearLastWords(channel: Readable, listener: (words: LastWords) => void): void {
-  const lines = createInterface(channel).on('error', () => undefined);
+function onExitReport(reportPipe: Readable, listener: (report: ExitReport) => void): void {
+  const lines = createInterface(reportPipe).on('error', () => undefined);
   lines.on('line', (line) => {
     try {
-      const words = JSON.parse(line) as LastWords;
-      if (words.status > 0) listener(words);
+      const report = JSON.parse(line) as ExitReport;
+      if (report.status > 0) listener(report);
     } catch {
       // The program wrote to this descriptor itself.
     }
   });
 }
 
-function exited({ status, error, blamesPeer }: LastWords): Failure {
+function exited({ status, error, blamesPeer }: ExitReport): Failure {
   const how = `exited with status ${status}${error ? ` after ${error}` : ''}`;
   return { kind: blamesPeer ? 'consequence' : 'own', status, how };
 }
 
 function killed(signal: NodeJS.Signals): Failure {
   const hint = signal === 'SIGKILL' ? ' (by someone, or by the kernel for lack of memory)' : '';
-  return { kind: 'killed', status: statusAfter(signal), how: `was killed by ${signal}${hint}` };
+  return { kind: 'killed', status: statusForSignal(signal), how: `was killed by ${signal}${hint}` };
 }
 
 function describeSpawnError(error: unknown): string {

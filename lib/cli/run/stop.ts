@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 
 /** Why a job must end before its time. */
-export interface Stop {
+export interface StopReason {
   message: string;
   /** What the launcher exits with. */
   status: number;
@@ -10,6 +10,6 @@ export interface Stop {
 }
 
 /** The status that a shell reports for a process that a signal has ended. */
-export function statusAfter(signal: NodeJS.Signals): number {
+export function statusForSignal(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal];
 }

@@ -38,7 +38,7 @@ const LONG_DTYPE = 'float32';
 const LONG_OPS: readonly Op[] = ['sum', 'avg'];
 
 const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
-const triangle = (size: number) => (size * (size - 1)) / 2;
+const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
 
 /** The calls that take no single array. Each resolves to what it got and what it should have. */
 const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unknown, unknown]>> = {
@@ -48,7 +48,7 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
       await communicator.allreduce(rank / 2),
       await communicator.allreduce(BigInt(rank)),
     ];
-    return [got, [triangle(size) / 2, BigInt(triangle(size))]];
+    return [got, [sumOfRanks(size) / 2, BigInt(sumOfRanks(size))]];
   },
   async 'allreduce of a list'(communicator) {
     const { rank, size } = communicator;
@@ -57,7 +57,7 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
       Int8Array.of(own),
       Float64Array.of(own, one),
     ];
-    return [await communicator.allreduce(list(1, rank)), list(size, triangle(size))];
+    return [await communicator.allreduce(list(1, rank)), list(size, sumOfRanks(size))];
   },
   async broadcastObject(communicator) {
     const { rank, size } = communicator;
@@ -72,7 +72,7 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
     const group = await communicator.split({ color: 0 });
     const got = [group.rank, await group.allreduce(group.rank)];
     await group.close();
-    return [got, [communicator.rank, triangle(communicator.size)]];
+    return [got, [communicator.rank, sumOfRanks(communicator.size)]];
   },
 };
 
@@ -107,17 +107,17 @@ async function* checkArrays(
   const longest = dtype === LONG_DTYPE ? LONG_BYTES / sizeOf(dtype) - 1 : 0;
   const capacity = Math.max(longest, size * Math.max(...SHORT_COUNTS));
   const workspace = new Workspace(communicator, dtype, capacity, memory);
-  let turn = 0;
+  let nextRoot = 0;
   for (const { collective, op } of callsOf(dtype)) {
-    const { placings, rooted, divided } = shapeOf(collective);
+    const { modes, rooted, divided } = shapeOf(collective);
     const isLong = longest > 0 && (!op || LONG_OPS.includes(op));
     const long = isLong ? [Math.floor(longest / (divided ? size : 1))] : [];
     for (const count of collective === 'barrier' ? [0] : [...SHORT_COUNTS, ...long]) {
-      for (const placing of placings) {
-        const root = rooted ? turn++ % size : undefined;
-        const wrong = await workspace.trial({ collective, op, root, count, placing }).check();
+      for (const mode of modes) {
+        const root = rooted ? nextRoot++ % size : undefined;
+        const wrong = await workspace.prepare({ collective, op, root, count, mode }).check();
         if (wrong === 0) continue;
-        const how = `${placing === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
+        const how = `${mode === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
         const detail = `${wrong} wrong with a count of ${count}, ${how}`;
         yield { collective, dtype, op, detail, rank };
       }

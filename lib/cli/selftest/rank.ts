@@ -1,7 +1,7 @@
 // One rank's part in `collectives selftest`. Rank 0 reports.
 import { DTYPES, OPS } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { describeSetup, setupOf } from '../verify/setup.js';
+import { describeJob, gatherJobInfo } from '../verify/setup.js';
 import { check, type Findings } from './checks.js';
 
 export interface Settings {
@@ -9,19 +9,19 @@ export interface Settings {
 }
 
 const COLUMN = 11;
-const MOST_FAILURES = 20;
+const MAX_FAILURES_SHOWN = 20;
 
 /** Resolves to whether every result was right. */
 export async function selftest(communicator: Communicator, { json }: Settings): Promise<boolean> {
-  const reports = communicator.rank === 0;
-  const setup = await setupOf(communicator);
+  const isReporter = communicator.rank === 0;
+  const job = await gatherJobInfo(communicator);
   // First, so that a run which ends in a library's error still says what it ran on.
-  if (reports && !json) console.log(describeSetup(setup).join('\n'));
+  if (isReporter && !json) console.log(describeJob(job).join('\n'));
 
   const findings = await check(communicator);
   const ok = findings.failures.length === 0;
-  if (reports && json) console.log(JSON.stringify({ ...setup, ok, ...findings }, null, 2));
-  else if (reports) {
+  if (isReporter && json) console.log(JSON.stringify({ ...job, ok, ...findings }, null, 2));
+  else if (isReporter) {
     const sections = [reductionTable(findings), collectiveList(findings), conclusion(findings)];
     for (const lines of sections) console.log(['', ...lines].join('\n'));
   }
@@ -58,7 +58,7 @@ function collectiveList({ collectives }: Findings): string[] {
 function conclusion({ failures }: Findings): string[] {
   if (failures.length === 0) return ['Every result is right.'];
   const lines = failures
-    .slice(0, MOST_FAILURES)
+    .slice(0, MAX_FAILURES_SHOWN)
     .map(
       ({ collective, dtype, op, detail, rank }) =>
         `  ${[collective, dtype, op].filter(Boolean).join(' ')} on rank ${rank}: ${detail}`,

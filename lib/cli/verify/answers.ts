@@ -51,7 +51,7 @@ export function reduction(dtype: DType, op: Op, size: number): Pattern {
  * By how many units in the last place a result may miss `reduction`. Only an average can: a library
  * may multiply by 1/size, before or after it sums, and that is exact only for a power of two.
  */
-export function slack(op: Op | undefined, size: number): number {
+export function toleranceOf(op: Op | undefined, size: number): number {
   return op === 'avg' && !Number.isInteger(Math.log2(size)) ? Math.min(size, ADDENDS) + 2 : 0;
 }
 
@@ -69,10 +69,10 @@ function operand(
     return dtype.startsWith('u') ? BigInt.asUintN(width, value) : BigInt.asIntN(width, value);
   }
   // Whole numbers, small enough that no partial result is rounded.
-  const turn = (rank + ADDENDS * index) % size;
-  if (op === 'prod') return BigInt.asIntN(turn < 2 ? precision >> 1 : 2, bits) | 1n;
+  const position = (rank + ADDENDS * index) % size;
+  if (op === 'prod') return BigInt.asIntN(position < 2 ? precision >> 1 : 2, bits) | 1n;
   if (op === 'min' || op === 'max') return BigInt.asIntN(precision, bits);
-  if (turn >= ADDENDS) return 0n;
+  if (position >= ADDENDS) return 0n;
   // An average's terms are positive, so that no cancellation can magnify its `slack`.
   const width = precision - Math.log2(ADDENDS);
   return op === 'avg' ? BigInt.asUintN(width, bits) : BigInt.asIntN(width, bits);

@@ -3,7 +3,7 @@ import type { Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import type { Data } from './test-buffer.js';
 
-export type Placing = 'outOfPlace' | 'inPlace';
+export type BufferMode = 'outOfPlace' | 'inPlace';
 
 export interface Call {
   awaited: () => Promise<unknown>;
@@ -19,22 +19,22 @@ interface Arguments {
   dtype?: 'float16' | 'bfloat16';
 }
 
-export interface Shape {
+export interface CollectiveShape {
   reduces?: true;
   rooted?: true;
   /** Whether only the root has a result. */
   toRoot?: true;
-  placings: readonly Placing[];
+  modes: readonly BufferMode[];
   /** Which array, if any, has a piece for every rank. The others are one piece. */
   divided?: 'input' | 'output' | 'both';
   /** What turns bytes over time into nccl-tests' bus bandwidth. */
   busFactor: (size: number) => number;
   /** Where a piece of a rank's result comes from. With no `rank`, from the reduction. */
-  origin(at: { rank: number; size: number; root: number; piece: number }): {
+  source(at: { rank: number; size: number; root: number; piece: number }): {
     rank?: number;
     piece: number;
   };
-  bind(communicator: Communicator, given: Arguments): Call;
+  bind(communicator: Communicator, args: Arguments): Call;
 }
 
 type Method =
@@ -47,7 +47,12 @@ type Method =
   | 'scatter'
   | 'alltoall';
 
-function twins(communicator: Communicator, method: Method, data: Data, options: object): Call {
+function bindAsyncAndSync(
+  communicator: Communicator,
+  method: Method,
+  data: Data,
+  options: object,
+): Call {
   const bound = <Result>(name: Method | `${Method}Sync`) =>
     (communicator[name] as (data: Data, options: object) => Result).bind(
       communicator,
@@ -58,84 +63,89 @@ function twins(communicator: Communicator, method: Method, data: Data, options: 
 }
 
 /** For a method that works in place unless it is given an `out`. */
-function ordinary(method: Method): Shape['bind'] {
+function withOptionalOut(method: Method): CollectiveShape['bind'] {
   return (communicator, { input, output, ...rest }) =>
-    twins(communicator, method, input, output === input ? rest : { ...rest, out: output });
+    bindAsyncAndSync(
+      communicator,
+      method,
+      input,
+      output === input ? rest : { ...rest, out: output },
+    );
 }
 
-const BOTH = ['outOfPlace', 'inPlace'] as const;
+const BOTH_MODES = ['outOfPlace', 'inPlace'] as const;
 const whole = () => 1;
 const allButOwn = (size: number) => (size - 1) / size;
 
 const SHAPES = {
   allreduce: {
     reduces: true,
-    placings: BOTH,
+    modes: BOTH_MODES,
     busFactor: (size) => 2 * allButOwn(size),
-    origin: () => ({ piece: 0 }),
-    bind: ordinary('allreduce'),
+    source: () => ({ piece: 0 }),
+    bind: withOptionalOut('allreduce'),
   },
   reduce: {
     reduces: true,
     rooted: true,
     toRoot: true,
-    placings: BOTH,
+    modes: BOTH_MODES,
     busFactor: whole,
-    origin: () => ({ piece: 0 }),
-    bind: ordinary('reduce'),
+    source: () => ({ piece: 0 }),
+    bind: withOptionalOut('reduce'),
   },
   reduceScatter: {
     reduces: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'input',
     busFactor: allButOwn,
-    origin: ({ rank }) => ({ piece: rank }),
-    bind: ordinary('reduceScatter'),
+    source: ({ rank }) => ({ piece: rank }),
+    bind: withOptionalOut('reduceScatter'),
   },
   broadcast: {
     rooted: true,
-    placings: ['inPlace'],
+    modes: ['inPlace'],
     busFactor: whole,
-    origin: ({ root }) => ({ rank: root, piece: 0 }),
-    bind: ordinary('broadcast'),
+    source: ({ root }) => ({ rank: root, piece: 0 }),
+    bind: withOptionalOut('broadcast'),
   },
   allgather: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'output',
     busFactor: allButOwn,
-    origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind: ordinary('allgather'),
+    source: ({ piece }) => ({ rank: piece, piece: 0 }),
+    bind: withOptionalOut('allgather'),
   },
   gather: {
     rooted: true,
     toRoot: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'output',
     busFactor: allButOwn,
-    origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind: ordinary('gather'),
+    source: ({ piece }) => ({ rank: piece, piece: 0 }),
+    bind: withOptionalOut('gather'),
   },
   scatter: {
     rooted: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'input',
     busFactor: allButOwn,
-    origin: ({ rank, root }) => ({ rank: root, piece: rank }),
+    source: ({ rank, root }) => ({ rank: root, piece: rank }),
     bind: (communicator, { input, output, ...rest }) =>
-      twins(communicator, 'scatter', output, { ...rest, source: input }),
+      bindAsyncAndSync(communicator, 'scatter', output, { ...rest, source: input }),
   },
   alltoall: {
-    placings: BOTH,
+    modes: BOTH_MODES,
     divided: 'both',
     busFactor: allButOwn,
-    origin: ({ rank, piece }) => ({ rank: piece, piece: rank }),
+    source: ({ rank, piece }) => ({ rank: piece, piece: rank }),
     bind: (communicator, { input, output, dtype }) =>
-      twins(communicator, 'alltoall', input, { out: output, dtype }),
+      bindAsyncAndSync(communicator, 'alltoall', input, { out: output, dtype }),
   },
   sendrecv: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     busFactor: whole,
-    origin: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),
+    source: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),
     // No blocking form: round a ring, every send would wait for a receive that comes after it.
     bind(communicator, { input, output, dtype }) {
       const { rank, size } = communicator;
@@ -148,18 +158,18 @@ const SHAPES = {
     },
   },
   barrier: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     busFactor: whole,
-    origin: ({ rank }) => ({ rank, piece: 0 }),
+    source: ({ rank }) => ({ rank, piece: 0 }),
     bind: (communicator) => ({
       awaited: () => communicator.barrier(),
       blocking: () => communicator.barrierSync(),
     }),
   },
-} satisfies Record<string, Shape>;
+} satisfies Record<string, CollectiveShape>;
 
 export type Collective = keyof typeof SHAPES;
 
 export const COLLECTIVES = Object.keys(SHAPES) as Collective[];
 
-export const shapeOf = (collective: Collective): Shape => SHAPES[collective];
+export const shapeOf = (collective: Collective): CollectiveShape => SHAPES[collective];

@@ -4,7 +4,7 @@ import { init, type Communicator } from '../../index.js';
 import { placement } from '../../bootstrap/placement.js';
 import { addLaunchOptions, launch, type LaunchOptions } from '../run/index.js';
 
-interface Work<Settings> {
+interface RankCommand<Settings> {
   /** Reads the command's own arguments, once, before any rank starts. */
   settings: (command: Command) => Settings;
   /** Runs on every rank, and resolves to whether all results were right. */
@@ -14,9 +14,12 @@ interface Work<Settings> {
 const DEFAULT_RANKS = 2;
 
 /** Gives a command the options of `run`, and its action. */
-export function runAsJob<Settings>(command: Command, { settings, perform }: Work<Settings>): void {
+export function runAsJob<Settings>(
+  command: Command,
+  { settings, perform }: RankCommand<Settings>,
+): void {
   const own = command.options.length;
-  const starters = addLaunchOptions(command.optionsGroup('Ranks, as in `collectives run`:'))
+  const launchOptions = addLaunchOptions(command.optionsGroup('Ranks, as in `collectives run`:'))
     .options.slice(own)
     .filter((option) => option.attributeName() !== 'backend');
   command.addOption(new Option('--as-rank <settings>').hideHelp());
@@ -24,15 +27,17 @@ export function runAsJob<Settings>(command: Command, { settings, perform }: Work
   command.action(async () => {
     const options = command.opts<LaunchOptions & { asRank?: string }>();
     const chosen = options.asRank ? (JSON.parse(options.asRank) as Settings) : settings(command);
-    const starter = starters.find((it) => command.getOptionValue(it.attributeName()) !== undefined);
+    const launchOption = launchOptions.find(
+      (it) => command.getOptionValue(it.attributeName()) !== undefined,
+    );
     const { launcher, size } = placement();
-    if (starter && size > 1) {
+    if (launchOption && size > 1) {
       command.error(
-        `error: ${starter.long} starts ranks, but ${launcher} has started these already`,
+        `error: ${launchOption.long} starts ranks, but ${launcher} has started these already`,
       );
     }
 
-    if (starter || launcher === 'none') {
+    if (launchOption || launcher === 'none') {
       const main = require.resolve('../main.js');
       const rank = [main, command.name(), '--as-rank', JSON.stringify(chosen)];
       process.exitCode = await launch(options, rank, {

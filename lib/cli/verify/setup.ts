@@ -5,7 +5,7 @@ import type { Communicator } from '../../index.js';
 import { versionOf } from '../../api/internals.js';
 import { packageVersion } from '../../common/version.js';
 
-export interface Setup {
+export interface JobInfo {
   /** Of this package. */
   version: string;
   node: string;
@@ -18,7 +18,7 @@ export interface Setup {
 }
 
 /** Collective. */
-export async function setupOf(communicator: Communicator): Promise<Setup> {
+export async function gatherJobInfo(communicator: Communicator): Promise<JobInfo> {
   const { rank, device, backend } = communicator;
   const card = device ? { index: device.index, name: device.name } : null;
   return {
@@ -31,14 +31,14 @@ export async function setupOf(communicator: Communicator): Promise<Setup> {
   };
 }
 
-export function describeSetup({
+export function describeJob({
   version,
   node,
   backend,
   library,
   kernels,
   ranks,
-}: Setup): string[] {
+}: JobInfo): string[] {
   return [
     `node-collectives ${version}, Node ${node}, ${kernels} kernels`,
     `Backend ${backend}${library && `: ${library}`}`,

@@ -19,7 +19,7 @@ export interface Piece {
 /** Elements that are handled at once: whole periods, and far fewer than a Buffer's limit. */
 const BLOCK = 256 * PERIOD;
 
-export class Slab {
+export class TestBuffer {
   readonly #width: number;
   /** With card memory, the copy that is written to it and read from it. */
   readonly #host: HostArray;
@@ -44,8 +44,8 @@ export class Slab {
     await this.#card?.subarray(0, length).write(this.#host.subarray(0, length));
   }
 
-  /** How many elements differ from the pieces, laid end to end, by more than `slack` in their bits. */
-  async countWrong(pieces: readonly Piece[], slack: number): Promise<number> {
+  /** How many elements differ from the pieces, laid end to end, by more than `tolerance` in their bits. */
+  async countWrong(pieces: readonly Piece[], tolerance: number): Promise<number> {
     const length = pieces.reduce((sum, { count }) => sum + count, 0);
     await this.#card?.subarray(0, length).read(this.#host.subarray(0, length));
 
@@ -55,7 +55,7 @@ export class Slab {
       const rotated = Buffer.concat([pattern.subarray(cut), pattern.subarray(0, cut)]);
       const expected = Buffer.alloc(Math.min(count, BLOCK) * this.#width, rotated);
       for (const block of this.#blocks(begin, begin + count)) {
-        wrong += this.#differences(block, expected.subarray(0, block.length), slack);
+        wrong += this.#differences(block, expected.subarray(0, block.length), tolerance);
       }
       begin += count;
     }
@@ -73,13 +73,13 @@ export class Slab {
     }
   }
 
-  #differences(actual: Buffer, expected: Buffer, slack: number): number {
+  #differences(actual: Buffer, expected: Buffer, tolerance: number): number {
     if (actual.equals(expected)) return 0;
     const bitsAt = (bytes: Buffer, at: number) =>
       this.#width === 8 ? bytes.readBigUInt64LE(at) : BigInt(bytes.readUIntLE(at, this.#width));
     let count = 0;
     for (let at = 0; at < actual.length; at += this.#width) {
-      if (Math.abs(Number(bitsAt(actual, at) - bitsAt(expected, at))) > slack) count++;
+      if (Math.abs(Number(bitsAt(actual, at) - bitsAt(expected, at))) > tolerance) count++;
     }
     return count;
   }

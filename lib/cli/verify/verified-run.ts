@@ -1,22 +1,22 @@
 // One call with known inputs, which can be repeated for timing, or checked.
 import { isHalf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { noise, operands, reduction, slack, type Pattern } from './answers.js';
-import { shapeOf, type Call, type Collective, type Placing } from './collectives.js';
-import { Slab, type Memory, type Piece } from './test-buffer.js';
+import { noise, operands, reduction, toleranceOf, type Pattern } from './answers.js';
+import { shapeOf, type Call, type Collective, type BufferMode } from './collectives.js';
+import { TestBuffer, type Memory, type Piece } from './test-buffer.js';
 
-export interface Specification {
+export interface RunSpec {
   collective: Collective;
   /** For a reduction. */
   op?: Op;
   root?: number;
   /** Elements in one piece. */
   count: number;
-  placing: Placing;
+  mode: BufferMode;
   sync?: boolean;
 }
 
-export interface Trial {
+export interface VerifiedRun {
   /** Whether `call` blocks. */
   sync: boolean;
   call: () => unknown;
@@ -28,8 +28,8 @@ export interface Trial {
 
 /** An input and an output of one dtype, which trials of up to `capacity` elements share. */
 export class Workspace {
-  readonly #input: Slab;
-  readonly #output: Slab;
+  readonly #input: TestBuffer;
+  readonly #output: TestBuffer;
   readonly #patterns = new Map<string, Pattern>();
 
   constructor(
@@ -38,18 +38,18 @@ export class Workspace {
     capacity: number,
     private readonly memory: Memory,
   ) {
-    this.#input = new Slab(communicator, dtype, capacity, memory);
-    this.#output = new Slab(communicator, dtype, capacity, memory);
+    this.#input = new TestBuffer(communicator, dtype, capacity, memory);
+    this.#output = new TestBuffer(communicator, dtype, capacity, memory);
   }
 
-  trial({ collective, op, root, count, placing, sync }: Specification): Trial {
+  prepare({ collective, op, root, count, mode, sync }: RunSpec): VerifiedRun {
     const { communicator, dtype } = this;
     const { rank, size } = communicator;
     const shape = shapeOf(collective);
     const piecesIn = (array: 'input' | 'output') =>
       shape.divided === array || shape.divided === 'both' ? size : 1;
     const [inputLength, outputLength] = [count * piecesIn('input'), count * piecesIn('output')];
-    const inPlace = placing === 'inPlace';
+    const inPlace = mode === 'inPlace';
 
     const input = this.#input.view(inputLength);
     const { awaited, blocking }: Call = shape.bind(communicator, {
@@ -74,10 +74,10 @@ export class Workspace {
         return this.#input.countWrong([untouched], 0);
       }
       const pieces = Array.from({ length: piecesIn('output') }, (_, piece): Piece => {
-        const origin = shape.origin({ rank, size, root: root ?? 0, piece });
-        return { pattern: this.#pattern(op, origin.rank), first: origin.piece * count, count };
+        const source = shape.source({ rank, size, root: root ?? 0, piece });
+        return { pattern: this.#pattern(op, source.rank), first: source.piece * count, count };
       });
-      return (inPlace ? this.#input : this.#output).countWrong(pieces, slack(op, size));
+      return (inPlace ? this.#input : this.#output).countWrong(pieces, toleranceOf(op, size));
     };
     return { sync: call === blocking, call, reset, check };
   }

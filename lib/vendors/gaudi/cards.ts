@@ -1,6 +1,12 @@
 // Gaudi cards: listing them, and the variables that hide and select them.
 import { CollectiveError } from '../../common/errors.js';
-import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
+import {
+  byIndex,
+  cardsNamedBy,
+  type HostCard,
+  type Inventory,
+  type VisibleCards,
+} from '../cards.js';
 import { gaudiNodes } from '../presence.js';
 import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
 import { namesIn, readText } from '../sysroot.js';
@@ -19,7 +25,7 @@ function deviceFolder(minor: number): string {
   return `/sys/class/accel/accel${minor}/device`;
 }
 
-function readSysfs(minor: number): Card {
+function readSysfs(minor: number): HostCard {
   const read = (name: string) => readText(`${deviceFolder(minor)}/${name}`);
   return {
     index: minor,
@@ -31,7 +37,7 @@ function readSysfs(minor: number): Card {
   };
 }
 
-function readRow(line: string, exposed: Card[]): Card[] {
+function readRow(line: string, exposed: HostCard[]): HostCard[] {
   const cells = line.split(',').map((cell) => cell.trim());
   const index = integerOf(cells[0]);
   const [, moduleId, bus, name, driver, memory] = cells;
@@ -67,7 +73,7 @@ export function verbsNodes(minor: number): string[] {
 }
 
 /** Unless told otherwise, in order of module id: between hosts, equal modules are wired together. */
-export function visibleCards(cards: Card[]): VisibleCards {
+export function visibleCards(cards: HostCard[]): VisibleCards {
   const exposed = cards.filter((card) => card.minor !== undefined);
   return (
     modulesNamedBy('HABANA_VISIBLE_MODULES', exposed) ?? {
@@ -76,16 +82,16 @@ export function visibleCards(cards: Card[]): VisibleCards {
   );
 }
 
-export function assignedCards(cards: Card[]): VisibleCards | undefined {
+export function assignedCards(cards: HostCard[]): VisibleCards | undefined {
   return modulesNamedBy('HLS_MODULE_ID', cards);
 }
 
-function modulesNamedBy(variable: string, cards: Card[]): VisibleCards | undefined {
+function modulesNamedBy(variable: string, cards: HostCard[]): VisibleCards | undefined {
   if (!process.env[variable]?.trim()) return undefined;
   return cardsNamedBy(variable, cards, 'module', (card) => card.moduleId);
 }
 
-export function numberOf({ index, moduleId }: Card): number {
+export function numberOf({ index, moduleId }: HostCard): number {
   if (moduleId !== undefined) return moduleId;
   throw new CollectiveError(
     'ERR_UNAVAILABLE',
@@ -94,7 +100,7 @@ export function numberOf({ index, moduleId }: Card): number {
   );
 }
 
-export function assignment(card: Card, job: Card[]): Record<string, string> {
+export function rankVariables(card: HostCard, job: HostCard[]): Record<string, string> {
   return {
     HLS_MODULE_ID: String(numberOf(card)),
     HABANA_VISIBLE_MODULES: job.map(numberOf).join(','),

@@ -1,19 +1,19 @@
 // What a host needs before HCCL works on it.
 import { constants, existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { describeCards, type Card, type Inventory } from '../cards.js';
+import { describeCards, type HostCard, type Inventory } from '../cards.js';
 import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
-import { failed, here, passed, restartWith, STUCK_CARD, warning } from '../checks.js';
+import { failed, fixHere, passed, restartWith, STUCK_CARD, warning } from '../checks.js';
 import type { Library } from '../libraries.js';
 import { gaudiNodes, HABANA_PCI_VENDOR } from '../presence.js';
-import { inContainer, namesIn, permitted, readText } from '../sysroot.js';
+import { inContainer, namesIn, hasAccess, readText } from '../sysroot.js';
 import { accelNodes, assignedCards, visibleCards } from './cards.js';
 import { checkExposure } from './exposure.js';
 import { checkRdma, DRIVER_FIX } from './rdma.js';
 
 export { DRIVER_FIX };
 
-export function signOfCards(): string | undefined {
+export function evidenceOfCards(): string | undefined {
   const folder = '/sys/bus/pci/devices';
   const busId = namesIn(folder).find(
     (name) => readText(`${folder}/${name}/vendor`) === HABANA_PCI_VENDOR,
@@ -21,7 +21,7 @@ export function signOfCards(): string | undefined {
   return busId && `there is one on the PCI bus at ${busId}`;
 }
 
-export function checkHost(inventory: Inventory, used: Card[]): Check[] {
+export function checkHost(inventory: Inventory, used: HostCard[]): Check[] {
   const { cards } = inventory;
   const exposed = used.filter((card) => card.minor !== undefined);
   return [
@@ -46,7 +46,7 @@ function checkListing(inventory: Inventory): Check {
   return warning(check.name, message, STUCK_CARD);
 }
 
-function checkCardNodes(cards: Card[], exposed: Card[]): Check {
+function checkCardNodes(cards: HostCard[], exposed: HostCard[]): Check {
   const name = 'card-nodes';
   const lacking = cards.filter((card) => card.minor === undefined);
   // A container is often given only some of the cards.
@@ -54,7 +54,7 @@ function checkCardNodes(cards: Card[], exposed: Card[]): Check {
     return failed(
       name,
       `/dev/accel has no node for ${describeCards(lacking)}`,
-      here(DRIVER_FIX, restartWith('--runtime=habana and HABANA_VISIBLE_DEVICES')),
+      fixHere(DRIVER_FIX, restartWith('--runtime=habana and HABANA_VISIBLE_DEVICES')),
     );
   }
   const nodes = exposed.flatMap(({ minor }) => (minor === undefined ? [] : accelNodes(minor)));
@@ -64,7 +64,9 @@ function checkCardNodes(cards: Card[], exposed: Card[]): Check {
 function checkLogs(): Check {
   const name = 'logs';
   const { HABANA_LOGS, HOME } = process.env;
-  const remedy = here('set HABANA_LOGS to a folder that this user can write, such as /tmp/habana');
+  const remedy = fixHere(
+    'set HABANA_LOGS to a folder that this user can write, such as /tmp/habana',
+  );
   const folder = HABANA_LOGS ?? (HOME && join(HOME, '.habana_logs'));
   if (!folder) return failed(name, 'Neither HABANA_LOGS nor HOME names a folder for logs', remedy);
   if (canWriteIn(resolve(folder))) return passed(name, `${folder} is writable`);
@@ -74,7 +76,7 @@ function checkLogs(): Check {
 /** Whether files can be made in this folder, once it has itself been made. */
 function canWriteIn(folder: string): boolean {
   if (!existsSync(folder)) return canWriteIn(dirname(folder));
-  return statSync(folder).isDirectory() && permitted(folder, constants.W_OK | constants.X_OK);
+  return statSync(folder).isDirectory() && hasAccess(folder, constants.W_OK | constants.X_OK);
 }
 
 /** Only a warning: how much a job locks is unknown, and a privileged process is exempt. */
@@ -85,14 +87,14 @@ function checkLockedMemory(): Check {
   return warning(
     name,
     `Locked memory is limited to ${Math.floor(Number(bytes) / 1024)} KiB, which RDMA may exhaust`,
-    here(
+    fixHere(
       'set memlock to unlimited in /etc/security/limits.conf, and log in again',
       restartWith('--ulimit memlock=-1:-1'),
     ),
   );
 }
 
-export async function findLibrary(cards: Card[]): Promise<Library & { checks: Check[] }> {
+export async function findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }> {
   const { findHccl } = await import('./library.js');
   const library = await findHccl();
   return { ...library, checks: [checkVersions(cards[0]?.driver, library.version)] };
@@ -104,12 +106,12 @@ function checkVersions(driverText = '', softwareText = ''): Check {
   const [software, softwareSeries] = /(\d+\.\d+)\.\d+/.exec(softwareText) ?? [];
   if (!driver || !software) {
     const message = `The ${driver ? 'software' : 'driver'}'s version is unknown, and the two must match`;
-    return warning(name, message, here('compare the versions that hl-smi and the image give'));
+    return warning(name, message, fixHere('compare the versions that hl-smi and the image give'));
   }
   if (driver === software) return passed(name, `Driver and software are both ${driver}`);
   return (driverSeries === softwareSeries ? warning : failed)(
     name,
     `The driver is ${driver} but the software is ${software}`,
-    here('install both from one release', `use the image whose tag is ${driver}`),
+    fixHere('install both from one release', `use the image whose tag is ${driver}`),
   );
 }

@@ -1,7 +1,7 @@
 // The known crash: a container that has more cards than Habana's runtime was told about.
 import { readFileSync } from 'node:fs';
-import { describeCards, type Card } from '../cards.js';
-import { failed, here, onHost, passed, warning, type Check } from '../checks.js';
+import { describeCards, type HostCard } from '../cards.js';
+import { failed, fixHere, fixOnHost, passed, warning, type Check } from '../checks.js';
 import { hostPath } from '../sysroot.js';
 
 const MAC_FILE = '/etc/habanalabs/macAddrInfo.json';
@@ -17,7 +17,7 @@ interface MacFile {
 }
 
 /** Checks the `cards` that a job may acquire. */
-export function checkExposure(cards: Card[]): Check[] {
+export function checkExposure(cards: HostCard[]): Check[] {
   const file = readMacFile();
   return [checkVisibleDevices(cards, file), checkMacFile(cards, file), ...checkRuntimeError()];
 }
@@ -43,7 +43,7 @@ function busIdsIn(text: string): unknown[] | undefined {
 }
 
 /** The cards that the variable leaves out. The runtime reads it as the N of /dev/accel/accelN. */
-function unnamed(cards: Card[]): Card[] {
+function omittedCards(cards: HostCard[]): HostCard[] {
   const value = process.env.HABANA_VISIBLE_DEVICES?.trim();
   if (!value || value === 'all') return [];
   const named = value.split(',').map((item) => item.trim());
@@ -54,34 +54,37 @@ function setting(): string {
   return `HABANA_VISIBLE_DEVICES=${process.env.HABANA_VISIBLE_DEVICES}`;
 }
 
-function checkVisibleDevices(cards: Card[], file?: MacFile): Check {
+function checkVisibleDevices(cards: HostCard[], file?: MacFile): Check {
   const name = 'visible-devices';
-  const extra = unnamed(cards);
+  const extra = omittedCards(cards);
   if (extra.length === 0) return passed(name, 'HABANA_VISIBLE_DEVICES leaves out no exposed card');
   const message = `${setting()} leaves out ${describeCards(extra)}, which a job can still take`;
-  const remedy = here('unset it, and choose cards with --hpus or HABANA_VISIBLE_MODULES', RESTART);
+  const remedy = fixHere(
+    'unset it, and choose cards with --hpus or HABANA_VISIBLE_MODULES',
+    RESTART,
+  );
   const harmless = extra.every((card) => file?.busIds?.includes(card.busId));
   return { ...(harmless ? warning : failed)(name, message, remedy), init: 'warns' };
 }
 
-function checkMacFile(cards: Card[], file?: MacFile): Check {
+function checkMacFile(cards: HostCard[], file?: MacFile): Check {
   const name = 'mac-info';
   if (!file) return passed(name, 'There is no macAddrInfo.json to read, so HCL asks the driver');
   const { path, busIds } = file;
-  const refuse = (message: string): Check => ({
-    ...failed(name, message, here(`correct or remove ${path}`, RESTART)),
+  const fatal = (message: string): Check => ({
+    ...failed(name, message, fixHere(`correct or remove ${path}`, RESTART)),
     init: 'refuses',
   });
-  if (!busIds) return refuse(`${path} holds no MAC_ADDR_INFO list in JSON, so HCL would ${CRASH}`);
+  if (!busIds) return fatal(`${path} holds no MAC_ADDR_INFO list in JSON, so HCL would ${CRASH}`);
 
   // The file is made from the variable, which therefore speaks for a card of unknown address.
-  const extra = unnamed(cards);
+  const extra = omittedCards(cards);
   const absent = cards.filter((card) =>
     card.busId ? !busIds.includes(card.busId) : extra.includes(card),
   );
   if (absent.length === 0) return passed(name, `${path} lists ${describeCards(cards)}`);
   const cause = extra.length > 0 ? ` More cards are exposed than ${setting()} names.` : '';
-  return refuse(
+  return fatal(
     `${path} does not list ${describeCards(absent)}, and acquiring an unlisted card makes HCL ` +
       `${CRASH}.${cause}`,
   );
@@ -89,10 +92,10 @@ function checkMacFile(cards: Card[], file?: MacFile): Check {
 
 /** The runtime starts the container even when it fails, and leaves its complaint here. */
 function checkRuntimeError(): Check[] {
-  const complaint = process.env.HABANA_RUNTIME_ERROR;
-  if (!complaint) return [];
-  const message = `Habana's container runtime reported ${complaint}`;
+  const runtimeError = process.env.HABANA_RUNTIME_ERROR;
+  if (!runtimeError) return [];
+  const message = `Habana's container runtime reported ${runtimeError}`;
   return [
-    warning('container-runtime', message, onHost('mend that, and start the container again')),
+    warning('container-runtime', message, fixOnHost('mend that, and start the container again')),
   ];
 }

@@ -11,11 +11,13 @@ export async function findHccl(): Promise<Library> {
   const folders = searchFolders('COLLECTIVES_HCCL_PATH', FILE, USUAL_FOLDERS);
   const path = findFile(folders, [FILE]);
   if (path === undefined) {
-    const namesake = findFile(folders, ['libhccl.so']);
+    const huaweiLibrary = findFile(folders, ['libhccl.so']);
     throw notFound(
       `${FILE}, the library of Intel Gaudi cards`,
       folders,
-      (namesake === undefined ? '' : `${namesake} is no substitute: Huawei's HCCL is unrelated. `) +
+      (huaweiLibrary === undefined
+        ? ''
+        : `${huaweiLibrary} is no substitute: Huawei's HCCL is unrelated. `) +
         'Install the Intel Gaudi software or run in its image, or set COLLECTIVES_HCCL_PATH to ' +
         `the folder that holds ${FILE}`,
     );

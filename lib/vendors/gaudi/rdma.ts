@@ -1,20 +1,20 @@
 // RDMA, which HCL sets up while it acquires a card, even for a job of one.
 import { join } from 'node:path';
-import { describeCards, type Card } from '../cards.js';
-import { checkNodes, failed, here, onHost, passed, warning, type Check } from '../checks.js';
+import { describeCards, type HostCard } from '../cards.js';
+import { checkNodes, failed, fixHere, fixOnHost, passed, warning, type Check } from '../checks.js';
 import { foldersIn, isFile } from '../libraries.js';
-import { exists, hostPath, numbered, readText } from '../sysroot.js';
+import { exists, hostPath, numberedEntries, readText } from '../sysroot.js';
 import { verbsNodes } from './cards.js';
 
 export const DRIVER_FIX = 'reinstall the Gaudi driver as root';
 const SYMPTOM = 'so acquiring a card gives "ibv initialization failed" or "Device acquire failed"';
-const NO_FLAG_HELPS = onHost(`${DRIVER_FIX}; no container flag helps`);
+const REINSTALL_DRIVER = fixOnHost(`${DRIVER_FIX}; no container flag helps`);
 
 const NEEDED_MODULES = ['habanalabs', 'habanalabs_ib', 'ib_uverbs'];
 const NETWORK_MODULES = ['habanalabs_cn', 'habanalabs_en'];
 const RDMA_FOLDER = '/opt/habanalabs/rdma-core/src/build/lib';
 
-export function checkRdma(cards: Card[]): Check[] {
+export function checkRdma(cards: HostCard[]): Check[] {
   return [checkModules(), checkDevices(cards), checkVerbs(cards), checkLibrary()];
 }
 
@@ -25,14 +25,14 @@ function checkModules(): Check {
   // A module that is built into the kernel appears only in /sys.
   const absent = all.filter((it) => !listed.includes(it) && !exists(`/sys/module/${it}`));
   if (absent.length === 0) return passed(name, `Loaded: ${all.join(', ')}`);
-  const remedy = onHost(
+  const remedy = fixOnHost(
     `as root, run modprobe -a ${absent.join(' ')}, and if that fails reinstall the Gaudi driver`,
   );
   const report = absent.some((it) => NEEDED_MODULES.includes(it)) ? failed : warning;
   return report(name, `Not loaded: ${absent.join(', ')}`, remedy);
 }
 
-function checkDevices(cards: Card[]): Check {
+function checkDevices(cards: HostCard[]): Check {
   const name = 'rdma-devices';
   // Older releases name it hlib_N.
   const lacking = cards.filter(({ minor }) =>
@@ -40,16 +40,16 @@ function checkDevices(cards: Card[]): Check {
   );
   if (lacking.length === 0) return passed(name, 'Each card has its hbl_N in /sys/class/infiniband');
   const message = `/sys/class/infiniband has no hbl_N for ${describeCards(lacking)}, ${SYMPTOM}`;
-  return failed(name, message, NO_FLAG_HELPS);
+  return failed(name, message, REINSTALL_DRIVER);
 }
 
-function checkVerbs(cards: Card[]): Check {
+function checkVerbs(cards: HostCard[]): Check {
   const name = 'uverbs';
   const own = cards.flatMap(({ minor }) => (minor === undefined ? [] : verbsNodes(minor)));
-  const any = numbered('/dev/infiniband', 'uverbs').map((n) => `/dev/infiniband/uverbs${n}`);
+  const any = numberedEntries('/dev/infiniband', 'uverbs').map((n) => `/dev/infiniband/uverbs${n}`);
   const nodes = own.length > 0 ? own : any;
   if (nodes.length > 0) return checkNodes(name, nodes, DRIVER_FIX);
-  return failed(name, `There is no /dev/infiniband/uverbsN, ${SYMPTOM}`, NO_FLAG_HELPS);
+  return failed(name, `There is no /dev/infiniband/uverbsN, ${SYMPTOM}`, REINSTALL_DRIVER);
 }
 
 /** Only a warning, since the dynamic loader has more places to look than these. */
@@ -64,6 +64,6 @@ function checkLibrary(): Check {
   return warning(
     name,
     `${file} is not in RDMA_CORE_LIB, LD_LIBRARY_PATH or ${RDMA_FOLDER}, and HCL needs it`,
-    here('install habanalabs-rdma-core, or set RDMA_CORE_LIB to the folder of that file'),
+    fixHere('install habanalabs-rdma-core, or set RDMA_CORE_LIB to the folder of that file'),
   );
 }

@@ -80,15 +80,15 @@ async function compile(compiler: Command, sdk: Sdk, output: string): Promise<voi
   const includes = includeFolders(sdk).flatMap((folder) => ['-I', folder]);
   const command: Command = [...compiler, ...FLAGS, ...includes, '-o', output, SOURCE];
   const attempt = (lacking: string[]) =>
-    complaintOf(
+    errorOutputOf(
       [...command, ...lacking.map((name) => `-DLACKS_${name}`), ...sdk.libraries],
       dirname(output),
     );
 
-  let complaint = await attempt([]);
-  const lacking = undefinedFunctions(complaint);
-  if (lacking.length > 0) complaint = await attempt(lacking);
-  if (complaint !== undefined) throw buildFailure(compiler, sdk, complaint);
+  let errorOutput = await attempt([]);
+  const lacking = undefinedFunctions(errorOutput);
+  if (lacking.length > 0) errorOutput = await attempt(lacking);
+  if (errorOutput !== undefined) throw buildFailure(compiler, sdk, errorOutput);
 }
 
 function includeFolders({ header, runtimeHeader }: Sdk): string[] {
@@ -98,7 +98,7 @@ function includeFolders({ header, runtimeHeader }: Sdk): string[] {
 }
 
 /** What the command said if it failed. */
-function complaintOf([program, ...args]: Command, scratch: string): Promise<string | undefined> {
+function errorOutputOf([program, ...args]: Command, scratch: string): Promise<string | undefined> {
   const env = { ...process.env, LC_ALL: 'C', TMPDIR: scratch };
   return new Promise((resolve) => {
     const options = { env, timeout: DEADLINE_MS, killSignal: 'SIGKILL' as const };
@@ -110,8 +110,10 @@ function complaintOf([program, ...args]: Command, scratch: string): Promise<stri
   });
 }
 
-function undefinedFunctions(complaint = ''): string[] {
-  const mentions = complaint.matchAll(/undefined (?:reference to|symbol:) \W?((?:bkcl|xpu)_\w+)/g);
+function undefinedFunctions(errorOutput = ''): string[] {
+  const mentions = errorOutput.matchAll(
+    /undefined (?:reference to|symbol:) \W?((?:bkcl|xpu)_\w+)/g,
+  );
   return unique([...mentions].flatMap(([, name]) => name ?? []));
 }
 
@@ -134,12 +136,12 @@ function noCompiler({ header }: Sdk): CollectiveError {
   );
 }
 
-function buildFailure(compiler: Command, sdk: Sdk, complaint: string): CollectiveError {
+function buildFailure(compiler: Command, sdk: Sdk, errorOutput: string): CollectiveError {
   const fix =
     'It needs g++ 8 or later, and headers and libraries of one release that is recent enough to ' +
     'have bkcl_send. CXX chooses the compiler, and COLLECTIVES_BKCL_PATH the SDK';
-  const lacking = undefinedFunctions(complaint);
-  const lines = complaint.split('\n');
+  const lacking = undefinedFunctions(errorOutput);
+  const lines = errorOutput.split('\n');
   const errors = lines.filter((line) => /\berror\b|\bld[.\w]*: /.test(line));
   const reasons =
     lacking.length > 0

@@ -1,5 +1,11 @@
 // Kunlun cards: listing them, and the variables that hide and select them.
-import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
+import {
+  byIndex,
+  cardsNamedBy,
+  type HostCard,
+  type Inventory,
+  type VisibleCards,
+} from '../cards.js';
 import { kunlunNodes } from '../presence.js';
 import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
 import type { ToolProblem } from '../smi.js';
@@ -10,7 +16,7 @@ const UNKNOWN_MODEL = 'Kunlun XPU';
 export async function listCards(): Promise<Inventory> {
   let problem: ToolProblem = { kind: 'missing', message: 'neither xpu-smi nor xpu_smi is on PATH' };
   for (const tool of ['xpu_smi', 'xpu-smi']) {
-    const answer = await askTool(tool);
+    const answer = await listWithTool(tool);
     if (Array.isArray(answer)) return { cards: byIndex(answer), source: tool };
     if (problem.kind === 'missing' && answer.kind !== 'missing') problem = answer;
     // Both names lead to the same driver.
@@ -21,7 +27,7 @@ export async function listCards(): Promise<Inventory> {
   return { cards, source: problem };
 }
 
-async function askTool(tool: string): Promise<Card[] | ToolProblem> {
+async function listWithTool(tool: string): Promise<HostCard[] | ToolProblem> {
   const table = await runTool(tool);
   if (table.problem) return table.problem;
   let cards = readTable(table.lines);
@@ -38,7 +44,7 @@ async function askTool(tool: string): Promise<Card[] | ToolProblem> {
 }
 
 /** A card starts with "| index model persistence | bus id ... |", and has its memory just below. */
-function readTable(lines: string[]): Card[] {
+function readTable(lines: string[]): HostCard[] {
   const rows = lines.map((line) => line.split('|').map((cell) => cell.trim()));
   return rows.flatMap(([, identity = '', bus = '', status], position) => {
     const [, index, model] = /^(\d+) (.+?)(?: (?:On|Off|N\/A))?$/i.exec(identity) ?? [];
@@ -49,7 +55,7 @@ function readTable(lines: string[]): Card[] {
   });
 }
 
-function readMachineRow(line: string): Card[] {
+function readMachineRow(line: string): HostCard[] {
   const fields = line.match(/"[^"]*"|\S+/g) ?? [];
   const busId = busIdOf(fields[0]);
   // Field 1 is the board, which may hold two devices.
@@ -77,30 +83,34 @@ export async function minorsByBusId({ source }: Inventory): Promise<Map<string, 
 }
 
 /** The visibility variables that are set and bear on these cards. The first one counts. */
-export function visibilityVariables(cards: readonly Card[]): string[] {
+export function visibilityVariables(cards: readonly HostCard[]): string[] {
   const names = ['XPULINK_VISIBLE_DEVICES', 'XPU_VISIBLE_DEVICES'];
   // The runtime imitates CUDA's only since the P800; before it, this speaks of NVIDIA's cards.
   if (!cards.some(({ name }) => /^[KR]\d00/.test(name))) names.push('CUDA_VISIBLE_DEVICES');
   return names.filter((name) => process.env[name] !== undefined);
 }
 
-export function visibleCards(cards: Card[]): VisibleCards {
+export function visibleCards(cards: HostCard[]): VisibleCards {
   const [variable] = visibilityVariables(cards);
   if (variable === undefined) return { cards };
   return cardsNamedBy(variable, cards, 'card', (card) => card.index) ?? { cards };
 }
 
 /** Paddle's launchers count within the visible cards, as the runtime does. */
-export function assignedCards(cards: Card[]): VisibleCards | undefined {
+export function assignedCards(cards: HostCard[]): VisibleCards | undefined {
   if (!process.env.FLAGS_selected_xpus?.trim()) return undefined;
   const visible = visibleCards(cards).cards;
   return cardsNamedBy('FLAGS_selected_xpus', visible, 'position', (_card, position) => position);
 }
 
-export function numberOf(card: Card, cards: Card[]): number {
+export function numberOf(card: HostCard, cards: HostCard[]): number {
   return visibleCards(cards).cards.indexOf(card);
 }
 
-export function assignment(card: Card, _job: Card[], cards: Card[]): Record<string, string> {
+export function rankVariables(
+  card: HostCard,
+  _job: HostCard[],
+  cards: HostCard[],
+): Record<string, string> {
   return { FLAGS_selected_xpus: String(numberOf(card, cards)) };
 }

@@ -1,7 +1,7 @@
 // What a host needs before BKCL works on it.
-import type { Card, Inventory } from '../cards.js';
+import type { HostCard, Inventory } from '../cards.js';
 import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
-import { failed, here, passed, restartWith, warning } from '../checks.js';
+import { failed, fixHere, passed, restartWith, warning } from '../checks.js';
 import type { Library } from '../libraries.js';
 import { kunlunNodes } from '../presence.js';
 import { exists } from '../sysroot.js';
@@ -10,7 +10,7 @@ import { assignedCards, visibilityVariables, visibleCards } from './cards.js';
 export const DRIVER_FIX = 'install the Kunlun driver, or load it as root with modprobe kunlun';
 export const CONTROL_NODE = '/dev/xpuctrl';
 
-export function signOfCards(): string | undefined {
+export function evidenceOfCards(): string | undefined {
   return [CONTROL_NODE, '/proc/kunlun'].filter(exists).map((path) => `${path} exists`)[0];
 }
 
@@ -26,14 +26,14 @@ export function checkHost(inventory: Inventory): Check[] {
 }
 
 /** A node's number need not be its card's index, so the nodes are counted. */
-function checkCardNodes(cards: Card[]): Check {
+function checkCardNodes(cards: HostCard[]): Check {
   const name = 'card-nodes';
   const nodes = kunlunNodes().map((minor) => `/dev/xpu${minor}`);
   if (nodes.length < cards.length) {
     return failed(
       name,
       `There are device nodes /dev/xpuN for ${nodes.length} of the ${cards.length} cards`,
-      here(DRIVER_FIX, restartWith('--device /dev/xpuN for each card')),
+      fixHere(DRIVER_FIX, restartWith('--device /dev/xpuN for each card')),
     );
   }
   // A scheduler may bar the nodes of cards that it has not granted.
@@ -41,7 +41,7 @@ function checkCardNodes(cards: Card[]): Check {
   return checkNodes(name, open.length < cards.length ? nodes : open, DRIVER_FIX);
 }
 
-function checkVariables(cards: Card[]): Check {
+function checkVariables(cards: HostCard[]): Check {
   const check = checkVisibility(() => [visibleCards(cards), assignedCards(cards)]);
   const variables = visibilityVariables(cards);
   const lists = new Set(variables.map((name) => process.env[name]?.replace(/\s/g, '')));
@@ -50,7 +50,7 @@ function checkVariables(cards: Card[]): Check {
   return warning(
     check.name,
     `${settings} disagree, so the runtime may number the cards differently from this package`,
-    here('give them the same value, or set only one'),
+    fixHere('give them the same value, or set only one'),
   );
 }
 
@@ -59,7 +59,7 @@ function checkHangSettings(): Check {
   const value = process.env.XPU_EVENT_KL3_ENABLE?.trim();
   if (!value || value === '0') return passed(name, 'XPU_EVENT_KL3_ENABLE is off');
   const message = `XPU_EVENT_KL3_ENABLE=${value} is known to hang the runtime on P800 cards`;
-  return { ...warning(name, message, here('unset XPU_EVENT_KL3_ENABLE')), init: 'warns' };
+  return { ...warning(name, message, fixHere('unset XPU_EVENT_KL3_ENABLE')), init: 'warns' };
 }
 
 export async function findLibrary(): Promise<Library & { checks: Check[] }> {

@@ -49,7 +49,7 @@ export function findSdk(): Sdk {
   const failures: unknown[] = [];
   for (const bkcl of candidates) {
     try {
-      return sdkAround(bkcl, searched);
+      return sdkOf(bkcl, searched);
     } catch (error) {
       failures.push(error);
     }
@@ -63,7 +63,7 @@ export function findSdk(): Sdk {
   );
 }
 
-function sdkAround(bkcl: string, searched: string[]): Sdk {
+function sdkOf(bkcl: string, searched: string[]): Sdk {
   // The constants in a header hold only for its own library, so no other installation's will do.
   const header = findHeader(bkcl, [], ['bkcl.h', 'xpu/bkcl.h'], (tried) =>
     notFound(
@@ -87,14 +87,14 @@ function sdkAround(bkcl: string, searched: string[]): Sdk {
 
 function findHeader(
   library: string,
-  lastResorts: string[],
+  fallbackFolders: string[],
   names: string[],
   missing: (tried: string[]) => Error,
 ): string {
   const folders = unique([
-    ...below(homesOf(library), HEADER_FOLDERS),
+    ...below(foldersOf(library), HEADER_FOLDERS),
     ...below(foldersIn(VARIABLE), CHOSEN_HEADER_FOLDERS),
-    ...lastResorts,
+    ...fallbackFolders,
   ]);
   const header = findFile(folders, names);
   if (header === undefined) throw missing(folders);
@@ -106,7 +106,7 @@ function findRuntime(bkcl: string, searched: string[]): string {
     [
       ...below(foldersIn(VARIABLE), LIBRARY_FOLDERS),
       ...loadedCopies('libxpurt.so').map(dirname),
-      ...below(homesOf(bkcl), RUNTIME_FOLDERS),
+      ...below(foldersOf(bkcl), RUNTIME_FOLDERS),
       ...below(searched, LIBRARY_FOLDERS),
     ],
     'xpurt',
@@ -121,7 +121,7 @@ function findRuntime(bkcl: string, searched: string[]): string {
 
 /** The runtime, between the libraries that it needs on a P800 and the one that BKCL may. */
 function runtimeStack(runtime: string): string[] {
-  const folders = below(homesOf(runtime), ['.', '../../xcudart/lib']);
+  const folders = below(foldersOf(runtime), ['.', '../../xcudart/lib']);
   const first = (name: string) => librariesIn(folders, name).slice(0, 1);
   const driver = first('xpucuda');
   // Without the vendor's imitation of CUDA beside it, a libcudart.so is NVIDIA's.
@@ -130,7 +130,7 @@ function runtimeStack(runtime: string): string[] {
 }
 
 /** The folder of a link comes second: it may gather the libraries of several packages. */
-function homesOf(library: string): string[] {
+function foldersOf(library: string): string[] {
   return unique([dirname(realpathSync(library)), dirname(library)]);
 }
 

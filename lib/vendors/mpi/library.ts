@@ -30,18 +30,18 @@ const USUAL_PREFIXES = ['/usr/local', '/usr', '/usr/lib64/openmpi', '/usr/lib64/
 /** Finds and loads a library, of the launcher's `family` where that is known. MPI is not started. */
 export async function findMpi(family?: Family): Promise<Library> {
   const wanted = family ? [FAMILIES[family]] : Object.values(FAMILIES);
-  const foreign = Object.values(FAMILIES).filter((it) => !wanted.includes(it));
+  const unwanted = Object.values(FAMILIES).filter((it) => !wanted.includes(it));
   const names = [...wanted.flatMap(({ files }) => files), 'libmpi.so'];
   const folders = searchOrder();
 
   // The plain name serves a library that we cannot know by its number, but may link to any.
-  const isForeign = (path: string) =>
-    foreign.some(({ files }) =>
+  const isUnwanted = (path: string) =>
+    unwanted.some(({ files }) =>
       files.some((file) => basename(realpathSync(path)).startsWith(file)),
     );
   const path = folders
     .map((folder) => findFile([folder], names))
-    .find((path) => path !== undefined && !isForeign(path));
+    .find((path) => path !== undefined && !isUnwanted(path));
 
   if (path === undefined) {
     throw notFound(
@@ -71,7 +71,7 @@ function searchOrder(): string[] {
 /** The library folders of the nearest launcher among this process and its ancestors. */
 function launcherFolders(pid: number): string[] {
   if (!(pid > 0)) return [];
-  const program = attempt(() => realpathSync(`/proc/${pid}/exe`));
+  const program = readOrEmpty(() => realpathSync(`/proc/${pid}/exe`));
   if (!LAUNCHER.test(basename(program))) {
     return launcherFolders(Number(/^PPid:\s*(\d+)/m.exec(readProcess(pid, 'status'))?.[1]));
   }
@@ -89,11 +89,11 @@ function libraryFolders(prefix: string): string[] {
 }
 
 function readProcess(pid: number, file: string): string {
-  return attempt(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
+  return readOrEmpty(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
 }
 
 /** An ancestor may have ended, or belong to another user. */
-function attempt(read: () => string): string {
+function readOrEmpty(read: () => string): string {
   try {
     return read();
   } catch {
