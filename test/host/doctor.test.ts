@@ -2,7 +2,7 @@ import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from 
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import type { Report } from '../../dist/cli/doctor/report.js';
-import { render } from '../../dist/cli/doctor/screen.js';
+import { render } from '../../dist/cli/doctor/render.js';
 import { COLLECTIVES, execute, ROOT } from '../support/processes.js';
 import { createFakeHost, hlSmiRows, print } from './fake-host.mjs';
 import {

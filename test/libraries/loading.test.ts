@@ -6,7 +6,7 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { execute, ROOT } from '../support/processes.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
-const STUB_SDK = readFileSync(`${ROOT}test/libraries/hollow-sdk.h`, 'utf8');
+const STUB_SDK = readFileSync(`${ROOT}test/libraries/stub-sdk.h`, 'utf8');
 
 let at: ReturnType<typeof scratchHost>;
 beforeEach(() => {

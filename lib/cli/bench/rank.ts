@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { CollectiveError, invalidArgument, messageOf } from '../../common/errors.js';
 import type { Communicator } from '../../index.js';
 import type { Collective } from '../verify/collectives.js';
-import { describeJob, gatherJobInfo } from '../verify/setup.js';
+import { describeJob, gatherJobInfo } from '../verify/job-info.js';
 import { plot } from './plot.js';
 import { sweep, type Plan, type Row } from './sweep.js';
 import { describeRun, footer, heading, rowLine } from './table.js';

@@ -1,5 +1,5 @@
 // The report as text, in the columns of nccl-tests. Every line but a row starts with `#`.
-import type { JobInfo } from '../verify/setup.js';
+import type { JobInfo } from '../verify/job-info.js';
 import type { Measurement, Plan, Row } from './sweep.js';
 
 const CALL_WIDTHS = [12, 13, 9, 7, 7];

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { BACKENDS, resolveOptions } from '../../common/options.js';
 import { buildReport } from './report.js';
-import { render } from './screen.js';
+import { render } from './render.js';
 
 interface Flags {
   backend?: string;

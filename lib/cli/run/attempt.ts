@@ -1,6 +1,6 @@
 // One run of this host's ranks: which of them failed first, and stopping the rest.
 import { statusOf } from '../../bootstrap/processes.js';
-import { GRACE_MS, type ProcessGroups } from './groups.js';
+import { GRACE_MS, type ProcessGroups } from './process-groups.js';
 import { printNotice } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';

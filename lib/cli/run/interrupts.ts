@@ -1,5 +1,5 @@
 // What reaches the launcher from outside the job: signals, and a reader that stops reading.
-import type { ProcessGroups } from './groups.js';
+import type { ProcessGroups } from './process-groups.js';
 import { statusForSignal, type StopReason } from './stop.js';
 
 const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;

@@ -5,7 +5,7 @@ import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { Attempt } from './attempt.js';
 import { assignRanks } from './cards.js';
-import { ProcessGroups } from './groups.js';
+import { ProcessGroups } from './process-groups.js';
 import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
 import { Interrupts } from './interrupts.js';
 import type { LaunchOptions } from './options.js';

@@ -1,7 +1,7 @@
 // One rank's part in `collectives selftest`. Rank 0 reports.
 import { DTYPES, OPS } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { describeJob, gatherJobInfo } from '../verify/setup.js';
+import { describeJob, gatherJobInfo } from '../verify/job-info.js';
 import { check, type Findings } from './checks.js';
 
 export interface Settings {
