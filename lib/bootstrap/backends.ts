@@ -1,5 +1,14 @@
-import type { Backend } from '../common/options.js';
+// The bootstrap's use of the registry of backends. `backends()` and the doctor ask which backends can
+// run on this host, and joining a job asks one backend to get ready. Nothing here knows a backend
+// by name.
+import type { Locality } from '../api/communicator.js';
+import { Card } from '../api/device.js';
+import { messageOf } from '../common/errors.js';
+import { BACKENDS, type Backend, type Settings } from '../common/options.js';
 import type { CardInfo } from '../vendors/cards.js';
+import { REGISTRY } from '../vendors/registry.js';
+import type { BackendSetup, Inspection } from '../vendors/types.js';
+import { placement, type Placement } from './placement.js';
 
 /** Whether a backend can run on this host. */
 export interface BackendInfo {
@@ -15,9 +24,49 @@ export interface BackendInfo {
 
 /** Describes every backend. Acquires no card, and does not start MPI. */
 export async function backends(): Promise<BackendInfo[]> {
-  // Most programs never ask, so they do not load this.
-  const { inspectBackends } = await import('./inspect.js');
   return (await inspectBackends()).map(({ name, available, reason, devices }) =>
     available ? { name, available, devices } : { name, available, reason, devices },
   );
+}
+
+export type BackendReport = BackendInfo & Inspection;
+
+/** Inspects every backend. `asked` is the one that the user named, which is examined further. */
+export function inspectBackends(asked?: string): Promise<BackendReport[]> {
+  return Promise.all(
+    BACKENDS.map(async (name) => {
+      const inspection = await REGISTRY[name]
+        .inspect({ isAsked: name === asked, job: placement })
+        .catch((error: unknown): Inspection => {
+          return { reason: messageOf(error), devices: [], checks: [] };
+        });
+      return { name, available: inspection.reason === undefined, ...inspection };
+    }),
+  );
+}
+
+/** In a mock world, `like` is the vendor that the cards resemble. */
+export type JoinPlacement = Placement & { like?: string };
+
+/** Finds the backend's library and chooses this rank's card. */
+export function setUpBackend(
+  backend: Backend,
+  job: JoinPlacement,
+  locality: Locality,
+  { deviceIndex }: Settings,
+): Promise<BackendSetup> {
+  return REGISTRY[backend].setUp({
+    backend,
+    job,
+    ...locality,
+    deviceIndex,
+    like: job.like,
+    indexHeld: (vendor) => Card.indexHeld(vendor),
+    indexUsed: (vendor) => Card.indexUsed(vendor),
+  });
+}
+
+/** Throws unless the backend can serve a job that was started in this way. */
+export function requireSuitable(backend: Backend, job: Placement, oneHost: boolean): void {
+  REGISTRY[backend].requireSuitable?.({ ...job, oneHost });
 }

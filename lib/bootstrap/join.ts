@@ -6,18 +6,19 @@ import { integerIn } from '../common/validate.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { Card } from '../api/device.js';
 import { CollectiveError, ERROR_CODES, messageOf } from '../common/errors.js';
-import { autoVendor } from '../vendors/presence.js';
+import { autoVendor } from '../vendors/registry.js';
 import { communicatorOver, localityOf } from '../api/communicator.js';
 import type { Settings } from '../common/options.js';
 import { outcomeOf, resultOf } from '../addon/completions.js';
-import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
+import type { BackendSetup } from '../vendors/types.js';
+import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
 import { meet, type Gathering } from './rendezvous/index.js';
 import { agreeOn, hostsOf, introduce, type Hello } from './peer-info.js';
 
 /** How long the star may take to tell what really lay behind a lost link. */
 const NEWS_GRACE_MS = 100;
 
-export async function join(place: Place, settings: Settings): Promise<Communicator> {
+export async function join(place: JoinPlacement, settings: Settings): Promise<Communicator> {
   const joiner = new Joiner(place, settings);
   try {
     return await joiner.join();
@@ -35,7 +36,7 @@ class Joiner {
   #handle?: Handle;
 
   constructor(
-    private readonly place: Place,
+    private readonly place: JoinPlacement,
     private readonly settings: Settings,
   ) {}
 
@@ -43,7 +44,8 @@ class Joiner {
     const { place, settings } = this;
     integerIn("The job's size", place.size, 1, MOST_RANKS);
     const wish = settings.backend === 'auto' ? (autoVendor() ?? 'auto') : settings.backend;
-    if (wish === 'mpi' && place.launcher === 'connect') requireSuitable(wish, place, true);
+    // A backend that connect() cannot use even on one host fails before any rank is waited for.
+    if (wish !== 'auto' && place.launcher === 'connect') requireSuitable(wish, place, true);
     const roster = await this.#meet(introduce(wish, settings));
 
     const hosts = hostsOf(roster);
@@ -55,15 +57,15 @@ class Joiner {
       localRank !== undefined && localSize !== undefined
         ? { localRank, localSize }
         : localityOf(place.rank, hosts);
-    const equipment = await this.#unlessFailed(
-      this.#alone(() => equip(backend, place, locality, settings)),
+    const setup = await this.#unlessFailed(
+      this.#alone(() => setUpBackend(backend, place, locality, settings)),
     );
 
-    const { libraries, vendor, index, number } = equipment;
+    const { libraries, vendor, index, number } = setup;
     const { check, reproducible, timeout } = settings;
     const plan = { backend, libraries, card: number, rank: place.rank, hosts };
     const handle = (this.#handle = this.#native.create({ ...plan, check, reproducible, timeout }));
-    await this.#open(handle, oneHost, equipment);
+    await this.#open(handle, oneHost, setup);
     const card = await this.#alone(() => Card.of(handle, vendor, index, timeout));
     return communicatorOver(new Channel(handle, { backend, libraries, settings, card }), locality);
   }
@@ -122,7 +124,7 @@ class Joiner {
     }
   }
 
-  async #open(handle: Handle, oneHost: boolean, { explain }: Equipment): Promise<void> {
+  async #open(handle: Handle, oneHost: boolean, { explain }: BackendSetup): Promise<void> {
     const { local, network } = this.#entrances;
     const entrance = oneHost ? local : (network ?? local);
     const contacts = this.#contacts(entrance === local);

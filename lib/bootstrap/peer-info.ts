@@ -4,6 +4,7 @@ import { hostname } from 'node:os';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 import { packageVersion } from '../common/version.js';
+import { autoWithoutCards } from '../vendors/registry.js';
 
 export interface Hello {
   version: string;
@@ -41,7 +42,7 @@ export function hostsOf(roster: Hello[]): number[] {
 /** Returns the backend, or throws the same error on every rank. */
 export function agreeOn(roster: Hello[], oneHost: boolean): Backend {
   const backends = roster.map(({ backend }) =>
-    backend === 'auto' ? (oneHost ? 'cpu' : 'mpi') : backend,
+    backend === 'auto' ? autoWithoutCards({ oneHost }) : backend,
   );
   requireSame(
     'version of node-collectives',

@@ -4,7 +4,11 @@ import { invalidArgument } from './errors.js';
 /** What moves and reduces a communicator's arrays. */
 export type Backend = 'bkcl' | 'hccl' | 'cpu' | 'mpi' | 'mock';
 
-export const BACKENDS: readonly Backend[] = ['bkcl', 'hccl', 'cpu', 'mpi', 'mock'];
+// A record and not an array, so that a name left out does not compile.
+const NAMES: Record<Backend, 1> = { bkcl: 1, hccl: 1, cpu: 1, mpi: 1, mock: 1 };
+
+/** Every backend, in the order in which they are listed to the user. */
+export const BACKENDS = Object.keys(NAMES) as readonly Backend[];
 
 /** How to join. All but `deviceIndex` are also read from variables; the argument wins. */
 export interface Options {

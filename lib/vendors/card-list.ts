@@ -1,8 +1,18 @@
-// Lists of cards as people type them after --xpus and --hpus.
+// Lists of cards as people type them after a vendor's flag, and the cards that they mean.
 import { CollectiveError, invalidArgument } from '../common/errors.js';
 import { describeCards, repeatedIn, type HostCard, type Inventory } from './cards.js';
-import { MAKERS, noCardsFound } from './registry.js';
-import type { CardBackend } from './presence.js';
+import { noCardsFound } from './checks.js';
+import { vendors } from './registry.js';
+import type { Vendor, VendorEntry } from './types.js';
+
+/** Finds the vendor whose flag is among a command's parsed options, with the text after it. */
+export function cardListIn(options: object): { entry: VendorEntry; list: string } | undefined {
+  for (const entry of vendors()) {
+    const list = (options as Record<string, string | undefined>)[entry.flag];
+    if (list !== undefined) return { entry, list };
+  }
+  return undefined;
+}
 
 /** Reads `0,1`, `0, 1`, `0-3` or `all`, without looking at the host. */
 export function parseCardList(text: string): number[] | 'all' {
@@ -26,16 +36,16 @@ export function parseCardList(text: string): number[] | 'all' {
 
 /** The cards with these indices, or all that may be used. One that cannot be used is named. */
 export function findCards(
-  backend: CardBackend,
+  vendor: Vendor,
   inventory: Inventory,
   indices: readonly number[] | 'all',
 ): HostCard[] {
-  const { title } = MAKERS[backend];
+  const { backend, title } = vendor;
   if (inventory.cards.length === 0) {
-    const message = `${noCardsFound(backend, inventory)} Run "collectives doctor --backend ${backend}".`;
+    const message = `${noCardsFound(vendor, inventory)} Run "collectives doctor --backend ${backend}".`;
     throw new CollectiveError('ERR_UNAVAILABLE', message);
   }
-  const { cards, setting } = MAKERS[backend].visibleCards(inventory.cards);
+  const { cards, setting } = vendor.visibleCards(inventory.cards);
   const hidden = setting
     ? `is hidden by ${setting}. Change or unset that variable`
     : 'has no device node here. Run "collectives doctor"';

@@ -3,6 +3,7 @@ import { constants } from 'node:fs';
 import { messageOf } from '../common/errors.js';
 import { describeCards, type Inventory, type VisibleCards } from './cards.js';
 import { exists, hostPath, inContainer, hasAccess } from './sysroot.js';
+import type { Vendor } from './types.js';
 
 export interface Remedy {
   fix: string;
@@ -64,6 +65,20 @@ export function asSentence(text: string): string {
 
 export function canOpen(node: string): boolean {
   return hasAccess(hostPath(node), constants.R_OK | constants.W_OK);
+}
+
+/** Says that a host has no card of this vendor, and how that was found. */
+export function noCardsFound({ title, deviceNodes }: Vendor, { source }: Inventory): string {
+  const tool = typeof source === 'string' ? '' : `, and ${source.message}`;
+  return `No ${title} card was found: there is no ${deviceNodes}${tool}.`;
+}
+
+/** The failed check of a host on which no card of this vendor was listed. */
+export function checkNoCards(vendor: Vendor, inventory: Inventory): Check {
+  const evidence = vendor.evidenceOfCards();
+  const message = noCardsFound(vendor, inventory) + (evidence ? ` Yet ${evidence}.` : '');
+  const remedy = fixHere(vendor.driverFix, restartWith("the cards' device nodes"));
+  return failed('cards', message, remedy);
 }
 
 /** That device nodes exist and may be opened. `driverFix` is how a host gets them. */

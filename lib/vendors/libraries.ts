@@ -5,6 +5,7 @@ import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:pa
 
 import { addon } from '../addon/index.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
+import type { Backend } from '../common/options.js';
 
 /** A library that was found and loads. */
 export interface Library {
@@ -106,7 +107,7 @@ export function isBackendError(error: unknown): boolean {
 
 /** Loads a vendor's libraries and gives their version, or says where they were sought and the fix. */
 export function loadVersion(
-  backend: 'bkcl' | 'hccl',
+  backend: Backend,
   libraries: string[],
   tried: readonly string[],
   fix: string,

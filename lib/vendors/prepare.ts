@@ -2,10 +2,9 @@
 import { CollectiveError, messageOf } from '../common/errors.js';
 import { findCards } from './card-list.js';
 import { assumedCard, describeCards, type HostCard, type Inventory } from './cards.js';
-import { asSentence, describeCheck, type Check } from './checks.js';
+import { asSentence, checkNoCards, describeCheck, type Check } from './checks.js';
 import { isBackendError } from './libraries.js';
-import { checkNoCards, MAKERS } from './registry.js';
-import type { CardBackend } from './presence.js';
+import type { BackendSetup, Vendor } from './types.js';
 
 export interface CardRequest {
   deviceIndex?: number;
@@ -13,79 +12,68 @@ export interface CardRequest {
   localSize: number;
 }
 
-export interface PreparedCard {
-  /** The files that the addon loads, in order. */
-  libraries: string[];
-  /** As the smi tool numbers the card. */
-  index: number;
-  /** As the vendor's library numbers it. */
-  number: number;
-}
-
 const OVERRIDE = 'COLLECTIVES_SKIP_HOST_CHECKS';
 const USE_CPU = 'To run without cards, ask for the cpu backend (COLLECTIVES_BACKEND=cpu).';
 const ASSUMED_CARDS = 64;
 
-/** What was wrong with the host when each backend was last prepared. */
-const faults = new Map<CardBackend, Check[]>();
 const warned = new Set<string>();
 
 export async function prepareCard(
-  backend: CardBackend,
+  vendor: Vendor,
   request: CardRequest,
-): Promise<PreparedCard> {
-  const maker = MAKERS[backend];
-  const found = await maker.listCards();
+): Promise<Omit<BackendSetup, 'vendor'>> {
+  const found = await vendor.listCards();
   // The library may know of cards that we cannot find, so it has the last word.
   const foundNone = found.cards.length === 0;
   const cards = foundNone
     ? Array.from({ length: ASSUMED_CARDS }, (_, index) => assumedCard(index))
     : found.cards;
-  const card = chooseCard(backend, { ...found, cards }, request);
-  const number = maker.numberOf(card, cards);
+  const card = chooseCard(vendor, { ...found, cards }, request);
+  const number = vendor.numberOf(card, cards);
 
-  const checks = foundNone ? [checkNoCards(backend, found)] : maker.checkHost(found, [card]);
-  enforceChecks(backend, card, checks);
-  const library = await maker.findLibrary(cards).catch((cause: unknown) => {
+  const checks = foundNone ? [checkNoCards(vendor, found)] : vendor.checkHost(found, [card]);
+  enforceChecks(vendor, card, checks);
+  const library = await vendor.findLibrary(cards).catch((cause: unknown) => {
     if (isBackendError(cause) && !foundNone) throw cause;
     const absence = foundNone ? checks.map((check) => check.message) : [];
     const message = [...absence, asSentence(messageOf(cause)), USE_CPU].join('\n');
     throw new CollectiveError('ERR_UNAVAILABLE', message, { cause });
   });
   const all = foundNone ? checks : [...checks, ...library.checks];
-  faults.set(
-    backend,
-    all.filter((check) => check.status !== 'ok'),
-  );
-  return { libraries: library.libraries, index: card.index, number };
+  const faults = all.filter((check) => check.status !== 'ok');
+  return {
+    libraries: library.libraries,
+    index: card.index,
+    number,
+    explain: (error) => withFaults(error, faults),
+  };
 }
 
-function chooseCard(backend: CardBackend, inventory: Inventory, request: CardRequest): HostCard {
+function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest): HostCard {
   const { deviceIndex, localRank, localSize } = request;
-  if (deviceIndex !== undefined) return findCards(backend, inventory, [deviceIndex])[0]!;
+  if (deviceIndex !== undefined) return findCards(vendor, inventory, [deviceIndex])[0]!;
 
-  const maker = MAKERS[backend];
-  const assigned = maker.assignedCards(inventory.cards);
+  const assigned = vendor.assignedCards(inventory.cards);
   if (assigned?.cards.length === 1) return assigned.cards[0]!;
-  const { setting } = assigned ?? maker.visibleCards(inventory.cards);
-  const cards = assigned?.cards ?? findCards(backend, inventory, 'all');
+  const { setting } = assigned ?? vendor.visibleCards(inventory.cards);
+  const cards = assigned?.cards ?? findCards(vendor, inventory, 'all');
   const card = cards[localRank];
   if (card && localSize <= cards.length) return card;
   throw new CollectiveError(
     'ERR_UNAVAILABLE',
-    `This host runs ${localSize} ranks, each of which needs a ${maker.title} card of its own, but ` +
+    `This host runs ${localSize} ranks, each of which needs a ${vendor.title} card of its own, but ` +
       `${setting ? `${setting} gives` : 'it has'} only ${describeCards(cards)}. ` +
       `Start at most ${cards.length} here. ${USE_CPU}`,
   );
 }
 
-function enforceChecks(backend: CardBackend, card: HostCard, checks: Check[]): void {
+function enforceChecks(vendor: Vendor, card: HostCard, checks: Check[]): void {
   if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
   const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);
   if (fatal.length > 0) {
     throw new CollectiveError(
       'ERR_UNAVAILABLE',
-      `${MAKERS[backend].title} card ${card.index} cannot be acquired safely. ${fatal.join(' ')} ` +
+      `${vendor.title} card ${card.index} cannot be acquired safely. ${fatal.join(' ')} ` +
         `To try all the same, set ${OVERRIDE}=1.`,
     );
   }
@@ -96,11 +84,7 @@ function enforceChecks(backend: CardBackend, card: HostCard, checks: Check[]): v
 }
 
 /** The error with which acquiring a prepared card failed, plus the checks that the host failed. */
-export function explainAcquireFailure(
-  backend: CardBackend,
-  error: CollectiveError,
-): CollectiveError {
-  const checks = faults.get(backend) ?? [];
+function withFaults(error: CollectiveError, checks: Check[]): CollectiveError {
   if (error.code === 'ERR_INVALID_ARGUMENT' || checks.length === 0) return error;
   const message = [
     `${asSentence(error.message)} "collectives doctor" finds these faults, which may explain it:`,

@@ -1,55 +1,138 @@
-// One interface over the ways in which the vendors list, hide, number and check their cards.
-import type { HostCard, Inventory, VisibleCards } from './cards.js';
-import { failed, fixHere, restartWith, type Check } from './checks.js';
-import * as gaudi from './gaudi/cards.js';
-import * as gaudiChecks from './gaudi/checks.js';
-import * as kunlun from './kunlun/cards.js';
-import * as kunlunChecks from './kunlun/checks.js';
-import type { Library } from './libraries.js';
-import type { CardBackend } from './presence.js';
+// This folder holds what differs from one backend to another on the JavaScript side: finding its
+// library, listing its cards and checking the host. Joining a job, backends() and the commands all
+// look a backend up in the table below, and have no knowledge of any vendor themselves.
+//
+// To add a vendor, write a folder whose index.ts exports a `VendorImplementation` (see types.ts),
+// give it an entry here, and add its name to `Backend` in common/options.ts.
+//
+// Every init() loads this file, so it holds only data and probes that look at device nodes. All
+// other code of this folder is imported when it is first needed.
+import { addon } from '../addon/index.js';
+import { CollectiveError } from '../common/errors.js';
+import { BACKENDS, type Backend } from '../common/options.js';
+import { gaudi } from './gaudi/index.js';
+import { kunlun } from './kunlun/index.js';
+import type { BackendEntry, BackendSetup, Inspection, JobLayout, SetupRequest } from './types.js';
+import type { Vendor, VendorEntry } from './types.js';
 
-/** Where a method takes `cards`, they are all of those in the inventory. */
-interface Maker {
-  title: string;
-  listCards(): Promise<Inventory>;
-  visibleCards(cards: HostCard[]): VisibleCards;
-  /** What a launcher has set aside for this process, if anything. */
-  assignedCards(cards: HostCard[]): VisibleCards | undefined;
-  /** The variables that set `card` aside for one rank of a job on the cards `job`. */
-  rankVariables(card: HostCard, job: HostCard[], cards: HostCard[]): Record<string, string>;
-  /** The number by which the vendor's library opens a card. */
-  numberOf(card: HostCard, cards: HostCard[]): number;
-
-  /** How a host gets its device nodes. */
-  DRIVER_FIX: string;
-  /** Where no card was found: what suggests that there is one all the same. */
-  evidenceOfCards(): string | undefined;
-  /** Checks, from files and variables alone, that the cards `used` can be acquired. */
-  checkHost(inventory: Inventory, used: HostCard[]): Check[];
-  /** Loads the vendor's library, and makes the checks that need it. */
-  findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }>;
-}
-
-export const MAKERS: Record<CardBackend, Maker> = {
-  bkcl: { title: 'Kunlun', ...kunlun, ...kunlunChecks },
-  hccl: { title: 'Gaudi', ...gaudi, ...gaudiChecks },
+export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
+  bkcl: cardBackend(kunlun),
+  hccl: cardBackend(gaudi),
+  cpu: {
+    requireSuitable: requireOneHost,
+    setUp: async ({ backend }) => withoutCard(backend, []),
+    inspect: inspectAddon,
+  },
+  mpi: {
+    requireSuitable: requireMpiLauncher,
+    ownLauncherMessage: 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js',
+    async setUp({ backend, job }) {
+      const { findMpi } = await import('./mpi/library.js');
+      return withoutCard(backend, (await findMpi(job.mpi)).libraries);
+    },
+    async inspect({ job }) {
+      const inspection = await inspectAddon();
+      const { findMpi } = await import('./mpi/library.js');
+      // A process keeps the first MPI that it loads, so this must be the one that init() would load.
+      const { path, version } = await findMpi(job().mpi);
+      return { library: path, version, ...inspection };
+    },
+  },
+  mock: { simulatesCards: true, setUp: setUpMock, inspect: inspectAddon },
 };
 
-/** Says that a host has no card of this maker, and how that was found. */
-export function noCardsFound(backend: CardBackend, { source }: Inventory): string {
-  const nodes = backend === 'bkcl' ? '/dev/xpuN' : 'Gaudi in /dev/accel';
-  const tool = typeof source === 'string' ? '' : `, and ${source.message}`;
-  return `No ${MAKERS[backend].title} card was found: there is no ${nodes}${tool}.`;
+/** The vendors of cards, in the order of `BACKENDS`. */
+export function vendors(): VendorEntry[] {
+  return BACKENDS.flatMap((backend) => REGISTRY[backend].vendor ?? []);
 }
 
-/** The same as a failed check. */
-export function checkNoCards(backend: CardBackend, inventory: Inventory): Check {
-  const maker = MAKERS[backend];
-  const evidence = maker.evidenceOfCards();
-  const message = noCardsFound(backend, inventory) + (evidence ? ` Yet ${evidence}.` : '');
-  return failed(
-    'cards',
-    message,
-    fixHere(maker.DRIVER_FIX, restartWith("the cards' device nodes")),
+/** Imports the vendor's folder. This does not load the vendor's own library. */
+export async function loadVendor(entry: VendorEntry): Promise<Vendor> {
+  return { ...entry, ...(await entry.load()).implementation };
+}
+
+/** The backend that `auto` picks for this host's cards, or undefined if it has none. */
+export function autoVendor(): Backend | undefined {
+  const present = vendors().filter(({ detect }) => detect?.());
+  if (present.length <= 1) return present[0]?.backend;
+  const titles = present.map(({ title }) => title);
+  const choices = present.map(({ backend, title }) => `${backend} (${title})`);
+  throw new CollectiveError(
+    'ERR_UNAVAILABLE',
+    `This host has ${titles.length === 2 ? 'both ' : ''}${listOf(titles, 'and')} cards. ` +
+      `Choose ${listOf([...choices, 'cpu'], 'or')} ` +
+      'with the backend option, --backend or COLLECTIVES_BACKEND.',
   );
+}
+
+/** The backend that `auto` picks where `autoVendor` finds no cards. */
+export function autoWithoutCards({ oneHost }: Pick<JobLayout, 'oneHost'>): Backend {
+  return oneHost ? 'cpu' : 'mpi';
+}
+
+/** Joins words as a sentence does: "a, b or c". */
+export function listOf(words: readonly string[], conjunction: 'and' | 'or'): string {
+  return [words.slice(0, -1).join(', '), words.at(-1)].filter(Boolean).join(` ${conjunction} `);
+}
+
+/** Makes the entry of a backend that runs on a vendor's cards. */
+export function cardBackend<Name extends Backend>(vendor: VendorEntry<Name>): BackendEntry<Name> {
+  return {
+    vendor,
+    async setUp({ backend, localRank, localSize, deviceIndex, indexUsed }) {
+      const { prepareCard } = await import('./prepare.js');
+      const loaded = await loadVendor(vendor);
+      const request = { deviceIndex: deviceIndex ?? indexUsed(backend), localRank, localSize };
+      return { ...(await prepareCard(loaded, request)), vendor: backend };
+    },
+    async inspect({ isAsked }) {
+      const { inspectVendor } = await import('./inspect.js');
+      return inspectVendor(await loadVendor(vendor), isAsked);
+    },
+  };
+}
+
+function withoutCard(backend: Backend, libraries: string[]): BackendSetup {
+  return { libraries, vendor: backend, index: 0, number: 0 };
+}
+
+/** The addon takes the name of the vendor to resemble where it would take a library's path. */
+async function setUpMock(request: SetupRequest): Promise<BackendSetup> {
+  const like = request.like ?? process.env.COLLECTIVES_INTERNAL_LIKE ?? '';
+  const vendor = `mock ${like}`;
+  const index = request.deviceIndex ?? request.indexHeld(vendor) ?? request.localRank;
+  return { libraries: [like], vendor, index, number: index };
+}
+
+/** Inspects a backend that is built into the addon, and so is available if that loads. */
+async function inspectAddon(): Promise<Inspection> {
+  addon();
+  return { devices: [], checks: [] };
+}
+
+const MPIRUN = 'mpirun -n RANKS --host HOSTS node PROGRAM';
+
+function requireOneHost({ oneHost }: JobLayout): void {
+  if (oneHost) return;
+  throw new CollectiveError(
+    'ERR_UNAVAILABLE',
+    `The cpu backend serves one host, but this job has several. Use the mpi backend: ${MPIRUN}`,
+  );
+}
+
+function requireMpiLauncher({ launcher, size, mpi, oneHost }: JobLayout): void {
+  if (launcher === 'connect') {
+    throw new CollectiveError(
+      oneHost ? 'ERR_INVALID_ARGUMENT' : 'ERR_UNAVAILABLE',
+      `connect() cannot use the mpi backend, which a job of several CPU hosts needs. ` +
+        `Call init() and then split(), in a program started with: ${MPIRUN}`,
+    );
+  }
+  if (size > 1 && !mpi) {
+    const subject = oneHost ? 'The mpi backend' : 'A job of several CPU hosts uses MPI, so it';
+    throw new CollectiveError(
+      'ERR_UNAVAILABLE',
+      `${subject} must be started by MPI's own launcher, not by ${launcher}: ${MPIRUN}`,
+    );
+  }
 }

@@ -3,6 +3,7 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
+import { loadVendor, REGISTRY } from '../../dist/vendors/registry.js';
 import { simEnvironment } from '../sim/index.mjs';
 import type { Environment } from '../support/processes.js';
 import { createFakeHost } from './fake-host.mjs';
@@ -16,6 +17,10 @@ const UNSET: Environment = Object.fromEntries(
     .filter((name) => /^(COLLECTIVES|CUDA|FLAGS|HABANA|HCL|HLS|RDMA|XPU|XPULINK)_/.test(name))
     .map((name) => [name, undefined]),
 );
+
+export function load(vendor: Vendor) {
+  return loadVendor(REGISTRY[vendor].vendor!);
+}
 
 export function scratchFolder(): string {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'collectives-host-')));

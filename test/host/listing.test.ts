@@ -1,9 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { findCards, parseCardList } from '../../dist/vendors/card-list.js';
-import { MAKERS } from '../../dist/vendors/registry.js';
-import { autoVendor } from '../../dist/vendors/presence.js';
+import { autoVendor } from '../../dist/vendors/registry.js';
 import { createFakeHost, hlSmiRows, print, xpuSmiTable } from './fake-host.mjs';
-import { hostWith, hostWithoutCards, type Host, type Vendor } from './hosts.js';
+import { hostWith, hostWithoutCards, load, type Host, type Vendor } from './hosts.js';
 
 const MEMORY = 96 * 2 ** 30;
 
@@ -12,10 +11,10 @@ const TOOLS = {
   hccl: { names: ['hl-smi'], output: hlSmiRows },
 };
 
-function listWith(host: Host, vendor: Vendor, script: string, variables = {}) {
+async function listWith(host: Host, vendor: Vendor, script: string, variables = {}) {
   for (const name of TOOLS[vendor].names) host.program(name, script);
   host.enter(variables);
-  return MAKERS[vendor].listCards();
+  return (await load(vendor)).listCards();
 }
 
 describe.each(['bkcl', 'hccl'] as const)('the smi tool of %s', (vendor) => {
@@ -77,7 +76,7 @@ describe('without the tool', () => {
     const host = hostWith('hccl', { cards: 2 });
     host.remove('bin/hl-smi');
     host.enter();
-    expect(await MAKERS.hccl.listCards()).toMatchObject({
+    expect(await (await load('hccl')).listCards()).toMatchObject({
       source: { kind: 'missing' },
       cards: [
         { index: 0, name: 'GAUDI2', busId: '0000:03:00.0', moduleId: 1, driver: '1.21.0-ca59b5a' },
@@ -91,7 +90,7 @@ describe('without the tool', () => {
     host.remove('bin/xpu_smi');
     host.program('xpu-smi', 'echo "Intel XPU System Management Interface -- v1.2"');
     host.enter();
-    expect(await MAKERS.bkcl.listCards()).toMatchObject({
+    expect(await (await load('bkcl')).listCards()).toMatchObject({
       source: { kind: 'unrelated', message: expect.stringContaining("Intel's") },
       cards: [0, 1].map((index) => ({ index, driver: '5.0.21.21' })),
     });
@@ -118,11 +117,12 @@ describe('a list of cards', () => {
   test('names a card that is repeated, absent or hidden', async () => {
     expect(() => parseCardList('0-2,1')).toThrow('Card 1 is listed twice');
     hostWith('bkcl', { cards: 4 }).enter({ XPU_VISIBLE_DEVICES: '2,3' });
-    const inventory = await MAKERS.bkcl.listCards();
-    expect(() => findCards('bkcl', inventory, [2, 9])).toThrow(
+    const kunlun = await load('bkcl');
+    const inventory = await kunlun.listCards();
+    expect(() => findCards(kunlun, inventory, [2, 9])).toThrow(
       'Kunlun card 9 is absent: this host has cards 0-3.',
     );
-    expect(() => findCards('bkcl', inventory, [1])).toThrow(
+    expect(() => findCards(kunlun, inventory, [1])).toThrow(
       'Kunlun card 1 is hidden by XPU_VISIBLE_DEVICES=2,3',
     );
   });
@@ -134,7 +134,7 @@ describe('auto', () => {
     expect(autoVendor()).toBe(vendor);
   });
 
-  test("does not take another maker's accelerator for a Gaudi", () => {
+  test("does not take another vendor's accelerator for a Gaudi", () => {
     const host = hostWithoutCards();
     host.write('dev/accel/accel0');
     host.write('sys/class/accel/accel0/device/vendor', '0x8086\n');

@@ -5,6 +5,7 @@ import { execute, type Environment } from '../support/processes.js';
 import {
   hostWithLibrary,
   hostWithoutCards,
+  load,
   writeMacFile,
   type Host,
   type Vendor,
@@ -13,9 +14,10 @@ import {
 /** The cards of a job's local ranks, as "index:number". */
 async function choose(vendor: Vendor, env: Environment, localSize: number, deviceIndex?: number) {
   hostWithLibrary(vendor, 4).enter(env);
+  const loaded = await load(vendor);
   const chosen = [];
   for (let localRank = 0; localRank < localSize; localRank++) {
-    const { index, number } = await prepareCard(vendor, { deviceIndex, localRank, localSize });
+    const { index, number } = await prepareCard(loaded, { deviceIndex, localRank, localSize });
     chosen.push(`${index}:${number}`);
   }
   return chosen.join(' ');

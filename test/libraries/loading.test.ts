@@ -37,7 +37,8 @@ function installSdk({ header = STUB_SDK, library = STUB_SDK, needs = '' }) {
 /** In a process of its own, since a library stays loaded. */
 async function find(backend: 'bkcl' | 'hccl'): Promise<unknown> {
   const program = `
-    const [find] = Object.values(require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js'));
+    const { findBkcl, findHccl } = require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js');
+    const find = findBkcl ?? findHccl;
     find()
       .catch(({ code, message }) => ({ code, message }))
       .then((outcome) => console.log(JSON.stringify(outcome)));`;

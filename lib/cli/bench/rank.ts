@@ -1,7 +1,9 @@
 // One rank's part in `collectives bench`. Rank 0 reports.
 import { writeFileSync } from 'node:fs';
 import { CollectiveError, invalidArgument, messageOf } from '../../common/errors.js';
+import { BACKENDS } from '../../common/options.js';
 import type { Communicator } from '../../index.js';
+import { listOf, REGISTRY } from '../../vendors/registry.js';
 import type { Collective } from '../verify/collectives.js';
 import { describeJob, gatherJobInfo } from '../verify/job-info.js';
 import { plot } from './plot.js';
@@ -57,7 +59,8 @@ function checkAgainstJob({ size, backend, device }: Communicator, { root, memory
     return invalidArgument('--root', `a rank from 0 to ${size - 1}, or all`, root);
   }
   if (memory === 'card' && !device) {
-    return invalidArgument('With --on-card, the backend', 'bkcl, hccl or mock', backend);
+    const withCards = BACKENDS.filter((it) => REGISTRY[it].vendor ?? REGISTRY[it].simulatesCards);
+    return invalidArgument('With --on-card, the backend', listOf(withCards, 'or'), backend);
   }
 }
 

@@ -1,4 +1,5 @@
 // The report as text, in the columns of nccl-tests. Every line but a row starts with `#`.
+import { REGISTRY } from '../../vendors/registry.js';
 import type { JobInfo } from '../verify/job-info.js';
 import type { Measurement, Plan, Row } from './sweep.js';
 
@@ -14,7 +15,7 @@ export function describeRun({ backend, ranks }: JobInfo, { memory, sync }: Plan)
     `${ranks.length} rank${ranks.length === 1 ? '' : 's'} on ${backend}`,
     ARRAYS[memory],
     sync ? 'blocking calls' : 'awaited calls',
-    ...(backend === 'mock' ? ['simulated cards'] : []),
+    ...(REGISTRY[backend].simulatesCards ? ['simulated cards'] : []),
   ].join(', ');
 }
 

@@ -1,12 +1,12 @@
 // `collectives container`
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { cardOptions, type CardFlags } from './cards.js';
+import { cardListIn } from '../../vendors/card-list.js';
+import { cardOptions, type ContainerFlags } from '../../vendors/docker.js';
+import { listOf, loadVendor, vendors } from '../../vendors/registry.js';
 import { mountOptions, runDocker, sessionOptions, shellLine, userOptions } from './docker.js';
 
-interface Flags extends CardFlags {
+interface Flags extends ContainerFlags {
   image: string;
-  xpus?: string;
-  hpus?: string;
   mount?: string[];
 }
 
@@ -17,14 +17,19 @@ Example:
   collectives container --image my-gaudi-image --hpus 0,1 --mount /data -- npx collectives selftest`;
 
 export function register(program: Command): void {
-  program
+  const cardFlags = vendors().map(({ flag }) => `--${flag}`);
+  const command = program
     .command('container')
     .description("Run a command in a vendor's image with the right cards exposed.")
-    .usage('--image <image> (--xpus | --hpus) <list> [options] -- <command...>')
+    .usage(`--image <image> (${cardFlags.join(' | ')}) <list> [options] -- <command...>`)
     .argument('<command...>', 'the program and its arguments, passed on with no shell')
-    .requiredOption('--image <image>', 'the Docker image', imageName)
-    .addOption(new Option('--xpus <list>', 'Kunlun cards: 0,1 or 0-3 or all').conflicts('hpus'))
-    .option('--hpus <list>', 'Gaudi cards: 0,1 or 0-3 or all')
+    .requiredOption('--image <image>', 'the Docker image', imageName);
+  vendors().forEach(({ flag, title }, position, all) => {
+    const later = all.slice(position + 1).map((other) => other.flag);
+    const option = new Option(`--${flag} <list>`, `${title} cards: 0,1 or 0-3 or all`);
+    command.addOption(option.conflicts(later));
+  });
+  command
     .option(
       '--mount <spec>',
       'PATH, read-only at the same place, or HOST:CONTAINER[:OPTIONS]; repeatable',
@@ -35,15 +40,15 @@ export function register(program: Command): void {
     .option('--dry-run', 'print the docker command instead of running it')
     .addHelpText('after', EPILOGUE)
     .passThroughOptions()
-    .action(async (words: string[], flags: Flags, command: Command) => {
-      const list = flags.xpus ?? flags.hpus;
-      if (list === undefined) command.error('error: choose cards with --xpus or --hpus');
+    .action(async (words: string[], flags: Flags) => {
+      const { entry, list } =
+        cardListIn(flags) ?? command.error(`error: choose cards with ${listOf(cardFlags, 'or')}`);
       const mounts = mountOptions(flags.mount ?? [], flags.dryRun);
       const args = [
         'run',
         ...sessionOptions(),
         ...(flags.privileged ? ['--privileged'] : []),
-        ...(await cardOptions(flags.xpus === undefined ? 'hccl' : 'bkcl', list, flags)),
+        ...(await cardOptions(await loadVendor(entry), list, flags, printNote)),
         ...(flags.asRoot ? [] : userOptions()),
         ...mounts,
         flags.image,
@@ -52,6 +57,10 @@ export function register(program: Command): void {
       if (flags.dryRun) console.log(shellLine(['docker', ...args]));
       else process.exitCode = await runDocker(args);
     });
+}
+
+function printNote(text: string): void {
+  console.error(`collectives: ${text}`);
 }
 
 /** Docker would read one that starts with a dash as an option. */

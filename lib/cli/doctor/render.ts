@@ -1,7 +1,9 @@
 // The doctor's report, for people.
 import type { CardInfo } from '../../vendors/cards.js';
 import { describeRemedy, type Check } from '../../vendors/checks.js';
-import type { BackendReport } from '../../bootstrap/inspect.js';
+import { autoWithoutCards, REGISTRY } from '../../vendors/registry.js';
+import type { BackendReport } from '../../bootstrap/backends.js';
+import type { Backend } from '../../common/options.js';
 import type { Report } from './report.js';
 
 const LABEL_WIDTH = 7;
@@ -26,8 +28,9 @@ export function render(report: Report, width: number): string {
   ].join('\n');
 }
 
-function describeAuto(backend: string): string {
-  return backend === 'cpu' ? 'picks cpu, or mpi for a job of several hosts' : `picks ${backend}`;
+function describeAuto(backend: Backend): string {
+  if (REGISTRY[backend].vendor) return `picks ${backend}`;
+  return `picks ${backend}, or ${autoWithoutCards({ oneHost: false })} for a job of several hosts`;
 }
 
 function summarise(backend: BackendReport, { addon }: Report): string {

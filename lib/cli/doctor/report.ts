@@ -1,8 +1,8 @@
 // What `collectives doctor` finds. This is also its JSON, which docs/doctor.md describes.
 import { addon } from '../../addon/index.js';
 import { messageOf } from '../../common/errors.js';
-import { inspectBackends, type BackendReport } from '../../bootstrap/inspect.js';
-import { autoVendor } from '../../vendors/presence.js';
+import { inspectBackends, type BackendReport } from '../../bootstrap/backends.js';
+import { autoVendor, autoWithoutCards } from '../../vendors/registry.js';
 import { inContainer } from '../../vendors/sysroot.js';
 import type { Backend } from '../../common/options.js';
 
@@ -48,7 +48,7 @@ function inspectAddon(): Report['addon'] {
 
 function inspectAuto(): Report['auto'] {
   try {
-    return { backend: autoVendor() ?? 'cpu' };
+    return { backend: autoVendor() ?? autoWithoutCards({ oneHost: true }) };
   } catch (error) {
     return { backend: null, reason: messageOf(error) };
   }

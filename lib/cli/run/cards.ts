@@ -1,46 +1,48 @@
-// How many ranks this host runs, and on which cards.
+// Decides how many ranks this host runs, and on which cards.
 import { invalidArgument } from '../../common/errors.js';
-import { findCards, parseCardList } from '../../vendors/card-list.js';
-import { MAKERS } from '../../vendors/registry.js';
-import { autoVendor, type CardBackend } from '../../vendors/presence.js';
 import { resolveOptions } from '../../common/options.js';
+import { cardListIn, findCards, parseCardList } from '../../vendors/card-list.js';
+import { autoVendor, loadVendor, REGISTRY, vendors } from '../../vendors/registry.js';
+import type { VendorEntry } from '../../vendors/types.js';
 import type { LaunchOptions } from './options.js';
 
 /** For each rank of this host, the variables that give it its backend and card. */
 export async function assignRanks(
-  { nprocPerNode, backend, xpus, hpus }: LaunchOptions,
+  options: LaunchOptions,
   defaultRanks: number,
 ): Promise<NodeJS.ProcessEnv[]> {
-  const list = xpus ?? hpus;
-  if (list !== undefined) {
-    const [flag, vendor] =
-      list === xpus ? ['--xpus', 'bkcl' as const] : ['--hpus', 'hccl' as const];
-    if (backend && backend !== 'auto' && backend !== vendor) {
-      throw invalidArgument(`with ${flag}, --backend`, vendor, backend);
+  const { nprocPerNode, backend } = options;
+  const listed = cardListIn(options);
+  if (listed) {
+    const { entry, list } = listed;
+    const flag = `--${entry.flag}`;
+    if (backend && backend !== 'auto' && backend !== entry.backend) {
+      throw invalidArgument(`with ${flag}, --backend`, entry.backend, backend);
     }
-    const ranks = await onePerCard(vendor, parseCardList(list));
+    const ranks = await onePerCard(entry, parseCardList(list));
     if (nprocPerNode === undefined || nprocPerNode === ranks.length) return ranks;
     throw invalidArgument(`with ${flag} ${list}, -n`, `${ranks.length} or left out`, nprocPerNode);
   }
   if (nprocPerNode === undefined) {
     const asked = resolveOptions({ backend }).backend;
     const chosen = asked === 'auto' ? autoVendor() : asked;
-    if (chosen === 'bkcl' || chosen === 'hccl') return onePerCard(chosen, 'all');
+    const entry = chosen && REGISTRY[chosen].vendor;
+    if (entry) return onePerCard(entry, 'all');
   }
   const length = nprocPerNode ?? defaultRanks;
   const shared: NodeJS.ProcessEnv = backend ? { COLLECTIVES_BACKEND: backend } : {};
   // One card, named in the user's shell for one process, must not go to several ranks.
-  for (const name of ['FLAGS_selected_xpus', 'HLS_MODULE_ID']) {
+  for (const name of vendors().flatMap(({ cardVariable }) => cardVariable ?? [])) {
     if (length > 1 && !process.env[name]?.includes(',')) shared[name] = undefined;
   }
   return Array.from({ length }, () => shared);
 }
 
-async function onePerCard(vendor: CardBackend, indices: number[] | 'all') {
-  const maker = MAKERS[vendor];
-  const inventory = await maker.listCards();
+async function onePerCard(entry: VendorEntry, indices: number[] | 'all') {
+  const vendor = await loadVendor(entry);
+  const inventory = await vendor.listCards();
   return findCards(vendor, inventory, indices).map((card, _position, job) => ({
-    COLLECTIVES_BACKEND: vendor,
-    ...maker.rankVariables(card, job, inventory.cards),
+    COLLECTIVES_BACKEND: vendor.backend,
+    ...vendor.rankVariables(card, job, inventory.cards),
   }));
 }

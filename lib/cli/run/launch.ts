@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
+import { REGISTRY } from '../../vendors/registry.js';
 import { Attempt } from './attempt.js';
 import { assignRanks } from './cards.js';
 import { ProcessGroups } from './process-groups.js';
@@ -62,8 +63,9 @@ async function prepare(
 ): Promise<Job> {
   const placement = await hostPlacement(options);
   const local = await assignRanks(options, defaultRanks);
-  if (options.backend === 'mpi' && (placement || local.length > 1)) {
-    const message = 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js';
+  const { backend = 'auto' } = options;
+  const message = backend === 'auto' ? undefined : REGISTRY[backend].ownLauncherMessage;
+  if (message && (placement || local.length > 1)) {
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
   }
   const program = await findProgram(command);

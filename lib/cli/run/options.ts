@@ -1,17 +1,16 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_PORT } from '../../bootstrap/variables.js';
 import { type Backend, BACKENDS } from '../../common/options.js';
+import { vendors } from '../../vendors/registry.js';
 
 export const DEFAULT_PORT = 29500;
 const MAX_RANKS_PER_HOST = 1024;
 const MAX_HOSTS = 4096;
 
-/** The values of the flags that `addLaunchOptions` adds. */
+/** The values of the flags that `addLaunchOptions` adds. `cardListIn` reads the vendors' flags. */
 export interface LaunchOptions {
   nprocPerNode?: number;
   backend?: Backend | 'auto';
-  xpus?: string;
-  hpus?: string;
   logDir?: string;
   maxRestarts?: number;
   nnodes?: number;
@@ -31,8 +30,12 @@ export function addLaunchOptions(command: Command): Command {
   };
   add('-n, --nproc-per-node <count>', 'ranks on this host', integer(1, MAX_RANKS_PER_HOST));
   add('--backend <name>', 'what the ranks run on').choices(['auto', ...BACKENDS]);
-  add('--xpus <list>', 'one rank on each of these Kunlun cards: 0,1 or 0-3 or all');
-  add('--hpus <list>', 'one rank on each of these Gaudi cards').conflicts('xpus');
+  const earlier: string[] = [];
+  for (const { flag, title } of vendors()) {
+    const syntax = earlier.length === 0 ? ': 0,1 or 0-3 or all' : '';
+    add(`--${flag} <list>`, `one rank on each of these ${title} cards${syntax}`).conflicts(earlier);
+    earlier.push(flag);
+  }
   add('--log-dir <folder>', "also write each rank's output to rank-N.log there");
   add('--max-restarts <count>', 'start a failed job again, up to this often', integer(0, 1e6));
   add('--nnodes <count>', 'hosts in the job', integer(1, MAX_HOSTS));

@@ -1,7 +1,7 @@
 // What a report is about: the software, and where each rank ran.
 import { hostname } from 'node:os';
 import { addon } from '../../addon/index.js';
-import type { Communicator } from '../../index.js';
+import type { Backend, Communicator } from '../../index.js';
 import { versionOf } from '../../api/internals.js';
 import { packageVersion } from '../../common/version.js';
 
@@ -9,7 +9,7 @@ export interface JobInfo {
   /** Of this package. */
   version: string;
   node: string;
-  backend: string;
+  backend: Backend;
   /** The backend's library, as it describes itself. */
   library: string;
   /** The instruction set of our own folds. */

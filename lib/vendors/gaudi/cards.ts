@@ -7,7 +7,7 @@ import {
   type Inventory,
   type VisibleCards,
 } from '../cards.js';
-import { gaudiNodes } from '../presence.js';
+import { gaudiNodes } from './index.js';
 import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
 import { namesIn, readText } from '../sysroot.js';
 

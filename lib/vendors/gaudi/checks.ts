@@ -4,14 +4,11 @@ import { dirname, join, resolve } from 'node:path';
 import { describeCards, type HostCard, type Inventory } from '../cards.js';
 import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
 import { failed, fixHere, passed, restartWith, STUCK_CARD, warning } from '../checks.js';
-import type { Library } from '../libraries.js';
-import { gaudiNodes, HABANA_PCI_VENDOR } from '../presence.js';
+import { gaudiNodes, HABANA_PCI_VENDOR } from './index.js';
 import { inContainer, namesIn, hasAccess, readText } from '../sysroot.js';
 import { accelNodes, assignedCards, visibleCards } from './cards.js';
 import { checkExposure } from './exposure.js';
 import { checkRdma, DRIVER_FIX } from './rdma.js';
-
-export { DRIVER_FIX };
 
 export function evidenceOfCards(): string | undefined {
   const folder = '/sys/bus/pci/devices';
@@ -91,27 +88,5 @@ function checkLockedMemory(): Check {
       'set memlock to unlimited in /etc/security/limits.conf, and log in again',
       restartWith('--ulimit memlock=-1:-1'),
     ),
-  );
-}
-
-export async function findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }> {
-  const { findHccl } = await import('./library.js');
-  const library = await findHccl();
-  return { ...library, checks: [checkVersions(cards[0]?.driver, library.version)] };
-}
-
-function checkVersions(driverText = '', softwareText = ''): Check {
-  const name = 'versions';
-  const [driver, driverSeries] = /(\d+\.\d+)\.\d+/.exec(driverText) ?? [];
-  const [software, softwareSeries] = /(\d+\.\d+)\.\d+/.exec(softwareText) ?? [];
-  if (!driver || !software) {
-    const message = `The ${driver ? 'software' : 'driver'}'s version is unknown, and the two must match`;
-    return warning(name, message, fixHere('compare the versions that hl-smi and the image give'));
-  }
-  if (driver === software) return passed(name, `Driver and software are both ${driver}`);
-  return (driverSeries === softwareSeries ? warning : failed)(
-    name,
-    `The driver is ${driver} but the software is ${software}`,
-    fixHere('install both from one release', `use the image whose tag is ${driver}`),
   );
 }

@@ -6,7 +6,7 @@ import {
   type Inventory,
   type VisibleCards,
 } from '../cards.js';
-import { kunlunNodes } from '../presence.js';
+import { kunlunNodes } from './index.js';
 import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
 import type { ToolProblem } from '../smi.js';
 import { readText } from '../sysroot.js';

@@ -2,8 +2,7 @@
 import type { HostCard, Inventory } from '../cards.js';
 import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
 import { failed, fixHere, passed, restartWith, warning } from '../checks.js';
-import type { Library } from '../libraries.js';
-import { kunlunNodes } from '../presence.js';
+import { kunlunNodes } from './index.js';
 import { exists } from '../sysroot.js';
 import { assignedCards, visibilityVariables, visibleCards } from './cards.js';
 
@@ -60,12 +59,4 @@ function checkHangSettings(): Check {
   if (!value || value === '0') return passed(name, 'XPU_EVENT_KL3_ENABLE is off');
   const message = `XPU_EVENT_KL3_ENABLE=${value} is known to hang the runtime on P800 cards`;
   return { ...warning(name, message, fixHere('unset XPU_EVENT_KL3_ENABLE')), init: 'warns' };
-}
-
-export async function findLibrary(): Promise<Library & { checks: Check[] }> {
-  const { findBkcl } = await import('./library.js');
-  const library = await findBkcl();
-  const compiler = library.compiler ? `the compiler is ${library.compiler}` : 'it is cached';
-  const bridge = passed('bridge', `The bridge is built against ${library.header}; ${compiler}`);
-  return { ...library, checks: [bridge] };
 }

@@ -1,7 +1,8 @@
 // Finds the Kunlun SDK, builds the bridge to it unless that is cached, and loads both.
+import { passed, type Check } from '../checks.js';
+import { loadVersion, type Library } from '../libraries.js';
 import { bridgeFor, findCompiler } from './bridge.js';
 import { findSdk } from './sdk.js';
-import { loadVersion, type Library } from '../libraries.js';
 
 export interface BkclLibrary extends Library {
   header: string;
@@ -23,4 +24,12 @@ export async function findBkcl(): Promise<BkclLibrary> {
     header: sdk.header,
     compiler: findCompiler()?.join(' '),
   };
+}
+
+/** Loads the library, and adds a check that tells the doctor's reader how the bridge was built. */
+export async function findLibrary(): Promise<Library & { checks: Check[] }> {
+  const library = await findBkcl();
+  const compiler = library.compiler ? `the compiler is ${library.compiler}` : 'it is cached';
+  const bridge = passed('bridge', `The bridge is built against ${library.header}; ${compiler}`);
+  return { ...library, checks: [bridge] };
 }

@@ -1,0 +1,50 @@
+// What backends() and the doctor learn of a vendor's cards and library, without acquiring a card.
+import { messageOf } from '../common/errors.js';
+import type { HostCard } from './cards.js';
+import { checkNoCards, describeCheck, failed, fixHere, passed } from './checks.js';
+import type { Inspection, Vendor } from './types.js';
+
+/** The library of a vendor with no cards here is left alone, unless that vendor `isAsked` for. */
+export async function inspectVendor(vendor: Vendor, isAsked: boolean): Promise<Inspection> {
+  const inventory = await vendor.listCards();
+  const { cards } = inventory;
+  const devices = cards.map(({ minor, ...device }) => device);
+  if (cards.length === 0) {
+    const absence = checkNoCards(vendor, inventory);
+    // A vendor's library may install signal handlers, which a host without its cards does not need.
+    if (!isAsked && !vendor.evidenceOfCards())
+      return { reason: absence.message, devices, checks: [] };
+  }
+
+  const host =
+    cards.length > 0
+      ? vendor.checkHost(inventory, usableCards(vendor, cards))
+      : [checkNoCards(vendor, inventory)];
+  const { checks: loading = [], ...library } =
+    cards.length > 0 || isAsked ? await inspectLibrary(vendor, cards) : {};
+  const checks = [...host, ...loading];
+  const failures = checks.filter((check) => check.status === 'failed').map(describeCheck);
+  return { reason: failures.join('\n') || undefined, ...library, devices, checks };
+}
+
+/** A variable that cannot be read hides nothing here, and has a check of its own. */
+function usableCards(vendor: Vendor, cards: HostCard[]): HostCard[] {
+  try {
+    return vendor.visibleCards(cards).cards;
+  } catch {
+    return cards;
+  }
+}
+
+async function inspectLibrary(vendor: Vendor, cards: HostCard[]): Promise<Partial<Inspection>> {
+  try {
+    const { path, version, checks } = await vendor.findLibrary(cards);
+    return { library: path, version, checks: [passed('library', `${path} loads`), ...checks] };
+  } catch (error) {
+    const remedy = fixHere(
+      'supply what is missing, or work in the vendor\'s image through "collectives container"',
+      "supply what is missing, or start from the vendor's image",
+    );
+    return { checks: [failed('library', messageOf(error), remedy)] };
+  }
+}

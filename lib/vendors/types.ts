@@ -1,0 +1,143 @@
+// What a backend gives the registry, and what a vendor of cards must implement.
+import type { CollectiveError } from '../common/errors.js';
+import type { Backend } from '../common/options.js';
+import type { CardInfo, HostCard, Inventory, VisibleCards } from './cards.js';
+import type { Check } from './checks.js';
+import type { Library } from './libraries.js';
+
+/** One backend in the registry. For a vendor of cards, `cardBackend` makes it. */
+export interface BackendEntry<Name extends Backend = Backend> {
+  /** Throws unless the backend can serve this job. Without it, any job can be served. */
+  requireSuitable?: (job: JobLayout) => void;
+  /** Finds this rank's library and chooses its card. The addon then acquires that card. */
+  setUp: (request: SetupRequest) => Promise<BackendSetup>;
+  /** Tells what is on this host, without acquiring a card. A throw means "unavailable". */
+  inspect: (request: InspectRequest) => Promise<Inspection>;
+  /** Set if the backend runs on real cards. */
+  vendor?: VendorEntry<Name>;
+  /** Set if its ranks have a `device` that is only simulated. */
+  simulatesCards?: true;
+  /** Set if `collectives run` cannot start several ranks of it, to the error that says so. */
+  ownLauncherMessage?: string;
+}
+
+/** How a job was started. */
+export interface Launch {
+  /** The launcher's name, or "connect". */
+  launcher: string;
+  size: number;
+  /** The family of the MPI launcher, if it was one. */
+  mpi?: 'openmpi' | 'mpich';
+}
+
+/** What is known of a job after the rendezvous. */
+export interface JobLayout extends Launch {
+  oneHost: boolean;
+}
+
+export interface SetupRequest {
+  backend: Backend;
+  job: Launch;
+  localRank: number;
+  localSize: number;
+  /** The card that the program asked for. */
+  deviceIndex?: number;
+  /** In a mock world, the vendor that the cards resemble. */
+  like?: string;
+  /** The card of that vendor which this thread holds now. */
+  indexHeld: (vendor: string) => number | undefined;
+  /** The card of that vendor which this thread holds, or else held last. */
+  indexUsed: (vendor: string) => number | undefined;
+}
+
+/** What the addon needs to create a communicator on a backend. */
+export interface BackendSetup {
+  /** The files that the addon loads, in order. */
+  libraries: string[];
+  /** Names the family of cards that `index` belongs to. */
+  vendor: string;
+  /** The card, as the vendor's smi tool numbers it. */
+  index: number;
+  /** The card, as the vendor's library numbers it. */
+  number: number;
+  /** Adds the host's failed checks to the error with which acquiring the card failed. */
+  explain?: (error: CollectiveError) => CollectiveError;
+}
+
+export interface InspectRequest {
+  /** Whether the user named this backend, as in `collectives doctor --backend`. */
+  isAsked: boolean;
+  /** Reads the launcher's variables, and throws if they are wrong. */
+  job: () => Launch;
+}
+
+export interface Inspection {
+  /** Why the backend is unavailable. It is available if there is no reason. */
+  reason?: string;
+  /** The library's path. */
+  library?: string;
+  version?: string;
+  devices: CardInfo[];
+  checks: Check[];
+}
+
+/** What is known of a vendor before its folder is imported. */
+export interface VendorEntry<Name extends Backend = Backend> {
+  backend: Name;
+  /** What messages call its cards, as in "TITLE card 3". */
+  title: string;
+  /** The option of `run` and `container` that lists its cards: one word, without the dashes. */
+  flag: string;
+  /** The variable that gives a process one card, if any. `run` keeps ranks from sharing it. */
+  cardVariable?: string;
+  /**
+   * Whether this host has the vendor's cards. Every init() asks, so it may only look at files.
+   * `auto` never picks a vendor that leaves this out.
+   */
+  detect?: () => boolean;
+  load: () => Promise<{ implementation: VendorImplementation }>;
+}
+
+/** What a vendor's folder supplies. An argument named `cards` is the host's whole inventory. */
+export interface VendorImplementation {
+  /** Lists the host's cards. It does not reject: the inventory tells why the smi tool failed. */
+  listCards(): Promise<Inventory>;
+  /** The cards that the vendor's variables leave visible. Throws if a variable is malformed. */
+  visibleCards(cards: HostCard[]): VisibleCards;
+  /** The cards that a launcher has assigned to this process, if it has. */
+  assignedCards(cards: HostCard[]): VisibleCards | undefined;
+  /** The number by which the vendor's library opens a card. */
+  numberOf(card: HostCard, cards: HostCard[]): number;
+  /** The variables with which `run` assigns `card` to one rank of a job on the cards `job`. */
+  rankVariables(card: HostCard, job: HostCard[], cards: HostCard[]): Record<string, string>;
+  /** The options of `docker run` that give a container these cards. */
+  dockerOptions(request: ContainerRequest): string[] | Promise<string[]>;
+
+  /** What a host with cards would have. It completes the phrase "there is no". */
+  deviceNodes: string;
+  /** How a host gets its device nodes. */
+  driverFix: string;
+  /** Where no card was listed, says what suggests that there is one all the same. */
+  evidenceOfCards(): string | undefined;
+  /** Checks, from files and variables alone, that the cards `used` can be acquired. */
+  checkHost(inventory: Inventory, used: HostCard[]): Check[];
+  /** Finds and loads the vendor's library, and makes the checks that need it. */
+  findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }>;
+}
+
+/** What a vendor is given to build its options of `docker run`. */
+export interface ContainerRequest {
+  /** The cards that the container is to have. */
+  cards: HostCard[];
+  /** Whether they are all that the host has. */
+  isWhole: boolean;
+  /** Undefined in a dry run on a host with no cards, where the user's numbers are trusted. */
+  inventory?: Inventory;
+  asRoot?: boolean;
+  privileged?: boolean;
+  /** Tells the user of a guess or a missing node. */
+  note: (text: string) => void;
+}
+
+/** A vendor whose folder has been imported, as `loadVendor` returns it. */
+export type Vendor = VendorEntry & VendorImplementation;
