@@ -102,8 +102,8 @@ test('a rank left over from an earlier attempt cannot join the next', async () =
     if (process.argv[2] === 'leftover') {
       setTimeout(() => process.exit(), 50_000).unref();
       await waitFor('listening');
-      const outcome = await api.init({ joinTimeout: 500 }).then(() => 'joined', (error) => error.code);
-      fs.writeFileSync('outcome', outcome);
+      const result = await api.init({ joinTimeout: 500 }).then(() => 'joined', (error) => error.code);
+      fs.writeFileSync('result', result);
     } else if (!fs.existsSync('started ' + rank)) {
       fs.writeFileSync('started ' + rank, '');
       if (rank === 0) await sleep(300_000);
@@ -111,14 +111,14 @@ test('a rank left over from an earlier attempt cannot join the next', async () =
       spawn(process.execPath, [process.argv[1], 'leftover'], { detached: true, stdio: 'ignore' });
       process.exit(1);
     } else {
-      if (rank === 1) await waitFor('outcome');
+      if (rank === 1) await waitFor('result');
       const sum = api.allreduce(1);
       fs.writeFileSync('listening', '');
       console.log(await sum);
     }`);
   const cwd = folderWith();
   const { status, stdout } = await run(['-n', '2', '--max-restarts', '1', app], { cwd });
-  expect(readFileSync(join(cwd, 'outcome'), 'utf8')).toBe('ERR_RENDEZVOUS');
+  expect(readFileSync(join(cwd, 'result'), 'utf8')).toBe('ERR_RENDEZVOUS');
   expect(sortedLines(stdout)).toEqual(['[0] 2', '[1] 2']);
   expect(status).toBe(0);
 });

@@ -41,7 +41,7 @@ async function find(backend: 'bkcl' | 'hccl'): Promise<unknown> {
     const find = findBkcl ?? findHccl;
     find()
       .catch(({ code, message }) => ({ code, message }))
-      .then((outcome) => console.log(JSON.stringify(outcome)));`;
+      .then((result) => console.log(JSON.stringify(result)));`;
   const { stdout, stderr } = await execute([process.execPath, '-e', program]);
   expect(stderr).toBe('');
   return JSON.parse(stdout);

@@ -1,5 +1,5 @@
 // Line charts of some measure against size in bytes, as SVG.
-import { formatSize } from './sizes';
+import { formatSize } from './sizes.js';
 
 export interface Series {
   /** Series of one name share a colour and an entry in the legend, across panels. */

@@ -4,7 +4,15 @@ import { GRACE_MS, type ProcessGroups } from './process-groups.js';
 import { printNotice } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';
-import type { StopReason } from './stop.js';
+
+/** Why a job must end before its time. */
+export interface StopReason {
+  message: string;
+  /** What the launcher exits with. */
+  status: number;
+  /** The signal that the launcher received, which it passes on and then dies of. */
+  signal?: NodeJS.Signals;
+}
 
 /**
  * How long a failure waits before it is taken for the cause. The likelier it is to follow from

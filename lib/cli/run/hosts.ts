@@ -8,7 +8,7 @@ import { isLoopback } from '../../bootstrap/endpoint.js';
 import { resolveOptions } from '../../common/options.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
 import { printNotice } from './output.js';
-import type { StopReason } from './stop.js';
+import type { StopReason } from './attempt.js';
 
 /** This host's place in a job of several. */
 export interface HostPlacement {
@@ -67,7 +67,7 @@ export async function connectHosts(
   const timeout = resolveOptions().joinTimeout;
   const notice = `${describeHost(placement)} is waiting for all ${count} hosts at ${address}, port ${port}`;
   const timer = setTimeout(() => void printNotice(notice), ANNOUNCE_WAIT_MS);
-  const gathering = await meet({
+  const launchers = await meet({
     venue: { hosts: [address], port, secret },
     rank: index,
     size: count,
@@ -82,17 +82,17 @@ export async function connectHosts(
 
   const total = (counts: number[]) => counts.reduce((sum, ranks) => sum + ranks, 0);
   return {
-    firstRank: total(gathering.roster.slice(0, index)),
-    size: total(gathering.roster),
-    secret: gathering.sign('job').toString('hex'),
+    firstRank: total(launchers.roster.slice(0, index)),
+    size: total(launchers.roster),
+    secret: launchers.sign('job').toString('hex'),
     env: { MASTER_ADDR: address, MASTER_PORT: String(port) },
-    failure: gathering.failure.then(({ message, status = 1 }) => ({ message, status })),
+    failure: launchers.failure.then(({ message, status = 1 }) => ({ message, status })),
     report({ message, status }) {
-      gathering.fail(new CollectiveError('ERR_ABORTED', message, { status }));
+      launchers.fail(new CollectiveError('ERR_ABORTED', message, { status }));
     },
     async finish() {
-      await gathering.finish();
-      gathering.leave();
+      await launchers.finish();
+      launchers.leave();
     },
   };
 }

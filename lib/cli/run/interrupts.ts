@@ -1,6 +1,6 @@
 // What reaches the launcher from outside the job: signals, and a reader that stops reading.
-import type { ProcessGroups } from './process-groups.js';
-import { statusForSignal, type StopReason } from './stop.js';
+import type { StopReason } from './attempt.js';
+import { type ProcessGroups, statusForSignal } from './process-groups.js';
 
 const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
 /** npx passes on the Ctrl-C that the terminal has already sent us, which is not a second one. */

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { REGISTRY } from '../../vendors/registry.js';
-import { Attempt } from './attempt.js';
+import { Attempt, type StopReason } from './attempt.js';
 import { assignRanks } from './cards.js';
 import { ProcessGroups } from './process-groups.js';
 import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
@@ -13,7 +13,6 @@ import type { LaunchOptions } from './options.js';
 import { RankLog, print, printNotice } from './output.js';
 import { findProgram, type Program } from './program.js';
 import type { RankSetup } from './rank.js';
-import type { StopReason } from './stop.js';
 
 interface LaunchSettings {
   /** How many ranks to start with no flag for it. On a backend with cards it is one per card. */

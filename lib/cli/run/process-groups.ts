@@ -1,6 +1,7 @@
 // Each rank leads a process group, so that a signal also reaches whatever it has started.
 import { spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
+import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { statusOf } from '../../bootstrap/processes.js';
 import { printNotice } from './output.js';
@@ -56,6 +57,11 @@ export class ProcessGroups {
   #updateReaper(): void {
     this.#reaper.stdin.write(`${[...this.#leaders].map((leader) => -leader).join(' ')}\n`);
   }
+}
+
+/** The status that a shell reports for a process that a signal has ended. */
+export function statusForSignal(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal];
 }
 
 /** False if the group has no process that we may signal. */

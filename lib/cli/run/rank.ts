@@ -4,11 +4,10 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { messageOf } from '../../common/errors.js';
-import type { ProcessGroups } from './process-groups.js';
+import { type ProcessGroups, statusForSignal } from './process-groups.js';
 import { EXIT_REPORT_FD, type ExitReport, LAUNCHER_VARIABLE } from './exit-report.js';
 import { type RankLog, LineRelay } from './output.js';
 import type { Program } from './program.js';
-import { statusForSignal } from './stop.js';
 
 export interface RankSetup {
   /** What messages call it, such as "rank 3". */
