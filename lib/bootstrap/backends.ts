@@ -12,7 +12,7 @@ import { placement, type Placement } from './placement.js';
 
 /** Whether a backend can run on this host. */
 export interface BackendInfo {
-  /** As the option `backend` takes it. */
+  /** The name that the option `backend` takes. */
   name: Backend;
   /** Whether all that it needs was found. */
   available: boolean;
@@ -45,7 +45,7 @@ export function inspectBackends(asked?: string): Promise<BackendReport[]> {
   );
 }
 
-/** In a mock world, `like` is the vendor that the cards resemble. */
+/** A rank's place in its job. In a mock world, `like` is the vendor that the cards imitate. */
 export type JoinPlacement = Placement & { like?: string };
 
 /** Finds the backend's library and chooses this rank's card. */

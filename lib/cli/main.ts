@@ -1,4 +1,9 @@
 #!/usr/bin/env node
+// This folder is the `collectives` command, with a subfolder for each of its commands. It runs on
+// the main thread of a process of its own, and nothing else in the package imports it.
+//
+// The exit status is 2 for a usage error and 1 for another error of ours. `run` and `container`
+// pass on the status of the program that they ran.
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../common/errors.js';
 import { packageVersion } from '../common/version.js';
@@ -26,7 +31,8 @@ async function main(args: string[]): Promise<void> {
     .enablePositionalOptions()
     .exitOverride();
 
-  // Only the command that was asked for is loaded; help and mistakes need them all.
+  // Only the command that was asked for is loaded. The help text and an unknown command need them
+  // all.
   const all = Object.entries(COMMANDS);
   const asked = all.filter(([name]) => name === args[0]);
   for (const [, load] of asked.length > 0 ? asked : all) (await load()).register(program);

@@ -1,4 +1,4 @@
-// Lists of cards as people type them after a vendor's flag, and the cards that they mean.
+// Parses the list that follows a vendor's flag, such as `0-3`, and finds the cards that it names.
 import { CollectiveError, invalidArgument } from '../common/errors.js';
 import { describeCards, repeatedIn, type HostCard, type Inventory } from './cards.js';
 import { noCardsFound } from './checks.js';
@@ -34,7 +34,10 @@ export function parseCardList(text: string): number[] | 'all' {
   );
 }
 
-/** The cards with these indices, or all that may be used. One that cannot be used is named. */
+/**
+ * Returns the cards with these indices, or every usable card for `all`. Throws an error that names
+ * the first card which is absent or hidden.
+ */
 export function findCards(
   vendor: Vendor,
   inventory: Inventory,

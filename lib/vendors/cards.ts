@@ -1,16 +1,16 @@
-// What is known about a host's cards, in the terms that both vendors share.
+// What is known about a host's cards, in the terms that all vendors share.
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { ToolProblem } from './smi.js';
 
-/** A card of this host. What neither the smi tool nor the driver tells is left out. */
+/** A card of this host. A field is left out if neither the smi tool nor the driver reports it. */
 export interface CardInfo {
-  /** As the vendor's smi tool numbers it, and as `deviceIndex` takes it. */
+  /** The card's number in the vendor's smi tool, which is also what `deviceIndex` takes. */
   index: number;
-  /** The model. */
+  /** The name of the card's model. */
   name: string;
   /** The PCI address, such as `0000:03:00.0`. */
   busId?: string;
-  /** In bytes. */
+  /** The size of the card's memory, in bytes. */
   memory?: number;
   /** The driver's version. */
   driver?: string;
@@ -24,7 +24,7 @@ export interface HostCard extends CardInfo {
 }
 
 export interface Inventory {
-  /** By ascending index. */
+  /** The host's cards, by ascending index. */
   cards: HostCard[];
   /** The smi tool that listed them, or why they come from device nodes instead. */
   source: string | ToolProblem;
@@ -33,7 +33,7 @@ export interface Inventory {
 /** The cards that a process may use, in the order in which local ranks take them. */
 export interface VisibleCards {
   cards: HostCard[];
-  /** The setting that chose them, as NAME=value. */
+  /** The variable that chose these cards, written as NAME=value. */
   setting?: string;
 }
 
@@ -43,13 +43,13 @@ export function describeCards(cards: readonly HostCard[]): string {
   return describeRanks(indices, 'card');
 }
 
-/** Cards by ascending index, each once. */
+/** Sorts cards by index, and keeps only one card for each index. */
 export function byIndex(cards: HostCard[]): HostCard[] {
   const unique = new Map(cards.map((card) => [card.index, card]));
   return [...unique.values()].sort((a, b) => a.index - b.index);
 }
 
-/** A card taken on trust where none can be found, with one number for every purpose. */
+/** Makes up a card for when none can be listed. All of its numbers are taken to equal `index`. */
 export function assumedCard(index: number): HostCard {
   return { index, name: 'unknown', moduleId: index, minor: index };
 }

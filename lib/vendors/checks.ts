@@ -1,4 +1,5 @@
-// What a check of the host yields, and the checks that both vendors share.
+// The result of a check of the host, and the checks that all vendors share. The doctor prints every
+// check. init() acts only on those that set `init`, and cites the others if it cannot get a card.
 import { constants } from 'node:fs';
 import { messageOf } from '../common/errors.js';
 import { describeCards, type Inventory, type VisibleCards } from './cards.js';
@@ -10,10 +11,10 @@ export interface Remedy {
   where: 'host' | 'container';
 }
 
-/** Every check that is not `ok` has a remedy. */
+/** The result of one check. Unless its status is `ok`, it also says how to fix the fault. */
 export interface Check extends Partial<Remedy> {
   name: string;
-  /** A failure is expected to stop a job; a warning may. */
+  /** `failed` is expected to stop a job, and `warning` only might. */
   status: 'ok' | 'warning' | 'failed';
   message: string;
   /** What init() does about it before loading the library. By default, it goes on. */
@@ -32,7 +33,7 @@ export function failed(name: string, message: string, remedy: Remedy): Check {
   return { name, status: 'failed', message, ...remedy };
 }
 
-/** For what no container flag can mend. */
+/** Makes the remedy for a fault that only the host can fix, even if we run in a container. */
 export function fixOnHost(fix: string): Remedy {
   return { fix, where: 'host' };
 }
@@ -41,7 +42,7 @@ export const STUCK_CARD = fixOnHost(
   'look for a stuck card in dmesg, then reload the driver or reboot',
 );
 
-/** For what is mended wherever this process runs, perhaps differently in a container. */
+/** Makes the remedy for a fault that is fixed where this process runs, be it host or container. */
 export function fixHere(fix: string, containerFix = fix): Remedy {
   return inContainer() ? { fix: containerFix, where: 'container' } : fixOnHost(fix);
 }
@@ -81,7 +82,7 @@ export function checkNoCards(vendor: Vendor, inventory: Inventory): Check {
   return failed('cards', message, remedy);
 }
 
-/** That device nodes exist and may be opened. `driverFix` is how a host gets them. */
+/** Checks that device nodes exist and can be opened. `driverFix` says how a host gets them. */
 export function checkNodes(name: string, nodes: string[], driverFix: string): Check {
   const absent = nodes.filter((node) => !exists(node));
   if (absent.length > 0) {
@@ -106,7 +107,7 @@ function abbreviate(nodes: string[]): string {
   return nodes.length > 2 ? `${sorted[0]} and ${nodes.length - 1} more` : sorted.join(' and ');
 }
 
-/** Without its tool a backend still runs, on what the driver's files tell. */
+/** A missing smi tool is only a warning, because the driver's files are enough to run a job. */
 export function checkTool({ cards, source }: Inventory, tool: string): Check {
   if (typeof source === 'string') return passed('smi', `${source} lists ${describeCards(cards)}`);
   const remedies = {
@@ -119,7 +120,7 @@ export function checkTool({ cards, source }: Inventory, tool: string): Check {
   return warning('smi', message, remedies[source.kind]);
 }
 
-/** That the variables which hide and select cards make sense. `read` throws if they do not. */
+/** Checks the variables that hide and select cards. `read` throws if one of them is malformed. */
 export function checkVisibility(read: () => (VisibleCards | undefined)[]): Check {
   const name = 'visibility';
   const remedy = fixHere('correct or unset that variable');

@@ -4,7 +4,10 @@ import type { HostCard } from './cards.js';
 import { checkNoCards, describeCheck, failed, fixHere, passed } from './checks.js';
 import type { Inspection, Vendor } from './types.js';
 
-/** The library of a vendor with no cards here is left alone, unless that vendor `isAsked` for. */
+/**
+ * Lists the vendor's cards, checks the host and loads the library. On a host without such cards the
+ * library is not loaded, unless the user asked for this vendor by name.
+ */
 export async function inspectVendor(vendor: Vendor, isAsked: boolean): Promise<Inspection> {
   const inventory = await vendor.listCards();
   const { cards } = inventory;
@@ -27,7 +30,7 @@ export async function inspectVendor(vendor: Vendor, isAsked: boolean): Promise<I
   return { reason: failures.join('\n') || undefined, ...library, devices, checks };
 }
 
-/** A variable that cannot be read hides nothing here, and has a check of its own. */
+/** A malformed variable hides no card here, because the visibility check reports it separately. */
 function usableCards(vendor: Vendor, cards: HostCard[]): HostCard[] {
   try {
     return vendor.visibleCards(cards).cards;

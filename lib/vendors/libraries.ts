@@ -1,4 +1,4 @@
-// The search for a backend's library, which is the same for every backend.
+// Helpers with which each backend searches for its shared library and reports a failed search.
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
@@ -16,7 +16,10 @@ export interface Library {
   version: string;
 }
 
-/** The folders that a variable such as PATH lists, made absolute. A library stands for its folder. */
+/**
+ * Returns the folders that a variable such as PATH lists, made absolute. An entry that names a
+ * library or a header is taken to mean the folder of that file.
+ */
 export function foldersIn(variable: string): string[] {
   return (process.env[variable] ?? '')
     .split(delimiter)
@@ -53,7 +56,9 @@ export function loadedCopies(file: string): string[] {
   }
 }
 
-/** That path in the user's home folder, or nothing for a user who has none, as in a container. */
+/**
+ * Returns that path in the user's home folder, or nothing if the user has none, as in a container.
+ */
 export function inHome(path: string): string[] {
   try {
     return [homedir()].filter(isAbsolute).map((home) => join(home, path));
@@ -75,7 +80,7 @@ export function isFile(path: string): boolean {
   }
 }
 
-/** The sorted paths of a folder's entries whose names match; none if it cannot be read. */
+/** Returns the sorted paths of a folder's matching entries, or none if it cannot be read. */
 export function entriesOf(folder: string, pattern: RegExp): string[] {
   try {
     return readdirSync(folder)
@@ -92,7 +97,7 @@ export function findFile(folders: readonly string[], names: readonly string[]): 
   return folders.flatMap((folder) => names.map((name) => join(folder, name))).find(isFile);
 }
 
-/** The one shape of a failed search: what is missing, where it was sought, and what to do. */
+/** Makes the error for a failed search: what is missing, where we looked, and what to do. */
 export function notFound(what: string, tried: readonly string[], fix: string): CollectiveError {
   return new CollectiveError(
     'ERR_UNAVAILABLE',
@@ -105,7 +110,10 @@ export function isBackendError(error: unknown): boolean {
   return error instanceof CollectiveError && error.code === 'ERR_BACKEND';
 }
 
-/** Loads a vendor's libraries and gives their version, or says where they were sought and the fix. */
+/**
+ * Loads a vendor's libraries and returns their version. If they do not load, the error says where
+ * they were searched for, followed by `fix`.
+ */
 export function loadVersion(
   backend: Backend,
   libraries: string[],

@@ -23,7 +23,8 @@ export async function prepareCard(
   request: CardRequest,
 ): Promise<Omit<BackendSetup, 'vendor'>> {
   const found = await vendor.listCards();
-  // The library may know of cards that we cannot find, so it has the last word.
+  // The library may see cards that we cannot list. So an empty list is not yet an error: we assume
+  // that the cards exist, and let the library refuse if they do not.
   const foundNone = found.cards.length === 0;
   const cards = foundNone
     ? Array.from({ length: ASSUMED_CARDS }, (_, index) => assumedCard(index))
@@ -49,6 +50,10 @@ export async function prepareCard(
   };
 }
 
+/**
+ * The program's `deviceIndex` comes first, then a card that a launcher has assigned. Otherwise
+ * local ranks take the visible cards in order.
+ */
 function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest): HostCard {
   const { deviceIndex, localRank, localSize } = request;
   if (deviceIndex !== undefined) return findCards(vendor, inventory, [deviceIndex])[0]!;
@@ -67,6 +72,7 @@ function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest):
   );
 }
 
+/** Throws for faults that would crash the process, and warns once of those that might harm it. */
 function enforceChecks(vendor: Vendor, card: HostCard, checks: Check[]): void {
   if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
   const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);
@@ -83,7 +89,7 @@ function enforceChecks(vendor: Vendor, card: HostCard, checks: Check[]): void {
   }
 }
 
-/** The error with which acquiring a prepared card failed, plus the checks that the host failed. */
+/** Adds the checks that the host failed to the error with which acquiring the card failed. */
 function withFaults(error: CollectiveError, checks: Check[]): CollectiveError {
   if (error.code === 'ERR_INVALID_ARGUMENT' || checks.length === 0) return error;
   const message = [

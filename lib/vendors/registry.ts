@@ -1,12 +1,13 @@
 // This folder holds what differs from one backend to another on the JavaScript side: finding its
-// library, listing its cards and checking the host. Joining a job, backends() and the commands all
-// look a backend up in the table below, and have no knowledge of any vendor themselves.
+// library, listing its cards and checking the host. The bootstrap and the commands call it, on the
+// JavaScript thread that asked, which may be a worker. They look a backend up in the table below,
+// and know no vendor themselves.
 //
-// To add a vendor, write a folder whose index.ts exports a `VendorImplementation` (see types.ts),
-// give it an entry here, and add its name to `Backend` in common/options.ts.
+// To add a vendor, write a folder whose index.ts exports a `VendorEntry` (see types.ts), give it a
+// line in the table, and add its name to `Backend` and `NAMES` in common/options.ts.
 //
-// Every init() loads this file, so it holds only data and probes that look at device nodes. All
-// other code of this folder is imported when it is first needed.
+// Every program loads this file and each vendor's index.ts, because `auto` has to look for cards.
+// The rest of this folder, apart from sysroot.ts, is imported only when it is first needed.
 import { addon } from '../addon/index.js';
 import { CollectiveError } from '../common/errors.js';
 import { BACKENDS, type Backend } from '../common/options.js';
@@ -41,17 +42,20 @@ export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
   mock: { simulatesCards: true, setUp: setUpMock, inspect: inspectAddon },
 };
 
-/** The vendors of cards, in the order of `BACKENDS`. */
+/** Lists the vendors of cards, in the order in which their backends are shown to the user. */
 export function vendors(): VendorEntry[] {
   return BACKENDS.flatMap((backend) => REGISTRY[backend].vendor ?? []);
 }
 
-/** Imports the vendor's folder. This does not load the vendor's own library. */
+/** Imports the vendor's implementation. This does not load the vendor's own shared library. */
 export async function loadVendor(entry: VendorEntry): Promise<Vendor> {
   return { ...entry, ...(await entry.load()).implementation };
 }
 
-/** The backend that `auto` picks for this host's cards, or undefined if it has none. */
+/**
+ * Returns the backend that `auto` picks for this host's cards, or undefined if it has none. Throws
+ * if the cards come from several vendors, since any choice could be the wrong one.
+ */
 export function autoVendor(): Backend | undefined {
   const present = vendors().filter(({ detect }) => detect?.());
   if (present.length <= 1) return present[0]?.backend;
@@ -96,7 +100,7 @@ function withoutCard(backend: Backend, libraries: string[]): BackendSetup {
   return { libraries, vendor: backend, index: 0, number: 0 };
 }
 
-/** The addon takes the name of the vendor to resemble where it would take a library's path. */
+/** The mock has no library, so `libraries` carries the name of the vendor that it imitates. */
 async function setUpMock(request: SetupRequest): Promise<BackendSetup> {
   const like = request.like ?? process.env.COLLECTIVES_INTERNAL_LIKE ?? '';
   const vendor = `mock ${like}`;

@@ -1,4 +1,5 @@
-// Running the vendors' smi tools, and reading the values that they print.
+// Runs a vendor's smi tool, which is its counterpart of nvidia-smi, and parses the values it
+// prints.
 import { spawn } from 'node:child_process';
 import { stripVTControlCharacters } from 'node:util';
 
@@ -12,13 +13,16 @@ export interface ToolProblem {
 }
 
 export interface ToolOutput {
-  /** The lines of its standard output and then its standard error, with spacing made single. */
+  /** The lines of standard output and then of standard error, with each run of spaces made one. */
   lines: string[];
-  /** Set if it did not run to its end. */
+  /** This is set if the tool did not run to its end. */
   problem?: ToolProblem;
 }
 
-/** Runs a tool on PATH. Never rejects, and settles even if a wedged driver makes it unkillable. */
+/**
+ * Runs a tool on PATH. The promise never rejects, and it resolves at the deadline even if a hung
+ * driver makes the tool impossible to kill.
+ */
 export function runTool(tool: string, args: string[] = []): Promise<ToolOutput> {
   const deadline = Number(process.env.COLLECTIVES_INTERNAL_SMI_MS ?? DEADLINE_MS);
   return new Promise((resolve) => {
@@ -61,14 +65,14 @@ function tidyLines(text: string): string[] {
     .filter(Boolean);
 }
 
-/** The problem of a tool whose output held no card. */
+/** Explains why a tool's output listed no card, quoting the tool if it printed anything. */
 export function listedNothing(tool: string, { lines, problem }: ToolOutput): ToolProblem {
   const words = lines.find((line) => /\p{L}/u.test(line));
   const what = words ? `listed no card, and said "${words.slice(0, 160)}"` : 'printed nothing';
   return problem ?? { kind: 'unreadable', message: `${tool} ${what}` };
 }
 
-/** A cell's text, unless it stands for no value. */
+/** Returns a table cell's text, or undefined for a placeholder such as "N/A". */
 export function textOf(cell = ''): string | undefined {
   return /^\[?(N\/A|ERR!|Unknown Error|Not Supported|)\]?$/i.test(cell) ? undefined : cell;
 }
@@ -82,7 +86,7 @@ export function busIdOf(text = ''): string | undefined {
   return /[\da-f]{4}:[\da-f]{2}:[\da-f]{2}\.[0-7]/.exec(text.toLowerCase())?.[0];
 }
 
-/** The bytes in a size such as "98304 MiB", or such as "98304", which counts MiB too. */
+/** Converts a size such as "98304 MiB" to bytes. A number without a unit counts MiB. */
 export function bytesOf(cell = ''): number | undefined {
   const [, amount, prefix] = /^(\d+) ?(?:([MG])i?B)?$/i.exec(cell.trim()) ?? [];
   if (amount === undefined) return undefined;

@@ -1,4 +1,5 @@
-// The host's /dev, /sys, /proc and /etc, which may be a tree in some other folder.
+// Reads the host's /dev, /sys, /proc and /etc. `doctor --sysroot` and the tests redirect these
+// reads to a tree in another folder, so code that inspects the host must read it through this file.
 import { accessSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 
 export function hostPath(path: string): string {
@@ -9,7 +10,7 @@ export function exists(path: string): boolean {
   return existsSync(hostPath(path));
 }
 
-/** The file's text, trimmed; undefined if it cannot be read. */
+/** Returns the file's text, trimmed, or undefined if it cannot be read. */
 export function readText(path: string): string | undefined {
   try {
     return readFileSync(hostPath(path), 'utf8').trim();
@@ -18,7 +19,7 @@ export function readText(path: string): string | undefined {
   }
 }
 
-/** The names in a folder; none if it cannot be read. */
+/** Returns the names in a folder, or none if it cannot be read. */
 export function namesIn(folder: string): string[] {
   try {
     return readdirSync(hostPath(folder));
@@ -27,7 +28,7 @@ export function namesIn(folder: string): string[] {
   }
 }
 
-/** Each N, ascending, for which `folder` holds an entry named `prefix` and N. */
+/** Returns the numbers of a folder's entries that start with `prefix`, in ascending order. */
 export function numberedEntries(folder: string, prefix: string): number[] {
   return namesIn(folder)
     .filter((name) => name.startsWith(prefix) && /^\d+$/.test(name.slice(prefix.length)))
@@ -35,7 +36,7 @@ export function numberedEntries(folder: string, prefix: string): number[] {
     .sort((a, b) => a - b);
 }
 
-/** Whether this user has the access `mode` to a real path. */
+/** Whether this user has the access `mode` to a path. This path is not redirected. */
 export function hasAccess(path: string, mode: number): boolean {
   try {
     accessSync(path, mode);

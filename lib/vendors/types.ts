@@ -11,13 +11,16 @@ export interface BackendEntry<Name extends Backend = Backend> {
   requireSuitable?: (job: JobLayout) => void;
   /** Finds this rank's library and chooses its card. The addon then acquires that card. */
   setUp: (request: SetupRequest) => Promise<BackendSetup>;
-  /** Tells what is on this host, without acquiring a card. A throw means "unavailable". */
+  /**
+   * Reports what is on this host, without acquiring a card. If it throws, the backend is
+   * unavailable.
+   */
   inspect: (request: InspectRequest) => Promise<Inspection>;
   /** Set if the backend runs on real cards. */
   vendor?: VendorEntry<Name>;
   /** Set if its ranks have a `device` that is only simulated. */
   simulatesCards?: true;
-  /** Set if `collectives run` cannot start several ranks of it, to the error that says so. */
+  /** If `collectives run` cannot start several ranks on this backend, the error that says so. */
   ownLauncherMessage?: string;
 }
 
@@ -42,11 +45,11 @@ export interface SetupRequest {
   localSize: number;
   /** The card that the program asked for. */
   deviceIndex?: number;
-  /** In a mock world, the vendor that the cards resemble. */
+  /** In a mock world, the vendor that the simulated cards imitate. */
   like?: string;
-  /** The card of that vendor which this thread holds now. */
+  /** Returns the index of that vendor's card which this thread holds now. */
   indexHeld: (vendor: string) => number | undefined;
-  /** The card of that vendor which this thread holds, or else held last. */
+  /** Returns the index of that vendor's card which this thread holds now, or else held last. */
   indexUsed: (vendor: string) => number | undefined;
 }
 
@@ -54,11 +57,14 @@ export interface SetupRequest {
 export interface BackendSetup {
   /** The files that the addon loads, in order. */
   libraries: string[];
-  /** Names the family of cards that `index` belongs to. */
+  /**
+   * The key under which a thread remembers its card, since an index means nothing without its
+   * vendor.
+   */
   vendor: string;
   /** The card, as the vendor's smi tool numbers it. */
   index: number;
-  /** The card, as the vendor's library numbers it. */
+  /** The card, as the vendor's library numbers it, which may differ from `index`. */
   number: number;
   /** Adds the host's failed checks to the error with which acquiring the card failed. */
   explain?: (error: CollectiveError) => CollectiveError;
@@ -81,24 +87,33 @@ export interface Inspection {
   checks: Check[];
 }
 
-/** What is known of a vendor before its folder is imported. */
+/**
+ * What a vendor's index.ts exports. It is all that is known of the vendor until `load` is called.
+ */
 export interface VendorEntry<Name extends Backend = Backend> {
   backend: Name;
   /** What messages call its cards, as in "TITLE card 3". */
   title: string;
   /** The option of `run` and `container` that lists its cards: one word, without the dashes. */
   flag: string;
-  /** The variable that gives a process one card, if any. `run` keeps ranks from sharing it. */
+  /**
+   * The variable that gives a process one card, if the vendor has such a variable. `run` unsets it
+   * for a job of several ranks, which would otherwise all inherit the same card.
+   */
   cardVariable?: string;
   /**
    * Whether this host has the vendor's cards. Every init() asks, so it may only look at files.
    * `auto` never picks a vendor that leaves this out.
    */
   detect?: () => boolean;
+  /** Promise<{ implementation => Imports the rest of the vendor's folder. */
   load: () => Promise<{ implementation: VendorImplementation }>;
 }
 
-/** What a vendor's folder supplies. An argument named `cards` is the host's whole inventory. */
+/**
+ * What a vendor's implementation.ts exports. An argument named `cards` lists every card of the
+ * host.
+ */
 export interface VendorImplementation {
   /** Lists the host's cards. It does not reject: the inventory tells why the smi tool failed. */
   listCards(): Promise<Inventory>;
@@ -113,11 +128,11 @@ export interface VendorImplementation {
   /** The options of `docker run` that give a container these cards. */
   dockerOptions(request: ContainerRequest): string[] | Promise<string[]>;
 
-  /** What a host with cards would have. It completes the phrase "there is no". */
+  /** The device nodes of such cards, in words that complete the phrase "there is no". */
   deviceNodes: string;
-  /** How a host gets its device nodes. */
+  /** What the user should do on a host that lacks the device nodes. */
   driverFix: string;
-  /** Where no card was listed, says what suggests that there is one all the same. */
+  /** Is asked when no card was listed. Describes any sign that the host has one all the same. */
   evidenceOfCards(): string | undefined;
   /** Checks, from files and variables alone, that the cards `used` can be acquired. */
   checkHost(inventory: Inventory, used: HostCard[]): Check[];
@@ -129,9 +144,11 @@ export interface VendorImplementation {
 export interface ContainerRequest {
   /** The cards that the container is to have. */
   cards: HostCard[];
-  /** Whether they are all that the host has. */
+  /** Whether `cards` are all the cards that the host has. */
   isWhole: boolean;
-  /** Undefined in a dry run on a host with no cards, where the user's numbers are trusted. */
+  /**
+   * This is undefined in a dry run on a host with no cards, where the user's numbers are trusted.
+   */
   inventory?: Inventory;
   asRoot?: boolean;
   privileged?: boolean;

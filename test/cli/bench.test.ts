@@ -55,7 +55,8 @@ test.each(['--backend cpu --sync --alloc', '--backend mock --on-card'])(
       expect(algbw * 1e9 * time * 1e-6).toBeCloseTo(size);
       return [collective, size, count, Math.round((3 * busbw) / algbw), !!outOfPlace, !!inPlace];
     });
-    // The fourth is the factor, in thirds.
+    // The fourth column is the bus factor times three, which makes it a whole number for three
+    // ranks.
     expect(seen).toEqual([
       ['allreduce', 1000, 500, 4, true, true],
       ['reduce', 1000, 500, 3, true, true],

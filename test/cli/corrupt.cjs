@@ -5,7 +5,7 @@ const { connect, createId } = require('node-collectives');
 
 const [method, kind, target] = process.env.CORRUPT.split(' ');
 
-// The class is not exported, so an instance has to show its prototype.
+// The class is not exported, so its prototype is taken from an instance.
 connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then((sample) => {
   const prototype = Object.getPrototypeOf(sample);
   const original = prototype[method];

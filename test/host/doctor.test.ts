@@ -13,7 +13,7 @@ import {
   type Vendor,
 } from './hosts.js';
 
-// Root obeys the modes of files only without these capabilities.
+// Root ignores file permissions unless it gives up these capabilities.
 const OBEYING_MODES =
   process.getuid?.() === 0
     ? ['/usr/bin/setpriv', '--bounding-set', '-dac_override,-dac_read_search']

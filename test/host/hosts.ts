@@ -11,13 +11,14 @@ import { createFakeHost } from './fake-host.mjs';
 export type Vendor = 'bkcl' | 'hccl';
 export type Host = ReturnType<typeof hostWith>;
 
-/** The machine that runs the tests may have settings of its own. */
+/** Unsets the vendors' variables, since the machine that runs the tests may have its own. */
 const UNSET: Environment = Object.fromEntries(
   Object.keys(process.env)
     .filter((name) => /^(COLLECTIVES|CUDA|FLAGS|HABANA|HCL|HLS|RDMA|XPU|XPULINK)_/.test(name))
     .map((name) => [name, undefined]),
 );
 
+/** Imports a vendor's implementation through the registry. */
 export function load(vendor: Vendor) {
   return loadVendor(REGISTRY[vendor].vendor!);
 }

@@ -19,7 +19,8 @@ test('hosts of different sizes number their ranks in order of host', async () =>
 });
 
 test('with --ips, a host finds itself in the list', async () => {
-  // Only the first address is ever called. The second is set aside for documentation.
+  // Only the first address is ever connected to. The second is one that is reserved for
+  // documentation.
   const flags = ['--ips', '127.0.0.1, 203.0.113.1', '--master_port', String(await freePort())];
   const env = { COLLECTIVES_TOKEN: 'a test' };
   const show = ['sh', '-c', 'echo $WORLD_SIZE $MASTER_ADDR'];

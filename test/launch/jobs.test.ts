@@ -22,7 +22,7 @@ function socketsOf(pid: number): string[] {
     try {
       return /^socket:\[(\d+)/.exec(readlinkSync(`/proc/${pid}/fd/${fd}`))?.[1] ?? [];
     } catch {
-      // Closed in the meantime.
+      // The descriptor was closed after it was listed.
       return [];
     }
   });

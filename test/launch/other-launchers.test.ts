@@ -1,4 +1,4 @@
-// Ranks that something else starts. Slurm and Paddle are played by their variables.
+// Ranks that another launcher starts. Slurm and Paddle are imitated by setting their variables.
 import { join } from 'node:path';
 import { createId } from 'node-collectives';
 import { expect, test } from 'vitest';

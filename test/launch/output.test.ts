@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { COLLECTIVES, execute } from '../support/processes.js';
 import { folderWith, run, sortedLines } from './support.js';
 
-/** `collectives run` as the "$@" of a shell script. */
+/** Runs a shell script in which "$@" is the `collectives run` command. */
 function inShell(script: string, args: string[], cwd?: string) {
   return execute(['sh', '-c', script, 'sh', ...COLLECTIVES, 'run', ...args], { cwd });
 }

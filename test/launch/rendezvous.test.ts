@@ -1,4 +1,4 @@
-// Meetings between members that all live in this process.
+// Tests the rendezvous with ranks that all live in this process.
 import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';

@@ -18,9 +18,10 @@ async function runJob(hosts: number) {
     Math.max(...reports.map((report) => report[field]));
   return {
     ranks: reports.length,
-    // From the last rank's call of init(), which leaves out the time that Node takes to start.
+    // This is timed from the last rank's call of init(), to leave out the time that Node takes to
+    // start.
     joiningMs: most('joinedAt') - most('calledAt'),
-    // With many ranks to a core, this says more of a real job than the time on the clock.
+    // With many ranks to a core, CPU time predicts a real job better than elapsed time does.
     joiningCpuMs: most('joiningCpuMs'),
     residentMiB: Math.round(most('residentBytes') / 2 ** 20),
   };

@@ -6,7 +6,7 @@ import { statusOf } from '../../dist/bootstrap/processes.js';
 import { COLLECTIVES, DEADLINE, execute, freePort, ROOT, start } from '../support/processes.js';
 import type { Environment, Started } from '../support/processes.js';
 
-/** Joins, reduces with four ops, and prints one line of JSON. */
+/** A program that joins, reduces with four ops, and prints one line of JSON. */
 export const REPORT = join(ROOT, 'test/launch/report.mjs');
 
 export interface Report {
@@ -16,7 +16,10 @@ export interface Report {
   localSize: number;
   backend: string;
   card?: number;
-  /** Of rank + 1, but for the product, which is of 2 on every eighth rank and 1 on the others. */
+  /**
+   * Each rank gives its rank + 1, except to the product, where every eighth rank gives 2 and the
+   * others 1.
+   */
   results: { sum: number; prod: number; max: number; min: number };
   joinedAt: number;
   calledAt: number;
@@ -52,12 +55,12 @@ export function folderWith(files: Record<string, string> = {}): string {
   return folder;
 }
 
-/** `collectives run`, to its end. */
+/** Runs `collectives run` until it exits. */
 export function run(args: readonly string[], options?: { env?: Environment; cwd?: string }) {
   return execute([...COLLECTIVES, 'run', ...args], options);
 }
 
-/** A process that ends with the current test at the latest. */
+/** Starts a process, which is stopped at the end of the current test if it is still running. */
 export function startForTest(command: readonly string[], env?: Environment, cwd?: string): Started {
   const started = start(command, env, cwd);
   onTestFinished(() => started.destroy());

@@ -18,7 +18,7 @@ import { findSdk } from '../../dist/vendors/kunlun/sdk.js';
 import { execute, ROOT } from '../support/processes.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
-// It writes its output in two steps, between which `pause` may hold it.
+// The fake compiler writes its output in two steps, and `pause` can hold it between them.
 const compilerThat = (pause = '') => `#!/bin/sh
 echo run >> "$RUNS"
 while [ "$1" != -o ]; do shift; done

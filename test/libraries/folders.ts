@@ -16,7 +16,7 @@ const SEARCH_VARIABLES = [
   'XDG_CACHE_HOME',
 ];
 
-/** Its name needs quoting in a shell, and in the lists that linkers take. */
+/** The folder's name needs quoting, both in a shell and in the lists that linkers take. */
 export function scratchHost(): (...path: string[]) => string {
   const root = realpathSync(mkdtempSync(join(tmpdir(), `it's a "host", $HOME-`)));
   onTestFinished(() => {

@@ -1,4 +1,4 @@
-// The real compiler and loader, on libraries that are incomplete or wrong.
+// Runs the real compiler and loader on libraries that are incomplete or wrong.
 import { execFileSync } from 'node:child_process';
 import { readFileSync, symlinkSync } from 'node:fs';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
@@ -34,7 +34,7 @@ function installSdk({ header = STUB_SDK, library = STUB_SDK, needs = '' }) {
   return compile('sdk/so/libbkcl.so', library, '-DIMPLEMENT', ...flags);
 }
 
-/** In a process of its own, since a library stays loaded. */
+/** Finds the library in a process of its own, since a loaded library cannot be unloaded. */
 async function find(backend: 'bkcl' | 'hccl'): Promise<unknown> {
   const program = `
     const { findBkcl, findHccl } = require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js');
@@ -105,7 +105,8 @@ describe('hccl', () => {
     const path = compile('framework/libSynapse.so', '');
     write(at('other/libSynapse.so'));
     vi.stubEnv('LD_LIBRARY_PATH', at('other'));
-    // LD_PRELOAD takes no spaces, and the link does not change what is mapped.
+    // LD_PRELOAD cannot hold a path with spaces, so it names a link. The process still maps the
+    // real path.
     symlinkSync(path, at('other/libframework.so'));
     vi.stubEnv('LD_PRELOAD', 'libframework.so');
     expect(await find('hccl')).toEqual(unavailable(`${path} has no synInitialize`));

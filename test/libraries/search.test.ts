@@ -16,14 +16,14 @@ const install = (folder: string, files: string[]) => files.map((file) => write(a
 const point = (variable: string, ...folders: string[]) =>
   vi.stubEnv(variable, folders.map((folder) => at(folder)).join(':'));
 
-/** What was found, in the order of a layout. */
+/** Lists the files that were found, in the order in which a layout below lists them. */
 function found(): string[] {
   const { header, runtimeHeader, libraries } = findSdk();
   return [header, runtimeHeader, ...libraries];
 }
 const failure = (...pieces: string[]) => expect.objectContaining(unavailable(...pieces));
 
-// The two headers, then the libraries in the order of loading.
+// Each layout lists the two headers, and then the libraries in the order of loading.
 const MERGED = [
   'include/xpu/bkcl.h',
   'include/xpu/runtime.h',

@@ -1,5 +1,5 @@
-// The least that the bridge builds against. It serves as bkcl.h, and with IMPLEMENT as the library.
-// The numbers are invented.
+// The smallest SDK that the bridge builds against. This file serves as bkcl.h, and also as the
+// library's source when IMPLEMENT is defined. The values of its constants are invented.
 enum BKCLResult_t { BKCL_SUCCESS };
 enum BKCLDataType { BKCL_FLOAT = 11 };
 enum BKCLOp { BKCL_ADD = 12 };

@@ -1,4 +1,4 @@
-// Line charts of some measure against size in bytes, as SVG.
+// Draws line charts of a measure against size in bytes, as SVG.
 import { formatSize } from './sizes.js';
 
 export interface Series {
@@ -17,13 +17,13 @@ export interface Panel {
 export interface Chart {
   title: string;
   subtitle?: string;
-  /** Drawn side by side. */
+  /** The panels are drawn side by side. */
   panels: readonly Panel[];
 }
 
 interface Axis {
   ticks: number[];
-  /** From 0 at the start of the axis to 1 at its end. */
+  /** Maps a value to a fraction, from 0 at the start of the axis to 1 at its end. */
   position(value: number): number;
 }
 
@@ -32,7 +32,8 @@ const PLOT_BOTTOM = PANEL.plotTop + PANEL.plotHeight;
 const LEGEND = { top: PLOT_BOTTOM + 66, rowHeight: 20, characterWidth: 7 };
 const MAX_TICKS = 7;
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes extend them.
+// These are Okabe and Ito's colours, which colour-blind readers can tell apart. Once they run out,
+// they are used again with dashed lines.
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
 const DASHES = ['none', '7 4', '2 3', '9 3 2 3'];
 

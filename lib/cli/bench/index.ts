@@ -1,4 +1,6 @@
-// `collectives bench`: its flags, which are those of nccl-tests.
+// This folder is `collectives bench`, which times collectives with the flags and the output of
+// nccl-tests. main.ts registers it. This file reads the flags, and then rank.ts runs on the main
+// thread of every rank.
 import { accessSync, constants } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
@@ -109,7 +111,10 @@ function settingsOf(command: Command): Settings {
   };
 }
 
-/** Whatever the case and the separators, so that nccl-tests' `all_reduce` is `allreduce`. */
+/**
+ * Makes a parser for one of `names`, or "all". It ignores case, dashes and underscores, so that
+ * nccl-tests' `all_reduce` is read as `allreduce`.
+ */
 function oneOrAll<Name extends string>(names: readonly Name[], aliases: Record<string, Name> = {}) {
   const plain = (text: string) => text.toLowerCase().replace(/[-_]/g, '');
   const meanings = new Map<string, Name[]>([
@@ -145,7 +150,7 @@ function root(text: string): number | 'all' {
   throw new InvalidArgumentError('It must be a rank, or all.');
 }
 
-/** Checked now, since the picture is drawn only after the whole sweep. */
+/** The file is checked now, because it is written only after the whole sweep has run. */
 function svgFile(file: string): string {
   if (!/\.svg$/i.test(file)) throw new InvalidArgumentError('Its name must end in .svg.');
   try {

@@ -1,9 +1,9 @@
-// The report as a picture: time and bandwidth against size.
+// Turns the benchmark's rows into the picture for `--plot`: time and bandwidth against size.
 import { drawChart, type Series } from './chart.js';
 import type { Measurement, Row } from './sweep.js';
 
 interface Curve {
-  /** Collective, dtype, op, root and placing; undefined where one does not apply. */
+  /** The collective, dtype, op, root and buffer mode. One that does not apply is undefined. */
   labels: (string | undefined)[];
   points: [bytes: number, measurement: Measurement][];
 }
@@ -20,7 +20,8 @@ export function plot(rows: readonly Row[], subtitle: string): string {
       name: labels.filter((label, at) => label && !shared[at]?.length).join(', ') || title,
       points: points.map(([bytes, measurement]) => [bytes, measurement[measure]]),
     }));
-  // With one rank, most bus factors are zero.
+  // With one rank the bus bandwidth of most collectives is zero, so the algorithm's is drawn
+  // instead.
   const onBus = curves.every(({ points }) => points.every(([, { busbw }]) => busbw > 0));
   return drawChart({
     title: title || 'collectives',

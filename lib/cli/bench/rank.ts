@@ -1,4 +1,4 @@
-// One rank's part in `collectives bench`. Rank 0 reports.
+// This is what each rank of `collectives bench` runs. Only rank 0 prints the report.
 import { writeFileSync } from 'node:fs';
 import { CollectiveError, invalidArgument, messageOf } from '../../common/errors.js';
 import { BACKENDS } from '../../common/options.js';
@@ -53,7 +53,9 @@ export async function bench(communicator: Communicator, settings: Settings): Pro
   return !wrong;
 }
 
-/** What the flags cannot be held to until the job is known. */
+/**
+ * Returns the error for a flag that is wrong for this job, which cannot be known before joining.
+ */
 function checkAgainstJob({ size, backend, device }: Communicator, { root, memory }: Settings) {
   if (root !== 'all' && root >= size) {
     return invalidArgument('--root', `a rank from 0 to ${size - 1}, or all`, root);

@@ -1,4 +1,5 @@
-// Byte counts as nccl-tests writes them: K, M and G are powers of 1024.
+// Parses, prints and steps through byte counts as nccl-tests does, where K, M and G are powers of
+// 1024. The scripts in bench/ use this too.
 
 const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
@@ -22,7 +23,7 @@ export interface Sweep {
   stepfactor?: number;
 }
 
-/** A factor above 1 wins over a step; with neither, sizes double. */
+/** Yields a sweep's sizes. A factor above 1 overrides a step, and with neither the sizes double. */
 export function* sizesOf({ minbytes, maxbytes, stepbytes, stepfactor }: Sweep): Generator<number> {
   const factor = stepfactor ?? (stepbytes ? 1 : 2);
   for (let bytes = minbytes; bytes <= maxbytes;) {

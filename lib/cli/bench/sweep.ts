@@ -10,7 +10,7 @@ export interface Plan extends Sweep {
   dtypes: DType[];
   ops: Op[];
   root: number | 'all';
-  /** Unless given, as many as fill `TIMED_MS`. */
+  /** The number of timed calls. By default, it is as many as fill `TIMED_MS`. */
   iters?: number;
   warmup: number;
   check: number;
@@ -21,19 +21,19 @@ export interface Plan extends Sweep {
 export interface Measurement {
   /** Microseconds for one call, averaged over the ranks. */
   time: number;
-  /** In GB/s, with 10^9 bytes to the GB. */
+  /** This and `busbw` are bandwidths in GB/s, with 10^9 bytes to the GB. */
   algbw: number;
   busbw: number;
-  /** Wrong elements on all ranks; null if results were not checked. */
+  /** The number of wrong elements on all ranks together, or null if results were not checked. */
   wrong: number | null;
   iters: number;
 }
 
 export interface Row extends Record<BufferMode, Measurement | null> {
   collective: Collective;
-  /** In bytes, of the longer array. */
+  /** The size in bytes of the input or the output, whichever is longer. */
   size: number;
-  /** Elements in one piece. */
+  /** The number of elements in one rank's piece. */
   count: number;
   dtype: DType;
   op: Op | null;
@@ -112,7 +112,7 @@ async function measure(communicator: Communicator, run: VerifiedRun, plan: Plan)
   return { time, iters, wrong: plan.check > 0 ? await total(communicator, wrong) : null };
 }
 
-/** How many calls fill `TIMED_MS`. Finding out also lets V8 compile the path. */
+/** Measures how many calls fill `TIMED_MS`. These calls also give V8 time to compile the path. */
 async function calibrate(communicator: Communicator, run: VerifiedRun): Promise<number> {
   for (let calls = 1; ; calls *= 4) {
     const milliseconds = await meanTime(communicator, run, calls);
@@ -122,7 +122,7 @@ async function calibrate(communicator: Communicator, run: VerifiedRun): Promise<
   }
 }
 
-/** Milliseconds for all the calls, the same on every rank. */
+/** Returns the milliseconds that all the calls took, averaged over the ranks so that all agree. */
 async function meanTime(
   communicator: Communicator,
   run: VerifiedRun,
@@ -139,7 +139,10 @@ async function repeat({ sync, call }: VerifiedRun, calls: number): Promise<void>
   else for (let done = 0; done < calls; done++) await call();
 }
 
-/** Not by allreduce: that is on trial, and could hide its own faults. */
+/**
+ * Sums a number over the ranks. It avoids allreduce, which is under test and could hide its own
+ * faults.
+ */
 async function total(communicator: Communicator, own: number): Promise<number> {
   return (await communicator.allgatherObject(own)).reduce((sum, value) => sum + value);
 }

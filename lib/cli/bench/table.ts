@@ -1,4 +1,4 @@
-// The report as text, in the columns of nccl-tests. Every line but a row starts with `#`.
+// Formats the report in the columns of nccl-tests. Every line that is not a row starts with `#`.
 import { REGISTRY } from '../../vendors/registry.js';
 import type { JobInfo } from '../verify/job-info.js';
 import type { Measurement, Plan, Row } from './sweep.js';

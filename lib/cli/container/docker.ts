@@ -1,4 +1,4 @@
-// The rest of a `docker run` command, and running or printing it.
+// Builds the options of `docker run` that are the same for every vendor, and runs the command.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
@@ -17,12 +17,15 @@ export function sessionOptions(): string[] {
     '--interactive',
     ...(isatty(0) ? ['--tty'] : []),
     ...['--network', 'host'],
-    // By name alone, which keeps the secret out of the list of processes.
+    // The token is passed by name alone, which keeps its value out of the list of processes.
     ...(process.env.COLLECTIVES_TOKEN ? ['--env', 'COLLECTIVES_TOKEN'] : []),
   ];
 }
 
-/** Runs as the caller, whose name the vendors' libraries look up. */
+/**
+ * Runs as the calling user. The vendors' libraries look up the user's name, so they need
+ * /etc/passwd.
+ */
 export function userOptions(): string[] {
   const group = process.getgid?.();
   const otherGroups = process.getgroups?.().filter((each) => each !== group) ?? [];
@@ -35,14 +38,17 @@ export function userOptions(): string[] {
   ];
 }
 
-/** The working folder, and each `--mount`. A printed command may be meant for another host. */
+/**
+ * Mounts the working folder and each `--mount`. A dry run does not require the paths to exist,
+ * because the printed command may be meant for another host.
+ */
 export function mountOptions(specs: string[], isDryRun = false): string[] {
   const project = process.cwd();
   if (project === '/') throw invalidArgument('The working folder', 'below the root', project);
   const targetOf = (spec: string) => resolve(spec.split(':')[1] ?? spec);
   const mounts = specs.flatMap((spec) => {
     if (spec.includes(':')) return ['--volume', spec];
-    // Docker would create it, empty and owned by root.
+    // Docker would create a missing path as an empty folder owned by root.
     if (spec === '' || !(isDryRun || existsSync(spec))) {
       throw invalidArgument('--mount', 'a path that exists, or HOST:CONTAINER[:OPTIONS]', spec);
     }
@@ -56,12 +62,12 @@ export function mountOptions(specs: string[], isDryRun = false): string[] {
 function bind(path: string, mode: 'ro' | 'rw'): string[] {
   const isReadOnly = mode === 'ro';
   if (!path.includes(':')) return ['--volume', `${path}:${path}${isReadOnly ? ':ro' : ''}`];
-  // --volume cannot escape a colon, but --mount is a line of CSV.
+  // --volume cannot escape a colon, but --mount is a line of CSV, in which a field can be quoted.
   const fields = ['source', 'target'].map((key) => `"${key}=${path.replaceAll('"', '""')}"`);
   return ['--mount', ['type=bind', ...fields, ...(isReadOnly ? ['readonly'] : [])].join(',')];
 }
 
-/** A line from which a POSIX shell reads back exactly these words. */
+/** Quotes words so that a POSIX shell reads them back unchanged. */
 export function shellLine(words: string[]): string {
   const quote = (word: string) =>
     /^[\w./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
@@ -70,7 +76,8 @@ export function shellLine(words: string[]): string {
 
 /** Resolves to Docker's exit status, which is the command's. */
 export async function runDocker(args: string[]): Promise<number> {
-  // In a group of its own, Docker gets a Ctrl-C once, from us. On a terminal it reads the key itself.
+  // Without a terminal, Docker runs in a process group of its own, so that it gets each signal only
+  // once, from us. With a terminal it stays in our group, and reads Ctrl-C as a key.
   const docker = spawn('docker', args, { stdio: 'inherit', detached: !isatty(0) });
   for (const signal of FORWARDED_SIGNALS) process.on(signal, () => docker.kill(signal));
   try {

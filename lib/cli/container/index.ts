@@ -1,4 +1,6 @@
-// `collectives container`
+// This folder is `collectives container`, which runs a command in a vendor's Docker image with the
+// chosen cards. main.ts registers it, and it runs on the main thread. The options that expose the
+// cards come from the vendor's folder, and all the others from docker.ts.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { cardListIn } from '../../vendors/card-list.js';
 import { cardOptions, type ContainerFlags } from '../../vendors/docker.js';
@@ -63,7 +65,7 @@ function printNote(text: string): void {
   console.error(`collectives: ${text}`);
 }
 
-/** Docker would read one that starts with a dash as an option. */
+/** Rejects a name that starts with a dash, which Docker would read as an option. */
 function imageName(text: string): string {
   if (/^\w\S*$/.test(text)) return text;
   throw new InvalidArgumentError('It is not the name of an image.');

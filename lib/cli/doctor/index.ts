@@ -1,4 +1,6 @@
-// `collectives doctor`
+// This folder is `collectives doctor`, which lists the backends and cards and checks the host,
+// without acquiring a card. main.ts registers it, and it runs on the main thread. The checks
+// themselves are in each vendor's folder.
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
@@ -37,7 +39,7 @@ export function register(program: Command): void {
         program.version() ?? '',
         resolveOptions({ backend }).backend,
       );
-      // A file or pipe gets whole lines, which can be searched.
+      // Lines are not wrapped for a file or a pipe, so that they can be searched.
       const width = process.stdout.isTTY ? process.stdout.columns || 80 : 10_000;
       console.log(json ? JSON.stringify(report, null, 2) : render(report, width));
       process.exitCode = report.ok ? 0 : 1;
@@ -48,7 +50,7 @@ function folder(path: string): string {
   try {
     if (statSync(path).isDirectory()) return resolve(path);
   } catch {
-    // Whatever the reason, it cannot be inspected.
+    // A path that cannot be read gets the same error as one that is not a folder.
   }
   throw new InvalidArgumentError('It is not a folder.');
 }

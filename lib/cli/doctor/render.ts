@@ -1,4 +1,4 @@
-// The doctor's report, for people.
+// Formats the doctor's report as text.
 import type { CardInfo } from '../../vendors/cards.js';
 import { describeRemedy, type Check } from '../../vendors/checks.js';
 import { autoWithoutCards, REGISTRY } from '../../vendors/registry.js';
@@ -82,7 +82,7 @@ function conclusion({ addon, broken, backends }: Report): string {
   return length === 0 ? 'Ready.' : `Ready, with ${length} warning${length === 1 ? '' : 's'}.`;
 }
 
-/** Text beside a label, wrapped at spaces. A path longer than a line stays whole. */
+/** Puts text beside a label and wraps it at spaces. A path longer than a line stays whole. */
 function wrapBeside(label: string, text: string, width: number): string[] {
   const room = Math.max(width - label.length, 20);
   const line = new RegExp(`.{1,${room}}(?= |$)|\\S+`, 'g');

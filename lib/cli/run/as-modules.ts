@@ -11,5 +11,5 @@ export const resolve: ResolveHook = async (specifier, context, nextResolve) => {
   return isOwn ? { ...resolved, format: 'module' } : resolved;
 };
 
-// Node loads this file again, on another thread, for its hook.
+// Node loads this file a second time, on its loader thread, to run the hook above.
 if (isMainThread) register(pathToFileURL(__filename));

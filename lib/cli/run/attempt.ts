@@ -1,23 +1,23 @@
-// One run of this host's ranks: which of them failed first, and stopping the rest.
+// Runs this host's ranks once, works out which of them failed first, and stops the rest.
 import { statusOf } from '../../bootstrap/processes.js';
 import { GRACE_MS, type ProcessGroups } from './process-groups.js';
 import { printNotice } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';
 
-/** Why a job must end before its time. */
+/** Why a job has to be stopped early. */
 export interface StopReason {
   message: string;
-  /** What the launcher exits with. */
+  /** The status that the launcher exits with. */
   status: number;
   /** The signal that the launcher received, which it passes on and then dies of. */
   signal?: NodeJS.Signals;
 }
 
 /**
- * How long a failure waits before it is taken for the cause. The likelier it is to follow from
- * another, the longer, so that the true cause overtakes it, also from another host. The other ranks
- * use this time to report what they saw.
+ * How long the launcher waits before it names a failure as the cause. The more likely a failure is
+ * to be the result of another, the longer it waits, so that the true cause is reported first even
+ * if it happened on another host. The other ranks use this time to print what they saw.
  */
 const BLAME_DELAY_MS: Record<Failure['kind'], number> = {
   killed: 250,
@@ -26,7 +26,7 @@ const BLAME_DELAY_MS: Record<Failure['kind'], number> = {
 };
 
 export class Attempt {
-  /** Resolves when nothing is left of any rank. */
+  /** Resolves when every rank, and every process that a rank started, has exited. */
   readonly ended: Promise<unknown>;
   /** Resolves to the first failure, or to `undefined` once every rank has succeeded. */
   readonly result: Promise<StopReason | undefined>;
@@ -51,12 +51,14 @@ export class Attempt {
     });
   }
 
-  /** Signals the ranks, kills those that outstay their time, and waits for all. */
+  /**
+   * Signals the ranks, kills any that are still running after the grace period, and waits for all.
+   */
   async stop(signal: NodeJS.Signals): Promise<void> {
-    // A rank that is already exiting may be in the middle of printing its error.
+    // A rank that is already exiting is not signalled, since it may still be printing its error.
     const exiting = [...this.#failed].filter((pid) => pid && statusOf(pid));
     this.groups.signal(signal, new Set(exiting));
-    // A stopped process acts on no other signal.
+    // A stopped process would not handle the signal until it is continued.
     this.groups.signal('SIGCONT');
     const timer = setTimeout(() => {
       void printNotice(`killing what is still running ${GRACE_MS / 1000} s after ${signal}`);

@@ -31,7 +31,7 @@ export async function assignRanks(
   }
   const length = nprocPerNode ?? defaultRanks;
   const shared: NodeJS.ProcessEnv = backend ? { COLLECTIVES_BACKEND: backend } : {};
-  // One card, named in the user's shell for one process, must not go to several ranks.
+  // If the user's shell names a single card, every rank would inherit it, so the variable is unset.
   for (const name of vendors().flatMap(({ cardVariable }) => cardVariable ?? [])) {
     if (length > 1 && !process.env[name]?.includes(',')) shared[name] = undefined;
   }

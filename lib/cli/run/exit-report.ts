@@ -1,13 +1,14 @@
-// What a Node rank tells its launcher as it begins to exit with an error. Exiting takes a while, and
-// its peers may be quicker to fail for want of it, so the order of exits is no guide to the cause.
+// The exit report is what a Node rank tells its launcher as it begins to exit with an error.
+// Exiting takes time, and peers that fail because this rank has left may exit sooner. So the
+// launcher orders failures by these reports, and not by when the processes end.
 import { writeSync } from 'node:fs';
 
-/** Holds the launcher's process id, if it listens for last words. */
+/** This variable holds the launcher's process id, if the launcher listens for an exit report. */
 export const LAUNCHER_VARIABLE = 'COLLECTIVES_INTERNAL_LAUNCHER';
 export const EXIT_REPORT_FD = 3;
 const MAX_ERROR_LENGTH = 500;
 
-/** Sent as one line of JSON. */
+/** The report is written to `EXIT_REPORT_FD` as one line of JSON. */
 export interface ExitReport {
   status: number;
   /** The first line of the uncaught error. */
@@ -16,6 +17,7 @@ export interface ExitReport {
   blamesPeer?: boolean;
 }
 
+/** Makes this process, which is a rank, send a report if it exits with an error. */
 export function reportOnExit(): void {
   let cause: Omit<ExitReport, 'status'> = {};
   process.on('uncaughtExceptionMonitor', (thrown: unknown) => {
@@ -33,10 +35,14 @@ export function reportOnExit(): void {
   });
 }
 
-/** The program may use another copy of the package than the launcher, so this goes by shape. */
+/**
+ * The program may use another copy of the package than the launcher does, so this cannot use
+ * `instanceof`.
+ */
 function blamesPeer({ name, code, ranks }: Error & { code?: unknown; ranks?: unknown }): boolean {
   if (name !== 'CollectiveError' || !Array.isArray(ranks)) return false;
-  // In a split, `ranks` has that group's numbers, and may seem to be this rank.
+  // A lost peer is always another rank. `ranks` cannot show that, because after a split it holds
+  // the new communicator's numbers, one of which may equal this rank's number in the job.
   if (code === 'ERR_PEER_LOST') return true;
   return ranks.length > 0 && !ranks.includes(Number(process.env.RANK));
 }

@@ -1,4 +1,5 @@
-// The launchers of a job of several hosts. They meet as ranks do, and stay in touch until it ends.
+// Connects the launchers of a job of several hosts. They use the same rendezvous as ranks do, and
+// stay connected until the job ends, so that a failure on one host stops the others.
 import { lookup } from 'node:dns/promises';
 import { hostname, networkInterfaces } from 'node:os';
 import { CollectiveError, describeRanks, invalidArgument } from '../../common/errors.js';
@@ -19,11 +20,11 @@ export interface HostPlacement {
   port: number;
 }
 
-/** The job's other hosts, once all have met. */
+/** The connection to the job's other launchers, once all of them have joined. */
 export interface HostGroup {
   firstRank: number;
   size: number;
-  /** Shared by all hosts, and fresh for this job. */
+  /** The job's secret, which is the same on every host and new for each job. */
   secret: string;
   env: NodeJS.ProcessEnv;
   /** Resolves when another host reports a failure, or is lost. */
@@ -35,7 +36,7 @@ export interface HostGroup {
 
 const ANNOUNCE_WAIT_MS = 3000;
 
-/** `undefined` for a job of one host. */
+/** Reads this host's place from the flags. Returns undefined for a job of one host. */
 export async function hostPlacement(options: LaunchOptions): Promise<HostPlacement | undefined> {
   const { ips, nnodes, nodeRank, masterAddr, masterPort = DEFAULT_PORT } = options;
   const count = ips?.length ?? nnodes ?? 1;
@@ -101,7 +102,10 @@ export function describeHost({ index }: HostPlacement): string {
   return `host ${index} (${hostname()})`;
 }
 
-/** A host that never came has not said how many ranks it has, so this assumes as many as here. */
+/**
+ * Adds the missing ranks to an error about missing hosts. A host that never joined has not said how
+ * many ranks it has, so this assumes that it has as many as this one.
+ */
 function withRanksOf(error: CollectiveError, each: number): CollectiveError {
   const ranks = error.ranks.flatMap((host) =>
     Array.from({ length: each }, (_, local) => host * each + local),

@@ -1,9 +1,13 @@
-// What reaches the launcher from outside the job: signals, and a reader that stops reading.
+// Handles what stops a job from outside: signals to the launcher, and output that cannot be
+// written.
 import type { StopReason } from './attempt.js';
 import { type ProcessGroups, statusForSignal } from './process-groups.js';
 
 const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
-/** npx passes on the Ctrl-C that the terminal has already sent us, which is not a second one. */
+/**
+ * npx forwards the Ctrl-C that the terminal has already sent us. A signal that follows the first
+ * within this time is taken for that copy, and not for a second Ctrl-C.
+ */
 const DUPLICATE_SIGNAL_MS = 500;
 
 export class Interrupts {
@@ -33,7 +37,7 @@ export class Interrupts {
         });
       });
     }
-    // Ctrl-Z. The ranks are in sessions of their own, where only SIGSTOP stops them.
+    // This is Ctrl-Z. The ranks are in sessions of their own, where only SIGSTOP stops them.
     this.#handlers.set('SIGTSTP', () => {
       groups.signal('SIGSTOP');
       process.kill(process.pid, 'SIGSTOP');

@@ -1,4 +1,4 @@
-// A job on this host, from the flags to the exit status.
+// Runs this host's part of a job, from the parsed flags to the exit status.
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CollectiveError, messageOf } from '../../common/errors.js';
@@ -15,7 +15,7 @@ import { findProgram, type Program } from './program.js';
 import type { RankSetup } from './rank.js';
 
 interface LaunchSettings {
-  /** How many ranks to start with no flag for it. On a backend with cards it is one per card. */
+  /** How many ranks to start if no flag says. A backend with cards starts one per card instead. */
   defaultRanks?: number;
   /** Whether each line of output starts with its rank. */
   tagged?: boolean;
@@ -24,13 +24,13 @@ interface LaunchSettings {
 interface Job {
   program: Program;
   ranks: RankSetup[];
-  /** Where this is, for messages: empty in a job of one host. */
+  /** Names this host in messages. It is empty in a job of one host. */
   where: string;
   hosts?: HostGroup;
   maxRestarts: number;
 }
 
-/** After a signal, how long a reader that has stalled may keep the launcher alive. */
+/** After a signal, the launcher waits at most this long for its remaining output to be read. */
 const FLUSH_MS = 2000;
 
 /**
@@ -111,7 +111,7 @@ async function runOnce(
   groups: ProcessGroups,
   interrupts: Interrupts,
 ): Promise<StopReason | undefined> {
-  // Fresh for each attempt, so that a rank left over from the last cannot join this one.
+  // Each attempt has a new secret, so that a rank left over from the last cannot join this one.
   const secret = hosts?.secret ?? randomBytes(32).toString('hex');
   const env = { ...program.env, [JOB_VARIABLE]: secret };
   const attempt = new Attempt({ ...program, env }, ranks, groups, !hosts);

@@ -1,3 +1,4 @@
+// The flags that say which ranks to start. `run`, `bench` and `selftest` all take them.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_PORT } from '../../bootstrap/variables.js';
 import { type Backend, BACKENDS } from '../../common/options.js';

@@ -1,22 +1,25 @@
-// Passes the ranks' output on in whole lines.
+// Relays the ranks' output in whole lines, so that the lines of different ranks never mix.
 import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 
 const NEWLINE = 0x0a;
-/** A longer line is broken, or a rank could fill the launcher's memory. */
+/** A longer line is split, since otherwise a rank could fill the launcher's memory. */
 const MAX_LINE_BYTES = 16 << 20;
 
 let printed = Promise.resolve();
 
-/** One write at a time, over both streams: they may be one pipe, which takes a long write in parts. */
+/**
+ * Writes after all earlier writes to either stream have finished. Both streams may be the same
+ * pipe, which takes a long write in parts, and another write could land between those parts.
+ */
 export function print(stream: Writable, bytes: Buffer | string): Promise<void> {
   const write = () => new Promise<void>((resolve) => stream.write(bytes, () => resolve()));
   return (printed = printed.then(write));
 }
 
-/** A line of the launcher's own. */
+/** Prints a message from the launcher itself. */
 export function printNotice(message: string): Promise<void> {
   return print(process.stderr, `collectives: ${message}\n`);
 }
@@ -38,11 +41,15 @@ export class LineRelay {
     this.#ended = new Promise((resolve) => source.once('close', resolve));
   }
 
-  /** Passes on what the rank left unread. A daemon that it started may hold the stream for good. */
+  /**
+   * Relays the output that is left after the rank has exited. This does not wait long for the
+   * stream to close, because a daemon that the rank started may hold it open for ever.
+   */
   async drain(): Promise<void> {
     this.#draining = true;
     this.source.resume();
-    // The event loop reads what is ready between a timer and an immediate, however late it runs.
+    // The event loop polls for input between a timer and an immediate, so whatever is in the pipe
+    // is read before it is closed, however late the timer fires.
     const timer = setTimeout(() => setImmediate(() => this.source.destroy()), 200);
     await this.#ended;
     clearTimeout(timer);
@@ -67,7 +74,7 @@ export class LineRelay {
     this.#partialBytes = 0;
     this.log?.append(lines);
     const tagged = this.tag + lines.toString('latin1').replace(/\n(?!$)/g, `\n${this.tag}`);
-    // A slow reader slows the rank down.
+    // Pausing makes a slow reader slow the rank down, instead of filling the launcher's memory.
     if (!this.#draining) this.source.pause();
     void print(this.target, Buffer.from(tagged, 'latin1')).then(() => this.source.resume());
   }

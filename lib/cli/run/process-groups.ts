@@ -6,10 +6,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { statusOf } from '../../bootstrap/processes.js';
 import { printNotice } from './output.js';
 
-/** How long a process has to end by itself before it is killed. */
+/** How long a process is given to exit by itself before it is killed. */
 export const GRACE_MS = 5000;
 
-/** Each line lists the groups that are left. The input ends when the launcher does, however. */
+/**
+ * A shell that kills the ranks if the launcher dies. The launcher writes it a line with the
+ * remaining groups whenever they change. Its input closes when the launcher ends, even by SIGKILL,
+ * and it then kills the groups on the last line.
+ */
 const REAPER_SCRIPT = 'while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left';
 
 /** The process groups of this launcher's ranks, none of which outlives it. */
@@ -37,14 +41,16 @@ export class ProcessGroups {
     for (const leader of this.#leaders) if (!except.has(leader)) signalGroup(leader, name);
   }
 
-  /** Once a leader has exited: waits for the rest of its group, and kills what outstays its time. */
+  /**
+   * After a rank has exited, waits for the rest of its group, and kills it after the grace period.
+   */
   async reap(leader: number): Promise<void> {
     const deadline = performance.now() + GRACE_MS;
     for (let pause = 5; hasLiveMembers(leader); pause = Math.min(2 * pause, 200)) {
       if (performance.now() > deadline) signalGroup(leader, 'SIGKILL');
       await sleep(pause);
     }
-    // The number is now free for another process to take.
+    // The system may now give this id to another process, so it must not be signalled again.
     this.#leaders.delete(leader);
     this.#updateReaper();
   }
@@ -64,7 +70,7 @@ export function statusForSignal(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal];
 }
 
-/** False if the group has no process that we may signal. */
+/** Signals a process group. Returns false if it has no process that we may signal. */
 function signalGroup(leader: number, name: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(-leader, name);

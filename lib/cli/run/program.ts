@@ -1,4 +1,4 @@
-// The command line that runs the user's program as a rank.
+// Builds the command line that runs the user's program as a rank.
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, extname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -26,7 +26,7 @@ export async function findProgram([name = '', ...args]: readonly string[]): Prom
   if (TYPESCRIPT.includes(extension)) {
     const hooks = (await awaitsAtTopLevel(script)) ? ['./as-modules.js', 'tsx'] : ['tsx'];
     flags.push(...hooks.flatMap((hook) => ['--import', pathToFileURL(require.resolve(hook)).href]));
-    // Its cache would stay behind in the temporary folder.
+    // tsx would otherwise leave its cache behind in the temporary folder.
     env.TSX_DISABLE_CACHE = '1';
   }
   return { file: process.execPath, args: [...flags, script, ...args], env, sendsExitReport: true };
@@ -47,7 +47,7 @@ async function awaitsAtTopLevel(script: string): Promise<boolean> {
     });
     return false;
   } catch (failure) {
-    // Any other fault is for the ranks to report. esbuild gives its errors no codes.
+    // esbuild's errors have no codes, so this goes by their text. The ranks report any other error.
     const { errors = [] } = failure as { errors?: { text: string }[] };
     return errors.some(({ text }) => /top-level await/i.test(text));
   } finally {
@@ -55,7 +55,7 @@ async function awaitsAtTopLevel(script: string): Promise<boolean> {
   }
 }
 
-/** As a shell finds it, and then in the working folder. */
+/** Looks for an executable on PATH, as a shell does, and then in the working folder. */
 function findExecutable(name: string): string {
   const folders = name.includes('/') ? [] : (process.env.PATH ?? '').split(delimiter);
   const found = [...folders, '.'].map((folder) => resolve(folder, name)).find(isExecutable);

@@ -1,4 +1,4 @@
-// One rank's process, from its start to the last of its output.
+// Starts one rank's process, relays its output, and reports how it failed.
 import { type ChildProcess, spawn, type StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
@@ -13,7 +13,7 @@ export interface RankSetup {
   /** What messages call it, such as "rank 3". */
   name: string;
   env: NodeJS.ProcessEnv;
-  /** Goes before each of its lines. */
+  /** The prefix of each line that the rank prints. */
   tag: string;
   log?: RankLog;
   readsInput: boolean;
@@ -21,7 +21,10 @@ export interface RankSetup {
 
 export interface Failure {
   pid?: number;
-  /** `killed` by a signal, failed on its `own`, or a `consequence` of another rank's failure. */
+  /**
+   * The rank was `killed` by a signal, failed on its `own`, or failed as a `consequence` of another
+   * rank's failure.
+   */
   kind: 'killed' | 'own' | 'consequence';
   status: number;
   /** What happened, such as "exited with status 3". */
@@ -30,7 +33,10 @@ export interface Failure {
 
 const CANNOT_EXECUTE = 126;
 
-/** Resolves when nothing is left of the rank. Calls `onFailure` at most once, as early as it can. */
+/**
+ * Resolves when the rank and its process group have exited and their output has been relayed. Calls
+ * `onFailure` at most once, as early as it can.
+ */
 export async function runRank(
   program: Program,
   { env, tag, log, readsInput }: RankSetup,
@@ -67,7 +73,8 @@ export async function runRank(
   if (reportPipe) onExitReport(reportPipe, (report) => fail(exited(report)));
 
   const [status, signal] = (await once(child, 'exit')) as [number, NodeJS.Signals | null];
-  // The exit can be noticed just before the words that preceded it.
+  // Node can notice the exit before it has read the exit report, so the event loop gets time to
+  // read it.
   for (let tick = 0; tick < 2; tick++) await new Promise(setImmediate);
   reportPipe?.destroy();
   if (signal) fail(killed(signal));
@@ -84,7 +91,7 @@ function onExitReport(reportPipe: Readable, listener: (report: ExitReport) => vo
       const report = JSON.parse(line) as ExitReport;
       if (report.status > 0) listener(report);
     } catch {
-      // The program wrote to this descriptor itself.
+      // This line is not a report, so the program must be using the descriptor for itself.
     }
   });
 }
@@ -100,7 +107,7 @@ function killed(signal: NodeJS.Signals): Failure {
 }
 
 function describeSpawnError(error: unknown): string {
-  // The file itself was found a moment ago.
+  // The file was found a moment ago, so ENOENT means that its interpreter is missing.
   const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
   const hint = isMissing ? '. Check its #! line, which must not end in a carriage return' : '';
   return `could not be started: ${messageOf(error)}${hint}`;

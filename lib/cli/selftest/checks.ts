@@ -11,7 +11,7 @@ export interface Failure {
   collective: string;
   dtype?: DType;
   op?: Op;
-  /** Which call it was, and what came of it. */
+  /** Describes the call, and what was wrong with its result. */
   detail: string;
   rank: number;
 }
@@ -21,26 +21,29 @@ export interface Findings {
     dtype: DType;
     op: Op;
     verdict: 'native' | 'composed' | 'wrong';
-    /** Composed because the library's own answer to a known question was wrong. */
+    /** Whether the library's own reduction failed the self-check, so that a fallback is used. */
     distrusted: boolean;
   }[];
   collectives: { name: string; verdict: 'ok' | 'wrong' }[];
-  /** The first on each rank, for each collective, dtype and op. */
+  /** Each rank's first failure for each collective, dtype and op. */
   failures: Failure[];
 }
 
-/** Odd, so that they fill no whole word or vector. */
+/** These counts are odd, so that an array ends partway through a machine word or a vector. */
 const SHORT_COUNTS = [1, 1021];
-/** Enough for several chunks on every backend. */
+/** An array of this size is split into several chunks on every backend. */
 const LONG_BYTES = 14 * 2 ** 20;
 const LONG_DTYPE = 'float32';
-/** One that every library has, and one that none has. */
+/**
+ * Every library has `sum`, and none has `avg`, so long arrays take both the native path and a
+ * fallback.
+ */
 const LONG_OPS: readonly Op[] = ['sum', 'avg'];
 
 const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
 const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
 
-/** The calls that take no single array. Each resolves to what it got and what it should have. */
+/** The calls that take no single array. Each resolves to its actual result and the expected one. */
 const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unknown, unknown]>> = {
   async 'allreduce of a scalar'(communicator) {
     const { rank, size } = communicator;
@@ -67,7 +70,8 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
     const { rank, size } = communicator;
     return [await communicator.allgatherObject(rank), [...Array(size).keys()]];
   },
-  // One group of all the ranks, in their order: the only one that every vendor can serve.
+  // The group has all the ranks in their original order, which is the only split that every vendor
+  // supports.
   async split(communicator) {
     const group = await communicator.split({ color: 0 });
     const got = [group.rank, await group.allreduce(group.rank)];

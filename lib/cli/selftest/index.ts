@@ -1,4 +1,6 @@
-// `collectives selftest`
+// This folder is `collectives selftest`, which checks every collective, op and dtype against known
+// answers. main.ts registers it. This file declares the flags, and then rank.ts runs on the main
+// thread of every rank.
 import type { Command } from 'commander';
 import { runAsJob } from '../verify/job.js';
 import { selftest } from './rank.js';

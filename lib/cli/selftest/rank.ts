@@ -1,4 +1,4 @@
-// One rank's part in `collectives selftest`. Rank 0 reports.
+// This is what each rank of `collectives selftest` runs. Only rank 0 prints the report.
 import { DTYPES, OPS } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import { describeJob, gatherJobInfo } from '../verify/job-info.js';
@@ -15,7 +15,7 @@ const MAX_FAILURES_SHOWN = 20;
 export async function selftest(communicator: Communicator, { json }: Settings): Promise<boolean> {
   const isReporter = communicator.rank === 0;
   const job = await gatherJobInfo(communicator);
-  // First, so that a run which ends in a library's error still says what it ran on.
+  // This is printed first, so that a run which ends in a library's error still says what it ran on.
   if (isReporter && !json) console.log(describeJob(job).join('\n'));
 
   const findings = await check(communicator);

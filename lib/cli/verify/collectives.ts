@@ -1,4 +1,4 @@
-// What each collective takes and gives, and how it is called.
+// A table of the collectives: the shape of each one's input and output, and how it is called.
 import type { Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import type { Data } from './test-buffer.js';
@@ -12,7 +12,7 @@ export interface Call {
 
 interface Arguments {
   input: Data;
-  /** In place, this is `input`. */
+  /** For a call in place, this is the same array as `input`. */
   output: Data;
   op?: Op;
   root?: number;
@@ -27,9 +27,12 @@ export interface CollectiveShape {
   modes: readonly BufferMode[];
   /** Which array, if any, has a piece for every rank. The others are one piece. */
   divided?: 'input' | 'output' | 'both';
-  /** What turns bytes over time into nccl-tests' bus bandwidth. */
+  /** The factor by which nccl-tests turns algorithm bandwidth into bus bandwidth. */
   busFactor: (size: number) => number;
-  /** Where a piece of a rank's result comes from. With no `rank`, from the reduction. */
+  /**
+   * Says which piece of which rank's input a piece of the result must equal. If it gives no `rank`,
+   * the piece comes from the reduction of all the inputs.
+   */
   source(at: { rank: number; size: number; root: number; piece: number }): {
     rank?: number;
     piece: number;
@@ -62,7 +65,7 @@ function bindAsyncAndSync(
   return { awaited: bound<Promise<unknown>>(method), blocking: bound(`${method}Sync`) };
 }
 
-/** For a method that works in place unless it is given an `out`. */
+/** Binds a method that works in place unless it is given an `out`. */
 function withOptionalOut(method: Method): CollectiveShape['bind'] {
   return (communicator, { input, output, ...rest }) =>
     bindAsyncAndSync(
@@ -146,7 +149,8 @@ const SHAPES = {
     modes: ['outOfPlace'],
     busFactor: whole,
     source: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),
-    // No blocking form: round a ring, every send would wait for a receive that comes after it.
+    // There is no blocking form. In a ring, every rank would block in its send, and none would
+    // reach its receive.
     bind(communicator, { input, output, dtype }) {
       const { rank, size } = communicator;
       const next = { to: (rank + 1) % size, dtype };

@@ -1,4 +1,4 @@
-// What a report is about: the software, and where each rank ran.
+// Describes the job at the head of a report: the software's versions, and where each rank ran.
 import { hostname } from 'node:os';
 import { addon } from '../../addon/index.js';
 import type { Backend, Communicator } from '../../index.js';
@@ -6,18 +6,18 @@ import { versionOf } from '../../api/internals.js';
 import { packageVersion } from '../../common/version.js';
 
 export interface JobInfo {
-  /** Of this package. */
+  /** The version of this package. */
   version: string;
   node: string;
   backend: Backend;
   /** The backend's library, as it describes itself. */
   library: string;
-  /** The instruction set of our own folds. */
+  /** The instruction set that our own reduction kernels use. */
   kernels: string;
   ranks: { rank: number; host: string; device: { index: number; name: string } | null }[];
 }
 
-/** Collective. */
+/** This is a collective call, so every rank must make it. */
 export async function gatherJobInfo(communicator: Communicator): Promise<JobInfo> {
   const { rank, device, backend } = communicator;
   const card = device ? { index: device.index, name: device.name } : null;

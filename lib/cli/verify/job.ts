@@ -1,4 +1,8 @@
-// How bench and selftest get their ranks: they start them, or are one already.
+// This folder holds what `bench` and `selftest` share: getting their ranks, calling a collective on
+// known inputs, and counting the wrong elements. It runs on the main thread of each rank.
+//
+// This file gets the ranks. If a launcher started this process, it joins that job as a rank.
+// Otherwise it becomes the launcher, and starts copies of the command with the hidden `--as-rank`.
 import { Option, type Command } from 'commander';
 import { init, type Communicator } from '../../index.js';
 import { placement } from '../../bootstrap/placement.js';
@@ -48,7 +52,8 @@ export function runAsJob<Settings>(
     }
     const communicator = await init({ backend: options.backend });
     const right = await perform(communicator, chosen);
-    // Only rank 0 fails: a launcher would stop it, report and all, at another rank's failure.
+    // Only rank 0 exits with an error. If another rank did, the launcher would stop rank 0 before
+    // it had printed the report.
     if (!right && communicator.rank === 0) process.exitCode = 1;
     await communicator.close();
   });

@@ -16,12 +16,15 @@ export interface Piece {
   count: number;
 }
 
-/** Elements that are handled at once: whole periods, and far fewer than a Buffer's limit. */
+/**
+ * How many elements are handled at once. It is a whole number of periods, and well below a Buffer's
+ * limit.
+ */
 const BLOCK = 256 * PERIOD;
 
 export class TestBuffer {
   readonly #width: number;
-  /** With card memory, the copy that is written to it and read from it. */
+  /** The array itself, or with card memory the copy that is written to the card and read back. */
   readonly #host: HostArray;
   readonly #card?: DeviceArray;
 
@@ -44,7 +47,10 @@ export class TestBuffer {
     await this.#card?.subarray(0, length).write(this.#host.subarray(0, length));
   }
 
-  /** How many elements differ from the pieces, laid end to end, by more than `tolerance` in their bits. */
+  /**
+   * Counts the elements that differ from the pieces, laid end to end, by more than `tolerance`
+   * units in the last place.
+   */
   async countWrong(pieces: readonly Piece[], tolerance: number): Promise<number> {
     const length = pieces.reduce((sum, { count }) => sum + count, 0);
     await this.#card?.subarray(0, length).read(this.#host.subarray(0, length));

@@ -1,4 +1,4 @@
-// One call with known inputs, which can be repeated for timing, or checked.
+// A verified run is one call with known inputs. It can be repeated for timing, or run and checked.
 import { isHalf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import { noise, operands, reduction, toleranceOf, type Pattern } from './answers.js';
@@ -7,10 +7,10 @@ import { TestBuffer, type Memory, type Piece } from './test-buffer.js';
 
 export interface RunSpec {
   collective: Collective;
-  /** For a reduction. */
+  /** This is set only for a reduction. */
   op?: Op;
   root?: number;
-  /** Elements in one piece. */
+  /** The number of elements in one rank's piece. */
   count: number;
   mode: BufferMode;
   sync?: boolean;
@@ -26,7 +26,7 @@ export interface VerifiedRun {
   check: () => Promise<number>;
 }
 
-/** An input and an output of one dtype, which trials of up to `capacity` elements share. */
+/** Holds an input and an output of one dtype, which runs of up to `capacity` elements share. */
 export class Workspace {
   readonly #input: TestBuffer;
   readonly #output: TestBuffer;
@@ -63,7 +63,8 @@ export class Workspace {
 
     const reset = async () => {
       await this.#input.fill(this.#pattern(op, rank), inputLength);
-      // No rank's bits, so that an earlier trial's result cannot pass for this one's.
+      // The output gets a pattern that no rank has, so that an earlier result cannot pass for this
+      // one.
       if (!inPlace) await this.#output.fill(this.#pattern(undefined, size), outputLength);
     };
     const check = async () => {
@@ -87,7 +88,7 @@ export class Workspace {
     this.#output.free();
   }
 
-  /** A rank's input, or with no rank the result of reducing them all. */
+  /** Returns a rank's input, or without a rank the reduction of all the inputs. */
   #pattern(op: Op | undefined, rank: number | undefined): Pattern {
     const key = `${op} ${rank}`;
     let pattern = this.#patterns.get(key);

@@ -1,4 +1,4 @@
-// Gaudi cards: listing them, and the variables that hide and select them.
+// Lists Gaudi cards, and reads and writes the variables that hide and select them.
 import { CollectiveError } from '../../common/errors.js';
 import {
   byIndex,
@@ -42,9 +42,10 @@ function readRow(line: string, exposed: HostCard[]): HostCard[] {
   const index = integerOf(cells[0]);
   const [, moduleId, bus, name, driver, memory] = cells;
   const busId = busIdOf(bus);
-  // A warning may start with a number and have commas too.
+  // Only a bus id tells a row from a warning, which may also start with a number and have commas.
   if (index === undefined || bus === undefined || (!busId && textOf(bus))) return [];
-  // A container that has some of the cards keeps their nodes' names, but maybe not their indices.
+  // A container with only some of the cards keeps the names of their nodes, but hl-smi may number
+  // them afresh. So a card is matched to its node by bus id where both are known.
   const node = exposed.find((card) =>
     busId && card.busId ? card.busId === busId : card.minor === index,
   );
@@ -72,7 +73,10 @@ export function verbsNodes(minor: number): string[] {
   return names.map((name) => `/dev/infiniband/${name}`);
 }
 
-/** Unless told otherwise, in order of module id: between hosts, equal modules are wired together. */
+/**
+ * Unless the variable gives an order, cards are taken in order of module id, because the network
+ * between hosts connects cards that have the same module id.
+ */
 export function visibleCards(cards: HostCard[]): VisibleCards {
   const exposed = cards.filter((card) => card.minor !== undefined);
   return (
@@ -91,6 +95,7 @@ function modulesNamedBy(variable: string, cards: HostCard[]): VisibleCards | und
   return cardsNamedBy(variable, cards, 'module', (card) => card.moduleId);
 }
 
+/** Synapse acquires a card by its module id, not by its index. */
 export function numberOf({ index, moduleId }: HostCard): number {
   if (moduleId !== undefined) return moduleId;
   throw new CollectiveError(

@@ -1,4 +1,4 @@
-// What a host needs before HCCL works on it.
+// Checks that a host has what HCCL needs, without loading the library.
 import { constants, existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { describeCards, type HostCard, type Inventory } from '../cards.js';
@@ -31,7 +31,7 @@ export function checkHost(inventory: Inventory, used: HostCard[]): Check[] {
   ];
 }
 
-/** A card in trouble may have no index in hl-smi, and is then not used. */
+/** hl-smi may leave out a faulty card, which is then never used, so its node earns a warning. */
 function checkListing(inventory: Inventory): Check {
   const check = checkTool(inventory, 'hl-smi');
   const unlisted = gaudiNodes()
@@ -46,7 +46,7 @@ function checkListing(inventory: Inventory): Check {
 function checkCardNodes(cards: HostCard[], exposed: HostCard[]): Check {
   const name = 'card-nodes';
   const lacking = cards.filter((card) => card.minor === undefined);
-  // A container is often given only some of the cards.
+  // A container is often given only some of the cards, so there a missing node is no fault.
   if (exposed.length === 0 || (lacking.length > 0 && !inContainer())) {
     return failed(
       name,
@@ -70,13 +70,16 @@ function checkLogs(): Check {
   return failed(name, `Synapse and hl-smi cannot write their logs in ${folder}`, remedy);
 }
 
-/** Whether files can be made in this folder, once it has itself been made. */
+/** Whether files can be written in this folder, or the folder can be created if it is missing. */
 function canWriteIn(folder: string): boolean {
   if (!existsSync(folder)) return canWriteIn(dirname(folder));
   return statSync(folder).isDirectory() && hasAccess(folder, constants.W_OK | constants.X_OK);
 }
 
-/** Only a warning: how much a job locks is unknown, and a privileged process is exempt. */
+/**
+ * A limit is only a warning: we cannot tell how much a job locks, and privileged processes are
+ * exempt.
+ */
 function checkLockedMemory(): Check {
   const name = 'locked-memory';
   const [, bytes] = /^Max locked memory\s+(\d+)/m.exec(readText('/proc/self/limits') ?? '') ?? [];

@@ -1,4 +1,6 @@
-// The known crash: a container that has more cards than Habana's runtime was told about.
+// Detects a known crash. Habana's container runtime writes macAddrInfo.json for the cards that
+// HABANA_VISIBLE_DEVICES names. If the container exposes more cards than that and a job acquires
+// one of them, HCL (the library beneath HCCL) does not find it in the file and crashes.
 import { readFileSync } from 'node:fs';
 import { describeCards, type HostCard } from '../cards.js';
 import { failed, fixHere, fixOnHost, passed, warning, type Check } from '../checks.js';
@@ -12,7 +14,7 @@ const RESTART =
 
 interface MacFile {
   path: string;
-  /** Undefined if the file is malformed. */
+  /** The cards that the file lists, or undefined if it is malformed. */
   busIds?: unknown[];
 }
 
@@ -22,7 +24,7 @@ export function checkExposure(cards: HostCard[]): Check[] {
   return [checkVisibleDevices(cards, file), checkMacFile(cards, file), ...checkRuntimeError()];
 }
 
-/** If HCL cannot open the file, it asks the driver instead and all is well. */
+/** A file that cannot be read is no fault, because HCL then asks the driver instead. */
 function readMacFile(): MacFile | undefined {
   const chosen = process.env.HCL_MAC_INFO_FILE;
   const path = chosen ?? MAC_FILE;
@@ -42,7 +44,9 @@ function busIdsIn(text: string): unknown[] | undefined {
   }
 }
 
-/** The cards that the variable leaves out. The runtime reads it as the N of /dev/accel/accelN. */
+/**
+ * Returns the cards that HABANA_VISIBLE_DEVICES leaves out. It lists the N of /dev/accel/accelN.
+ */
 function omittedCards(cards: HostCard[]): HostCard[] {
   const value = process.env.HABANA_VISIBLE_DEVICES?.trim();
   if (!value || value === 'all') return [];
@@ -77,7 +81,8 @@ function checkMacFile(cards: HostCard[], file?: MacFile): Check {
   });
   if (!busIds) return fatal(`${path} holds no MAC_ADDR_INFO list in JSON, so HCL would ${CRASH}`);
 
-  // The file is made from the variable, which therefore speaks for a card of unknown address.
+  // A card whose bus id is unknown cannot be looked up in the file. The file is made from
+  // HABANA_VISIBLE_DEVICES, so for such a card we consult the variable instead.
   const extra = omittedCards(cards);
   const absent = cards.filter((card) =>
     card.busId ? !busIds.includes(card.busId) : extra.includes(card),
@@ -90,7 +95,9 @@ function checkMacFile(cards: HostCard[], file?: MacFile): Check {
   );
 }
 
-/** The runtime starts the container even when it fails, and leaves its complaint here. */
+/**
+ * Habana's runtime starts the container even if its own set-up fails, and leaves the error here.
+ */
 function checkRuntimeError(): Check[] {
   const runtimeError = process.env.HABANA_RUNTIME_ERROR;
   if (!runtimeError) return [];

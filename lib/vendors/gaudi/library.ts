@@ -8,7 +8,7 @@ import { findFile, loadVersion, notFound, searchFolders, type Library } from '..
 const FILE = 'libSynapse.so';
 const USUAL_FOLDERS = ['/usr/lib/habanalabs'];
 
-/** Acquires no card. */
+/** Finds and loads the library, without acquiring a card. */
 export async function findHccl(): Promise<Library> {
   const folders = searchFolders('COLLECTIVES_HCCL_PATH', FILE, USUAL_FOLDERS);
   const path = findFile(folders, [FILE]);

@@ -1,4 +1,5 @@
-// RDMA, which HCL sets up while it acquires a card, even for a job of one.
+// Checks the host's RDMA support. HCL sets RDMA up whenever it acquires a card, so even a job of
+// one rank needs it.
 import { join } from 'node:path';
 import { describeCards, type HostCard } from '../cards.js';
 import { checkNodes, failed, fixHere, fixOnHost, passed, warning, type Check } from '../checks.js';
@@ -34,7 +35,7 @@ function checkModules(): Check {
 
 function checkDevices(cards: HostCard[]): Check {
   const name = 'rdma-devices';
-  // Older releases name it hlib_N.
+  // Older releases of the driver name the device hlib_N instead of hbl_N.
   const lacking = cards.filter(({ minor }) =>
     ['hbl', 'hlib'].every((prefix) => !exists(`/sys/class/infiniband/${prefix}_${minor}`)),
   );
@@ -52,7 +53,9 @@ function checkVerbs(cards: HostCard[]): Check {
   return failed(name, `There is no /dev/infiniband/uverbsN, ${SYMPTOM}`, REINSTALL_DRIVER);
 }
 
-/** Only a warning, since the dynamic loader has more places to look than these. */
+/**
+ * A missing library is only a warning, since the dynamic loader looks in more places than these.
+ */
 function checkLibrary(): Check {
   const name = 'rdma-library';
   const file = 'libhbl.so';

@@ -1,4 +1,6 @@
-// Compiles native/backends/ccl/bkcl/bridge.cc against the user's SDK, once for each SDK.
+// Compiles native/backends/ccl/bkcl/bridge.cc against the user's SDK, once for each SDK. The bridge
+// is a small shared library between the addon and BKCL. It is built on the user's host because the
+// constants in BKCL's header hold only for the release that the header came with.
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { readFileSync, realpathSync, statSync } from 'node:fs';
@@ -22,10 +24,10 @@ const QUOTED_LINES = 6;
 
 type Command = [program: string, ...args: string[]];
 
-/** The path of the compiled bridge. Any number of processes may ask at once. */
+/** Returns the bridge's path, building it first if need be. Many processes may ask at once. */
 export async function bridgeFor(found: Sdk): Promise<string> {
   try {
-    // One bridge serves a library under all its names.
+    // Links are resolved first, so that every path to the same library shares one bridge.
     const sdk = { ...found, libraries: found.libraries.map((library) => realpathSync(library)) };
     const file = `bridge-${fingerprint(sdk)}.so`;
     const bridge = join(cacheFolderFor(file), file);
@@ -38,7 +40,9 @@ export async function bridgeFor(found: Sdk): Promise<string> {
   }
 }
 
-/** CXX, which may hold a wrapper or flags as it may for make, or else the first on PATH. */
+/**
+ * Returns CXX, which may include a wrapper or flags as in make, or else the first compiler on PATH.
+ */
 export function findCompiler(): Command | undefined {
   const chosen = process.env.CXX?.trim() ?? '';
   const [name = '', ...args] = isFile(chosen) ? [chosen] : chosen.split(/\s+/);
@@ -47,13 +51,16 @@ export function findCompiler(): Command | undefined {
   return program === undefined ? undefined : [program, ...args];
 }
 
-/** Leaves the compiler out, so that an image can keep the bridge and drop the compiler. */
+/**
+ * Hashes what the bridge is built from. The compiler is left out, so that an image can keep the
+ * bridge and drop the compiler.
+ */
 function fingerprint({ header, runtimeHeader, libraries }: Sdk): string {
   const headers = unique([SOURCE, header, runtimeHeader].map(dirname))
     .flatMap((folder) => entriesOf(folder, /\.h$/))
     .filter(isFile);
   const texts = [SOURCE, ...headers].map((file) => readFileSync(file, 'latin1'));
-  // The libraries can be too large to read at every start.
+  // The libraries can be too large to read at every start, so their size and time stand for them.
   const stamps = libraries.map((file) => {
     const { size, mtimeMs } = statSync(file);
     return [file, size, mtimeMs];
@@ -62,7 +69,9 @@ function fingerprint({ header, runtimeHeader, libraries }: Sdk): string {
   return createHash('sha256').update(inputs).digest('hex').slice(0, 32);
 }
 
-/** Each process builds its own and the first to finish wins, so there is no lock to go stale. */
+/**
+ * Each process builds its own copy and the first to finish is kept, so no lock can be left stale.
+ */
 async function build(sdk: Sdk, bridge: string): Promise<void> {
   const compiler = findCompiler();
   if (compiler === undefined) throw noCompiler(sdk);
@@ -76,6 +85,7 @@ async function build(sdk: Sdk, bridge: string): Promise<void> {
   }
 }
 
+/** If the header declares functions that the library lacks, builds a second time without them. */
 async function compile(compiler: Command, sdk: Sdk, output: string): Promise<void> {
   const includes = includeFolders(sdk).flatMap((folder) => ['-I', folder]);
   const command: Command = [...compiler, ...FLAGS, ...includes, '-o', output, SOURCE];
@@ -97,7 +107,7 @@ function includeFolders({ header, runtimeHeader }: Sdk): string[] {
   return unique([dirname(header), runtime, join(runtime, 'xre')]);
 }
 
-/** What the command said if it failed. */
+/** Runs a command. Resolves to its error output if it failed, and to undefined if it succeeded. */
 function errorOutputOf([program, ...args]: Command, scratch: string): Promise<string | undefined> {
   const env = { ...process.env, LC_ALL: 'C', TMPDIR: scratch };
   return new Promise((resolve) => {
@@ -120,7 +130,8 @@ function undefinedFunctions(errorOutput = ''): string[] {
 async function publish(output: string, bridge: string): Promise<void> {
   const file = await open(output);
   await file.sync().finally(() => file.close());
-  // A link never replaces a file that another rank has mapped, which on NFS would crash that rank.
+  // Unlike a rename, a hard link never replaces a file that another rank has mapped, which on NFS
+  // would crash that rank. The rename is for file systems that have no hard links.
   await link(output, bridge).catch(async () => {
     if (!isFile(bridge)) await rename(output, bridge);
   });

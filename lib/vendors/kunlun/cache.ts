@@ -1,4 +1,5 @@
-// The folder that keeps compiled bridges. We load code from it, so nobody else may write to it.
+// Chooses the folder that keeps compiled bridges. We load code from it, so nobody else may be able
+// to write to it.
 import { accessSync, constants, mkdirSync, realpathSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
@@ -7,7 +8,7 @@ import { CollectiveError, messageOf } from '../../common/errors.js';
 import { inHome, isFile } from '../libraries.js';
 
 const ROOT = 0;
-/** How root's folders appear inside a user namespace. */
+/** The owner that root's folders appear to have inside a user namespace. */
 const UNMAPPED = 65534;
 const SHARED_WRITE = constants.S_IWGRP | constants.S_IWOTH;
 const STICKY = 0o1000;

@@ -1,4 +1,4 @@
-// Kunlun cards: listing them, and the variables that hide and select them.
+// Lists Kunlun cards, and reads and writes the variables that hide and select them.
 import {
   byIndex,
   cardsNamedBy,
@@ -19,7 +19,7 @@ export async function listCards(): Promise<Inventory> {
     const answer = await listWithTool(tool);
     if (Array.isArray(answer)) return { cards: byIndex(answer), source: tool };
     if (problem.kind === 'missing' && answer.kind !== 'missing') problem = answer;
-    // Both names lead to the same driver.
+    // Both tools ask the same driver, so if one hangs the other would too.
     if (answer.kind === 'hung') break;
   }
   const driver = driverVersion();
@@ -35,7 +35,7 @@ async function listWithTool(tool: string): Promise<HostCard[] | ToolProblem> {
     if (table.lines.some((line) => /\bIntel\b/.test(line))) {
       return { kind: 'unrelated', message: `the ${tool} on PATH is Intel's unrelated GPU tool` };
     }
-    // Older releases draw another table, but have this form too.
+    // Older releases draw a different table, but they have the machine-readable form too.
     cards = (await runTool(tool, ['-m'])).lines.flatMap(readMachineRow);
   }
   if (cards.length === 0) return listedNothing(tool, table);
@@ -43,7 +43,9 @@ async function listWithTool(tool: string): Promise<HostCard[] | ToolProblem> {
   return cards.map((card) => ({ ...card, driver: driver ?? driverVersion() }));
 }
 
-/** A card starts with "| index model persistence | bus id ... |", and has its memory just below. */
+/**
+ * A card's first row is "| index model persistence | bus id ... |", and the next has its memory.
+ */
 function readTable(lines: string[]): HostCard[] {
   const rows = lines.map((line) => line.split('|').map((cell) => cell.trim()));
   return rows.flatMap(([, identity = '', bus = '', status], position) => {
@@ -58,7 +60,7 @@ function readTable(lines: string[]): HostCard[] {
 function readMachineRow(line: string): HostCard[] {
   const fields = line.match(/"[^"]*"|\S+/g) ?? [];
   const busId = busIdOf(fields[0]);
-  // Field 1 is the board, which may hold two devices.
+  // The index is field 2. Field 1 numbers the board, which may hold two devices.
   const index = integerOf(fields[2]);
   if (busId === undefined || index === undefined) return [];
   const name = textOf(fields[21]?.replaceAll('"', '')) ?? UNKNOWN_MODEL;
@@ -69,7 +71,10 @@ function driverVersion(): string | undefined {
   return readText('/proc/kunlun/version')?.match(/\d+(\.\d+)+/)?.[0];
 }
 
-/** The N of /dev/xpuN by bus id, as far as the tool tells it. N need not be the card's index. */
+/**
+ * Maps bus ids to the N of /dev/xpuN, as far as the tool reports it. N need not be the card's
+ * index.
+ */
 export async function minorsByBusId({ source }: Inventory): Promise<Map<string, number>> {
   const minors = new Map<string, number>();
   if (typeof source !== 'string') return minors;
@@ -82,10 +87,11 @@ export async function minorsByBusId({ source }: Inventory): Promise<Map<string, 
   return minors;
 }
 
-/** The visibility variables that are set and bear on these cards. The first one counts. */
+/** Returns the visibility variables that are set and apply to these cards, the strongest first. */
 export function visibilityVariables(cards: readonly HostCard[]): string[] {
   const names = ['XPULINK_VISIBLE_DEVICES', 'XPU_VISIBLE_DEVICES'];
-  // The runtime imitates CUDA's only since the P800; before it, this speaks of NVIDIA's cards.
+  // The runtime obeys CUDA_VISIBLE_DEVICES only since the P800. On a host with older cards, that
+  // variable is meant for NVIDIA's.
   if (!cards.some(({ name }) => /^[KR]\d00/.test(name))) names.push('CUDA_VISIBLE_DEVICES');
   return names.filter((name) => process.env[name] !== undefined);
 }
@@ -96,13 +102,14 @@ export function visibleCards(cards: HostCard[]): VisibleCards {
   return cardsNamedBy(variable, cards, 'card', (card) => card.index) ?? { cards };
 }
 
-/** Paddle's launchers count within the visible cards, as the runtime does. */
+/** Paddle's launchers set FLAGS_selected_xpus to positions among the visible cards, not indices. */
 export function assignedCards(cards: HostCard[]): VisibleCards | undefined {
   if (!process.env.FLAGS_selected_xpus?.trim()) return undefined;
   const visible = visibleCards(cards).cards;
   return cardsNamedBy('FLAGS_selected_xpus', visible, 'position', (_card, position) => position);
 }
 
+/** The runtime numbers a card by its position among the visible cards. */
 export function numberOf(card: HostCard, cards: HostCard[]): number {
   return visibleCards(cards).cards.indexOf(card);
 }

@@ -1,4 +1,4 @@
-// What a host needs before BKCL works on it.
+// Checks that a host has what BKCL needs, without loading the library.
 import type { HostCard, Inventory } from '../cards.js';
 import { canOpen, checkNodes, checkTool, checkVisibility, type Check } from '../checks.js';
 import { failed, fixHere, passed, restartWith, warning } from '../checks.js';
@@ -24,7 +24,7 @@ export function checkHost(inventory: Inventory): Check[] {
   ];
 }
 
-/** A node's number need not be its card's index, so the nodes are counted. */
+/** A node's number need not be its card's index, so we can only compare how many there are. */
 function checkCardNodes(cards: HostCard[]): Check {
   const name = 'card-nodes';
   const nodes = kunlunNodes().map((minor) => `/dev/xpu${minor}`);
@@ -35,7 +35,8 @@ function checkCardNodes(cards: HostCard[]): Check {
       fixHere(DRIVER_FIX, restartWith('--device /dev/xpuN for each card')),
     );
   }
-  // A scheduler may bar the nodes of cards that it has not granted.
+  // A scheduler may deny access to the cards that it has not granted, so it is enough that one node
+  // can be opened for each card listed.
   const open = nodes.filter(canOpen);
   return checkNodes(name, open.length < cards.length ? nodes : open, DRIVER_FIX);
 }

@@ -6,11 +6,11 @@ import { findSdk } from './sdk.js';
 
 export interface BkclLibrary extends Library {
   header: string;
-  /** Absent where the bridge is cached and the compiler has gone. */
+  /** This is absent if the bridge was cached and the host no longer has a compiler. */
   compiler?: string;
 }
 
-/** Touches no card. */
+/** Finds and loads the libraries, without acquiring a card. */
 export async function findBkcl(): Promise<BkclLibrary> {
   const sdk = findSdk();
   const libraries = [...sdk.libraries, await bridgeFor(sdk)];

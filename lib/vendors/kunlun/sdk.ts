@@ -15,14 +15,15 @@ import {
 } from '../libraries.js';
 
 export interface Sdk {
-  /** libbkcl.so. */
+  /** The path of libbkcl.so. */
   bkcl: string;
-  /** bkcl.h. */
+  /** The path of bkcl.h. */
   header: string;
-  /** xpu/runtime.h. */
+  /** The path of xpu/runtime.h. */
   runtimeHeader: string;
-  /** Each comes after those that it needs, so BKCL is last. */
+  /** The libraries in loading order. Each comes after those that it needs, so BKCL is last. */
   libraries: string[];
+  /** The folders that were searched, for error messages. */
   searched: string[];
 }
 
@@ -35,13 +36,15 @@ const LIBRARY_FOLDERS = ['.', 'so', 'lib64', 'lib', 'libs', 'xccl/so', 'xre/so',
 const RUNTIME_FOLDERS = ['.', 'xre/so', '../../xre/so', '../../xpu/so', '../../xpu/lib64'];
 /** Where the headers of the same package lie, seen from a library's folder. */
 const HEADER_FOLDERS = ['../include', 'xccl/include', 'include', '.'];
-/** Where they lie below a folder that the user has named. */
+/** Where the headers lie below a folder that the user has named. */
 const CHOSEN_HEADER_FOLDERS = ['.', 'include', 'xccl/include', 'xre/include'];
 
-/** The first installation that is complete. Throws what the first one lacks if none is. */
+/**
+ * Returns the first complete installation. If none is complete, throws what the first one lacks.
+ */
 export function findSdk(): Sdk {
   const searched = searchFolders(VARIABLE, 'libbkcl.so', usualFolders());
-  // The user's own choice is never passed over for another.
+  // If the user's variable leads to a library, no other installation is considered.
   const chosen = librariesIn(below(foldersIn(VARIABLE), LIBRARY_FOLDERS), 'bkcl');
   const candidates =
     chosen.length > 0 ? chosen : librariesIn(below(searched, LIBRARY_FOLDERS), 'bkcl');
@@ -119,7 +122,10 @@ function findRuntime(bkcl: string, searched: string[]): string {
   );
 }
 
-/** The runtime, between the libraries that it needs on a P800 and the one that BKCL may. */
+/**
+ * Lists the runtime in loading order: first the libraries that it needs on a P800, then the runtime
+ * itself, and then libxpuml.so, which BKCL may need.
+ */
 function runtimeStack(runtime: string): string[] {
   const folders = below(foldersOf(runtime), ['.', '../../xcudart/lib']);
   const first = (name: string) => librariesIn(folders, name).slice(0, 1);
@@ -129,15 +135,19 @@ function runtimeStack(runtime: string): string[] {
   return [...cuda, runtime, ...first('xpuml')];
 }
 
-/** The folder of a link comes second: it may gather the libraries of several packages. */
+/**
+ * Returns a library's real folder, and then the folder of the link to it. The real one comes first
+ * because a folder of links may mix the libraries of several packages.
+ */
 function foldersOf(library: string): string[] {
   return unique([dirname(realpathSync(library)), dirname(library)]);
 }
 
-/** Each folder's libNAME.so, or failing that a numbered one. */
+/** Returns each folder's libNAME.so, or else a numbered version of it such as libNAME.so.1. */
 function librariesIn(folders: string[], name: string): string[] {
   const pattern = new RegExp(`^lib${name}\\.so(\\.\\d+)*$`);
-  // In a wheel the numbered names are copies, and a second runtime would not know the first's memory.
+  // A file that is already loaded is preferred. In a wheel the numbered names are copies and not
+  // links, and a second copy of the runtime would not recognise memory that the first allocated.
   const loaded = loadedCopies(`lib${name}.so`);
   return unique(folders).flatMap((folder) => {
     const files = entriesOf(folder, pattern).filter(isFile);
@@ -160,7 +170,7 @@ function usualFolders(): string[] {
   ];
 }
 
-/** Looks where Python would, without the seconds that starting it can take. */
+/** Looks for packages where Python would. Starting Python to ask it could take seconds. */
 function installedWheels(): string[] {
   const python = findFile(foldersIn('PATH'), ['python3', 'python']);
   const prefixes = [

@@ -1,4 +1,6 @@
-// Which of this machine's MPI libraries to load. Only the launcher's own can talk to the launcher.
+// Chooses which of this host's MPI libraries to load. It has to be the one that came with the
+// launcher, because no other can talk to that launcher. The registry and the rendezvous through MPI
+// call this, on the JavaScript thread that is joining.
 import { readFileSync, realpathSync } from 'node:fs';
 import { machine } from 'node:os';
 import { basename, dirname, join } from 'node:path';
@@ -21,7 +23,7 @@ const FAMILIES = {
   },
 };
 
-/** The programs that are the parent of a rank, on the first host or another. */
+/** Matches the launchers and daemons that start ranks, on the first host or on another. */
 const LAUNCHER = /^(orte(run|d)|prte(run|d)?|(hydra_)?pmi_proxy)$/;
 
 const MULTIARCH = `${machine()}-linux-gnu`;
@@ -34,7 +36,8 @@ export async function findMpi(family?: Family): Promise<Library> {
   const names = [...wanted.flatMap(({ files }) => files), 'libmpi.so'];
   const folders = searchOrder();
 
-  // The plain name serves a library that we cannot know by its number, but may link to any.
+  // The unnumbered libmpi.so finds an MPI whose version number we do not know. It may be a link to
+  // any family's library, so it is skipped if it leads to the wrong one.
   const isUnwanted = (path: string) =>
     unwanted.some(({ files }) =>
       files.some((file) => basename(realpathSync(path)).startsWith(file)),
@@ -58,7 +61,8 @@ function searchOrder(): string[] {
   const mpirun = findFile(foldersIn('PATH'), ['mpirun', 'mpiexec']);
   const folders = [
     ...foldersIn('COLLECTIVES_MPI_PATH'),
-    // Open MPI 5 says where it is, since its daemon may belong to another installation.
+    // Open MPI 5 names its own folder here. That matters because its daemon may belong to another
+    // installation.
     ...foldersIn('OMPI_LIBDIR_LOC'),
     ...launcherFolders(process.ppid),
     ...foldersIn('LD_LIBRARY_PATH'),
@@ -84,7 +88,7 @@ function foldersBeside(program: string): string[] {
 }
 
 function libraryFolders(prefix: string): string[] {
-  // The last is Intel MPI's.
+  // Intel MPI keeps its library in lib/release.
   return ['lib', 'lib64', `lib/${MULTIARCH}`, 'lib/release'].map((folder) => join(prefix, folder));
 }
 
@@ -92,7 +96,7 @@ function readProcess(pid: number, file: string): string {
   return readOrEmpty(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
 }
 
-/** An ancestor may have ended, or belong to another user. */
+/** Reading can fail, because an ancestor may have exited or may belong to another user. */
 function readOrEmpty(read: () => string): string {
   try {
     return read();
