@@ -1,5 +1,5 @@
-// Turns a list of cards into options of `docker run`, for `collectives container`. The vendor builds
-// the options themselves, from the pieces at the end of this file.
+// Turns a list of cards into options of `docker run`, for `collectives container`. The vendor
+// builds the options themselves, from the pieces at the end of this file.
 import { findCards, parseCardList } from './card-list.js';
 import { assumedCard } from './cards.js';
 import type { ContainerRequest, Vendor } from './types.js';

@@ -34,7 +34,7 @@ export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
     async inspect({ job }) {
       const inspection = await inspectAddon();
       const { findMpi } = await import('./mpi/library.js');
-      // A process keeps the first MPI that it loads, so this must be the one that init() would load.
+      // A process keeps the first MPI that it loads, so this must be the one that init() loads.
       const { path, version } = await findMpi(job().mpi);
       return { library: path, version, ...inspection };
     },

@@ -106,7 +106,7 @@ export interface VendorEntry<Name extends Backend = Backend> {
    * `auto` never picks a vendor that leaves this out.
    */
   detect?: () => boolean;
-  /** Promise<{ implementation => Imports the rest of the vendor's folder. */
+  /** Imports the rest of the vendor's folder. */
   load: () => Promise<{ implementation: VendorImplementation }>;
 }
 
@@ -128,11 +128,11 @@ export interface VendorImplementation {
   /** The options of `docker run` that give a container these cards. */
   dockerOptions(request: ContainerRequest): string[] | Promise<string[]>;
 
-  /** The device nodes of such cards, in words that complete the phrase "there is no". */
+  /** Names the cards' device nodes for a message, which puts "there is no" before this text. */
   deviceNodes: string;
   /** What the user should do on a host that lacks the device nodes. */
   driverFix: string;
-  /** Is asked when no card was listed. Describes any sign that the host has one all the same. */
+  /** Describes any sign that the host has a card, for when none was listed. */
   evidenceOfCards(): string | undefined;
   /** Checks, from files and variables alone, that the cards `used` can be acquired. */
   checkHost(inventory: Inventory, used: HostCard[]): Check[];

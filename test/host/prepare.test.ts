@@ -31,7 +31,7 @@ describe('the choice of card', () => {
     ['bkcl', { XPU_VISIBLE_DEVICES: '2,3', FLAGS_selected_xpus: '1' }, 1, undefined, '3:1'],
     ['bkcl', { FLAGS_selected_xpus: '2,0' }, 2, undefined, '2:2 0:0'],
     ['bkcl', { FLAGS_selected_xpus: '1' }, 1, 2, '2:2'],
-    // In the fake host, module ids run against indices.
+    // In the fake host, module ids descend as indices ascend.
     ['hccl', {}, 2, undefined, '3:0 2:1'],
     ['hccl', {}, 1, 0, '0:3'],
     ['hccl', { HABANA_VISIBLE_MODULES: ' ', HLS_MODULE_ID: '' }, 1, undefined, '3:0'],

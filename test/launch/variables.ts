@@ -23,7 +23,7 @@ export function launcherVariables(rank: number, hosts: 1 | 2, port: number) {
   };
   return {
     plain,
-    // Its agent holds MASTER_PORT, so the ranks take the next.
+    // torchrun's agent listens on MASTER_PORT, so the ranks use the next port.
     torchrun: { ...plain, MASTER_PORT: `${port - 1}`, TORCHELASTIC_RUN_ID: 'none' },
     fleetrun,
     paddle: {

@@ -7,10 +7,10 @@ import { listOf, REGISTRY } from '../../vendors/registry.js';
 import type { Collective } from '../verify/collectives.js';
 import { describeJob, gatherJobInfo } from '../verify/job-info.js';
 import { plot } from './plot.js';
-import { sweep, type Plan, type Row } from './sweep.js';
+import { sweep, type SweepSettings, type Row } from './sweep.js';
 import { describeRun, footer, heading, rowLine } from './table.js';
 
-export interface Settings extends Plan {
+export interface Settings extends SweepSettings {
   collectives: Collective[];
   json: boolean;
   plot?: string;

@@ -6,7 +6,8 @@ import type { Memory } from '../verify/test-buffer.js';
 import { Workspace, type VerifiedRun } from '../verify/verified-run.js';
 import { sizesOf, type Sweep } from './sizes.js';
 
-export interface Plan extends Sweep {
+/** What to run for each collective, as the flags chose it. */
+export interface SweepSettings extends Sweep {
   dtypes: DType[];
   ops: Op[];
   root: number | 'all';
@@ -48,24 +49,24 @@ const PIECE_ALIGNMENT = 16;
 export async function* sweep(
   communicator: Communicator,
   collective: Collective,
-  plan: Plan,
+  settings: SweepSettings,
 ): AsyncGenerator<Row> {
   const { reduces, rooted, divided, modes, busFactor } = shapeOf(collective);
   const pieces = divided ? communicator.size : 1;
-  const roots = plan.root === 'all' ? [...Array(communicator.size).keys()] : [plan.root];
+  const roots = settings.root === 'all' ? [...Array(communicator.size).keys()] : [settings.root];
   const empty = collective === 'barrier';
 
-  for (const dtype of empty ? plan.dtypes.slice(0, 1) : plan.dtypes) {
+  for (const dtype of empty ? settings.dtypes.slice(0, 1) : settings.dtypes) {
     const width = sizeOf(dtype);
     const unit = divided ? PIECE_ALIGNMENT : width;
     const countOf = (bytes: number) => (Math.floor(bytes / pieces / unit) * unit) / width;
-    const capacity = empty ? 0 : countOf(plan.maxbytes) * pieces;
-    const workspace = new Workspace(communicator, dtype, capacity, plan.memory);
-    const ops = plan.ops.filter((op) => op !== 'avg' || isFloat(dtype));
+    const capacity = empty ? 0 : countOf(settings.maxbytes) * pieces;
+    const workspace = new Workspace(communicator, dtype, capacity, settings.memory);
+    const ops = settings.ops.filter((op) => op !== 'avg' || isFloat(dtype));
 
     for (const op of reduces ? ops : [undefined]) {
       for (const root of rooted ? roots : [undefined]) {
-        for (const count of distinct(empty ? [0] : sizesOf(plan), countOf)) {
+        for (const count of distinct(empty ? [0] : sizesOf(settings), countOf)) {
           const size = count * pieces * width;
           const call = { collective, size, count, dtype, op: op ?? null, root: root ?? null };
           const row: Row = { ...call, outOfPlace: null, inPlace: null };
@@ -76,9 +77,9 @@ export async function* sweep(
               root,
               count,
               mode,
-              sync: plan.sync,
+              sync: settings.sync,
             });
-            const { time, wrong, iters } = await measure(communicator, run, plan);
+            const { time, wrong, iters } = await measure(communicator, run, settings);
             const algbw = size / time / 1e3;
             const busbw = algbw * busFactor(communicator.size);
             row[mode] = { time, algbw, busbw, wrong, iters };
@@ -101,15 +102,15 @@ function* distinct(sizes: Iterable<number>, countOf: (bytes: number) => number):
   }
 }
 
-async function measure(communicator: Communicator, run: VerifiedRun, plan: Plan) {
+async function measure(communicator: Communicator, run: VerifiedRun, settings: SweepSettings) {
   await run.reset();
-  await repeat(run, plan.warmup);
-  const iters = plan.iters ?? (await calibrate(communicator, run));
+  await repeat(run, settings.warmup);
+  const iters = settings.iters ?? (await calibrate(communicator, run));
   const time = (1e3 * (await meanTime(communicator, run, iters))) / iters;
 
   let wrong = 0;
-  for (let round = 0; round < plan.check; round++) wrong += await run.check();
-  return { time, iters, wrong: plan.check > 0 ? await total(communicator, wrong) : null };
+  for (let round = 0; round < settings.check; round++) wrong += await run.check();
+  return { time, iters, wrong: settings.check > 0 ? await total(communicator, wrong) : null };
 }
 
 /** Measures how many calls fill `TIMED_MS`. These calls also give V8 time to compile the path. */

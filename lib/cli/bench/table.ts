@@ -1,7 +1,7 @@
 // Formats the report in the columns of nccl-tests. Every line that is not a row starts with `#`.
 import { REGISTRY } from '../../vendors/registry.js';
 import type { JobInfo } from '../verify/job-info.js';
-import type { Measurement, Plan, Row } from './sweep.js';
+import type { Measurement, SweepSettings, Row } from './sweep.js';
 
 const CALL_WIDTHS = [12, 13, 9, 7, 7];
 const MEASUREMENT_WIDTHS = [9, 7, 7, 6];
@@ -10,7 +10,7 @@ const WIDTHS = [...CALL_WIDTHS, ...MEASUREMENT_WIDTHS, ...MEASUREMENT_WIDTHS];
 const ARRAYS = { ordinary: 'ordinary arrays', alloc: 'alloc arrays', card: 'arrays on the card' };
 
 /** What was timed, in a few words. */
-export function describeRun({ backend, ranks }: JobInfo, { memory, sync }: Plan): string {
+export function describeRun({ backend, ranks }: JobInfo, { memory, sync }: SweepSettings): string {
   return [
     `${ranks.length} rank${ranks.length === 1 ? '' : 's'} on ${backend}`,
     ARRAYS[memory],

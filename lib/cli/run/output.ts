@@ -80,7 +80,7 @@ export class LineRelay {
   }
 }
 
-/** One rank's file under --log-dir, which holds both its streams over all attempts. */
+/** One rank's file under --log-dir, which holds its stdout and stderr from every attempt. */
 export class RankLog {
   readonly #path: string;
   #broken = false;

@@ -31,7 +31,7 @@ export function checkHost(inventory: Inventory, used: HostCard[]): Check[] {
   ];
 }
 
-/** hl-smi may leave out a faulty card, which is then never used, so its node earns a warning. */
+/** hl-smi may leave out a faulty card, which is then never used, so its node gets a warning. */
 function checkListing(inventory: Inventory): Check {
   const check = checkTool(inventory, 'hl-smi');
   const unlisted = gaudiNodes()

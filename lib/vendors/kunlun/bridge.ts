@@ -103,7 +103,7 @@ async function compile(compiler: Command, sdk: Sdk, output: string): Promise<voi
 
 function includeFolders({ header, runtimeHeader }: Sdk): string[] {
   const runtime = join(runtimeHeader, '../..');
-  // The last is where Paddle's wheel keeps the runtime's imitations of CUDA's headers.
+  // The last folder is where Paddle's wheel keeps the runtime's imitations of CUDA's headers.
   return unique([dirname(header), runtime, join(runtime, 'xre')]);
 }
 

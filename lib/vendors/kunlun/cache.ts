@@ -45,7 +45,7 @@ function checkPrivate(folder: string, user: number): void {
   const own = statSync(folder);
   if (own.uid !== user || own.mode & SHARED_WRITE) throw new Error('others can write to it');
 
-  // Whoever can write to a folder above could swap ours for their own.
+  // Anyone who can write to a parent folder could replace our folder with their own.
   for (let above = folder; above !== dirname(above);) {
     above = dirname(above);
     const { uid, mode } = statSync(above);

@@ -1,5 +1,5 @@
-// Gathers this folder's functions for the registry, and builds the options of `docker run` that give
-// a container some Kunlun cards.
+// Gathers this folder's functions for the registry, and builds the options of `docker run` that
+// give a container some Kunlun cards.
 import { deviceOption, envOption, RDMA_NODES, UNLIMITED_MEMLOCK } from '../docker.js';
 import { exists } from '../sysroot.js';
 import type { ContainerRequest, VendorImplementation } from '../types.js';
