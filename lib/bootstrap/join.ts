@@ -10,14 +10,15 @@
 //
 // The rendezvous stays connected until the end, so that a failure on one rank reaches all of them.
 // Under a launcher, the placement comes from environment variables (placement.ts, launchers.ts).
-import { equip, requireSuitable, type Equipment, type Place } from './backend-setup.js';
+import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
 import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 import { rendezvous, type Rendezvous } from './rendezvous/index.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { createCommunicator, localityOf } from '../api/communicator.js';
 import { OpenDevice } from '../api/device.js';
 import { waitAtMost, CommunicatorState } from '../api/state.js';
-import { autoVendor } from '../vendors/presence.js';
+import { autoVendor } from '../vendors/registry.js';
+import type { BackendSetup } from '../vendors/types.js';
 import { completionOf, resultOf } from '../addon/completions.js';
 import {
   addon,
@@ -35,7 +36,7 @@ import type { Settings } from '../common/options.js';
  */
 const FAILURE_REPORT_GRACE_MS = 100;
 
-export async function join(place: Place, settings: Settings): Promise<Communicator> {
+export async function join(place: JoinPlacement, settings: Settings): Promise<Communicator> {
   const attempt = new JoinAttempt(place, settings);
   try {
     return await attempt.join();
@@ -54,7 +55,7 @@ class JoinAttempt {
   #handle?: CommunicatorHandle;
 
   constructor(
-    private readonly place: Place,
+    private readonly place: JoinPlacement,
     private readonly settings: Settings,
   ) {}
 
@@ -62,7 +63,8 @@ class JoinAttempt {
     const { place, settings } = this;
     integerIn("The job's size", place.size, 1, MAX_RANKS);
     const requested = settings.backend === 'auto' ? (autoVendor() ?? 'auto') : settings.backend;
-    if (requested === 'mpi' && place.launcher === 'connect')
+    // A backend that connect() cannot use even on one host fails before any rank is waited for.
+    if (requested !== 'auto' && place.launcher === 'connect')
       requireSuitable(requested, place, true);
     const peers = await this.#exchangePeerInfo(ownPeerInfo(requested, settings));
 
@@ -75,15 +77,15 @@ class JoinAttempt {
       localRank !== undefined && localSize !== undefined
         ? { localRank, localSize }
         : localityOf(place.rank, hosts);
-    const equipment = await this.#unlessFailed(
-      this.#localStep(() => equip(backend, place, locality, settings)),
+    const setup = await this.#unlessFailed(
+      this.#localStep(() => setUpBackend(backend, place, locality, settings)),
     );
 
-    const { libraries, vendor, index, number } = equipment;
+    const { libraries, vendor, index, number } = setup;
     const { check, reproducible, timeout } = settings;
     const spec = { backend, libraries, card: number, rank: place.rank, hosts };
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
-    await this.#open(handle, oneHost, equipment);
+    await this.#open(handle, oneHost, setup);
     const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, timeout));
     return createCommunicator(
       new CommunicatorState(handle, { backend, libraries, settings, device }),
@@ -149,7 +151,11 @@ class JoinAttempt {
     }
   }
 
-  async #open(handle: CommunicatorHandle, oneHost: boolean, { explain }: Equipment): Promise<void> {
+  async #open(
+    handle: CommunicatorHandle,
+    oneHost: boolean,
+    { explain }: BackendSetup,
+  ): Promise<void> {
     const { local, network } = this.#listeners;
     const listener = oneHost ? local : (network ?? local);
     const addresses = this.#peerAddresses(listener === local);

@@ -2,6 +2,7 @@
 // the same list, so they reach the same conclusions without a further exchange.
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
+import { autoWithoutCards } from '../vendors/registry.js';
 import { hostIdentity, packageVersion } from '../common/system.js';
 
 export interface PeerInfo {
@@ -37,7 +38,7 @@ export function hostsOf(peers: PeerInfo[]): number[] {
  */
 export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
   const backends = peers.map(({ backend }) =>
-    backend === 'auto' ? (oneHost ? 'cpu' : 'mpi') : backend,
+    backend === 'auto' ? autoWithoutCards({ oneHost }) : backend,
   );
   requireSame(
     'version of node-collectives',

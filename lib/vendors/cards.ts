@@ -1,16 +1,16 @@
-// What is known about a host's cards, in the terms that both vendors share.
+// What is known about a host's cards, in the terms that all vendors share.
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { ToolProblem } from './smi.js';
 
-/** A card of this host. What neither the smi tool nor the driver tells is left out. */
+/** A card of this host. A field is left out if neither the smi tool nor the driver reports it. */
 export interface CardInfo {
-  /** As the vendor's smi tool numbers it, and as `deviceIndex` takes it. */
+  /** The card's number in the vendor's smi tool, which is also what `deviceIndex` takes. */
   index: number;
-  /** The model. */
+  /** The name of the card's model. */
   name: string;
   /** The PCI address, such as `0000:03:00.0`. */
   busId?: string;
-  /** In bytes. */
+  /** The size of the card's memory, in bytes. */
   memory?: number;
   /** The driver's version. */
   driver?: string;
@@ -18,39 +18,39 @@ export interface CardInfo {
   moduleId?: number;
 }
 
-export interface Card extends CardInfo {
+export interface HostCard extends CardInfo {
   /** The N in the name of its device node, where that is known. */
   minor?: number;
 }
 
 export interface Inventory {
-  /** By ascending index. */
-  cards: Card[];
+  /** The host's cards, by ascending index. */
+  cards: HostCard[];
   /** The smi tool that listed them, or why they come from device nodes instead. */
   source: string | ToolProblem;
 }
 
 /** The cards that a process may use, in the order in which local ranks take them. */
 export interface VisibleCards {
-  cards: Card[];
-  /** The setting that chose them, as NAME=value. */
+  cards: HostCard[];
+  /** The variable that chose these cards, written as NAME=value. */
   setting?: string;
 }
 
-export function describeCards(cards: readonly Card[]): string {
+export function describeCards(cards: readonly HostCard[]): string {
   if (cards.length === 0) return 'no card';
   const indices = cards.map((card) => card.index).sort((a, b) => a - b);
   return describeRanks(indices, 'card');
 }
 
-/** Cards by ascending index, each once. */
-export function byIndex(cards: Card[]): Card[] {
+/** Sorts cards by index, and keeps only one card for each index. */
+export function byIndex(cards: HostCard[]): HostCard[] {
   const unique = new Map(cards.map((card) => [card.index, card]));
   return [...unique.values()].sort((a, b) => a.index - b.index);
 }
 
-/** A card taken on trust where none can be found, with one number for every purpose. */
-export function assumedCard(index: number): Card {
+/** Makes up a card for when none can be listed. All of its numbers are taken to equal `index`. */
+export function assumedCard(index: number): HostCard {
   return { index, name: 'unknown', moduleId: index, minor: index };
 }
 
@@ -64,19 +64,19 @@ export function repeatedIn(numbers: readonly number[]): number | undefined {
  */
 export function cardsNamedBy(
   variable: string,
-  cards: readonly Card[],
+  cards: readonly HostCard[],
   noun: string,
-  numberOf: (card: Card, position: number) => number | undefined,
+  numberOf: (card: HostCard, position: number) => number | undefined,
 ): Required<VisibleCards> | undefined {
   const value = process.env[variable]?.trim();
   if (value === undefined || value === 'all') return undefined;
   const setting = `${variable}=${value}`;
-  const refuse = (fault: string) => new CollectiveError('ERR_UNAVAILABLE', `${setting} ${fault}.`);
+  const invalid = (fault: string) => new CollectiveError('ERR_UNAVAILABLE', `${setting} ${fault}.`);
 
-  if (!/^(\d+\s*(,\s*|$))*$/.test(value)) throw refuse('is not a list of numbers such as 0,1');
+  if (!/^(\d+\s*(,\s*|$))*$/.test(value)) throw invalid('is not a list of numbers such as 0,1');
   const numbers = (value.match(/\d+/g) ?? []).map(Number);
   const repeated = repeatedIn(numbers);
-  if (repeated !== undefined) throw refuse(`names ${noun} ${repeated} twice`);
+  if (repeated !== undefined) throw invalid(`names ${noun} ${repeated} twice`);
 
   const known = cards.map(numberOf);
   const named = numbers.map((number) => {
@@ -84,7 +84,7 @@ export function cardsNamedBy(
     if (card) return card;
     const choices = known.filter((each) => each !== undefined).sort((a, b) => a - b);
     const offer = choices.length > 0 ? `only ${describeRanks(choices, noun)}` : `no ${noun}`;
-    throw refuse(`names ${noun} ${number}, but ${offer} can be used here`);
+    throw invalid(`names ${noun} ${number}, but ${offer} can be used here`);
   });
   return { cards: named, setting };
 }

@@ -3,6 +3,7 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
+import { loadVendor, REGISTRY } from '../../dist/vendors/registry.js';
 import { simEnvironment } from '../sim/index.mjs';
 import type { Environment } from '../support/processes.js';
 import { createFakeHost } from './fake-host.mjs';
@@ -10,12 +11,17 @@ import { createFakeHost } from './fake-host.mjs';
 export type Vendor = 'bkcl' | 'hccl';
 export type Host = ReturnType<typeof hostWith>;
 
-/** The machine that runs the tests may have settings of its own. */
+/** Unsets the vendors' variables, since the machine that runs the tests may have its own. */
 const UNSET: Environment = Object.fromEntries(
   Object.keys(process.env)
     .filter((name) => /^(COLLECTIVES|CUDA|FLAGS|HABANA|HCL|HLS|RDMA|XPU|XPULINK)_/.test(name))
     .map((name) => [name, undefined]),
 );
+
+/** Imports a vendor's implementation through the registry. */
+export function load(vendor: Vendor) {
+  return loadVendor(REGISTRY[vendor].vendor!);
+}
 
 export function scratchFolder(): string {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'collectives-host-')));
@@ -43,7 +49,7 @@ export function hostWith(vendor: Vendor, options?: { cards?: number; driver?: st
 }
 
 /** A healthy host that also has the stand-in for the vendor's library, and a compiler. */
-export function equippedHost(vendor: Vendor, cards = vendor === 'bkcl' ? 8 : 2): Host {
+export function hostWithLibrary(vendor: Vendor, cards = vendor === 'bkcl' ? 8 : 2): Host {
   const host = hostWith(vendor, { cards });
   Object.assign(host.env, simEnvironment(vendor, { cards }), {
     COLLECTIVES_INTERNAL_SYSROOT: host.root,

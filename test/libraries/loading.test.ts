@@ -1,4 +1,4 @@
-// The real compiler and loader, on libraries that are incomplete or wrong.
+// Runs the real compiler and loader on libraries that are incomplete or wrong.
 import { execFileSync } from 'node:child_process';
 import { readFileSync, symlinkSync } from 'node:fs';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
@@ -6,7 +6,7 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { execute, ROOT } from '../support/processes.js';
 import { scratchHost, unavailable, write } from './folders.js';
 
-const HOLLOW = readFileSync(`${ROOT}test/libraries/hollow-sdk.h`, 'utf8');
+const STUB_SDK = readFileSync(`${ROOT}test/libraries/stub-sdk.h`, 'utf8');
 
 let at: ReturnType<typeof scratchHost>;
 beforeEach(() => {
@@ -22,11 +22,11 @@ function compile(library: string, source: string, ...flags: string[]): string {
 }
 
 const without = (names: RegExp) =>
-  HOLLOW.split('\n')
+  STUB_SDK.split('\n')
     .filter((line) => !names.test(line))
     .join('\n');
 
-function installSdk({ header = HOLLOW, library = HOLLOW, needs = '' }) {
+function installSdk({ header = STUB_SDK, library = STUB_SDK, needs = '' }) {
   write(at('sdk/include/bkcl.h'), header);
   write(at('sdk/include/xpu/runtime.h'));
   compile('sdk/so/libxpurt.so', '');
@@ -34,13 +34,14 @@ function installSdk({ header = HOLLOW, library = HOLLOW, needs = '' }) {
   return compile('sdk/so/libbkcl.so', library, '-DIMPLEMENT', ...flags);
 }
 
-/** In a process of its own, since a library stays loaded. */
+/** Finds the library in a process of its own, since a loaded library cannot be unloaded. */
 async function find(backend: 'bkcl' | 'hccl'): Promise<unknown> {
   const program = `
-    const [find] = Object.values(require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js'));
+    const { findBkcl, findHccl } = require('${ROOT}dist/vendors/${backend === 'bkcl' ? 'kunlun' : 'gaudi'}/library.js');
+    const find = findBkcl ?? findHccl;
     find()
       .catch(({ code, message }) => ({ code, message }))
-      .then((outcome) => console.log(JSON.stringify(outcome)));`;
+      .then((result) => console.log(JSON.stringify(result)));`;
   const { stdout, stderr } = await execute([process.execPath, '-e', program]);
   expect(stderr).toBe('');
   return JSON.parse(stdout);
@@ -64,7 +65,7 @@ describe('bkcl', () => {
   });
 
   test('refuses a function whose arguments come in another order', async () => {
-    const swapped = HOLLOW.replace(/(bkcl_recv.*)int, BKCLDataType/, '$1BKCLDataType, int');
+    const swapped = STUB_SDK.replace(/(bkcl_recv.*)int, BKCLDataType/, '$1BKCLDataType, int');
     installSdk({ header: swapped, library: swapped });
     expect(await find('bkcl')).toEqual(unavailable('no bkcl_recv that we know how to call'));
   });
@@ -104,7 +105,8 @@ describe('hccl', () => {
     const path = compile('framework/libSynapse.so', '');
     write(at('other/libSynapse.so'));
     vi.stubEnv('LD_LIBRARY_PATH', at('other'));
-    // LD_PRELOAD takes no spaces, and the link does not change what is mapped.
+    // LD_PRELOAD cannot hold a path with spaces, so it names a link. The process still maps the
+    // real path.
     symlinkSync(path, at('other/libframework.so'));
     vi.stubEnv('LD_PRELOAD', 'libframework.so');
     expect(await find('hccl')).toEqual(unavailable(`${path} has no synInitialize`));

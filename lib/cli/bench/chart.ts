@@ -1,5 +1,5 @@
-// Line charts of some measure against size in bytes, as SVG.
-import { formatSize } from './sizes';
+// Draws line charts of a measure against size in bytes, as SVG.
+import { formatSize } from './sizes.js';
 
 export interface Series {
   /** Series of one name share a colour and an entry in the legend, across panels. */
@@ -17,22 +17,23 @@ export interface Panel {
 export interface Chart {
   title: string;
   subtitle?: string;
-  /** Drawn side by side. */
+  /** The panels are drawn side by side. */
   panels: readonly Panel[];
 }
 
 interface Axis {
   ticks: number[];
-  /** From 0 at the start of the axis to 1 at its end. */
+  /** Maps a value to a fraction, from 0 at the start of the axis to 1 at its end. */
   position(value: number): number;
 }
 
 const PANEL = { width: 480, plotLeft: 68, plotWidth: 384, plotTop: 92, plotHeight: 270 };
 const PLOT_BOTTOM = PANEL.plotTop + PANEL.plotHeight;
 const LEGEND = { top: PLOT_BOTTOM + 66, rowHeight: 20, characterWidth: 7 };
-const MOST_TICKS = 7;
+const MAX_TICKS = 7;
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes extend them.
+// These are Okabe and Ito's colours, which colour-blind readers can tell apart. Once they run out,
+// they are used again with dashed lines.
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
 const DASHES = ['none', '7 4', '2 3', '9 3 2 3'];
 
@@ -105,7 +106,7 @@ function logAxis(values: number[], base: 2 | 10): Axis {
   const logs = values.length > 0 ? values.map(log) : [0];
   const low = Math.floor(Math.min(...logs));
   const span = Math.max(1, Math.ceil(Math.max(...logs)) - low);
-  const stride = Math.ceil(span / (MOST_TICKS - 1));
+  const stride = Math.ceil(span / (MAX_TICKS - 1));
   return {
     ticks: steps(Math.floor(span / stride)).map((step) => base ** (low + step * stride)),
     position: (value) => (log(value) - low) / span,
@@ -114,7 +115,7 @@ function logAxis(values: number[], base: 2 | 10): Axis {
 
 function linearAxis(values: number[]): Axis {
   const largest = Math.max(0, ...values) || 1;
-  const least = largest / (MOST_TICKS - 1);
+  const least = largest / (MAX_TICKS - 1);
   const decade = 10 ** Math.floor(Math.log10(least));
   const stride = decade * ([1, 2, 5].find((multiple) => multiple * decade >= least) ?? 10);
   const count = Math.ceil(largest / stride);

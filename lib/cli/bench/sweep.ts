@@ -1,16 +1,17 @@
 // Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
 import { isFloat, sizeOf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { shapeOf, type Collective, type Placing } from '../verify/collectives.js';
+import { shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
 import type { Memory } from '../verify/test-buffer.js';
-import { Workspace, type Trial } from '../verify/verified-run.js';
+import { Workspace, type VerifiedRun } from '../verify/verified-run.js';
 import { sizesOf, type Sweep } from './sizes.js';
 
-export interface Plan extends Sweep {
+/** What to run for each collective, as the flags chose it. */
+export interface SweepSettings extends Sweep {
   dtypes: DType[];
   ops: Op[];
   root: number | 'all';
-  /** Unless given, as many as fill `TIMED_MS`. */
+  /** The number of timed calls. By default, it is as many as fill `TIMED_MS`. */
   iters?: number;
   warmup: number;
   check: number;
@@ -21,19 +22,19 @@ export interface Plan extends Sweep {
 export interface Measurement {
   /** Microseconds for one call, averaged over the ranks. */
   time: number;
-  /** In GB/s, with 10^9 bytes to the GB. */
+  /** This and `busbw` are bandwidths in GB/s, with 10^9 bytes to the GB. */
   algbw: number;
   busbw: number;
-  /** Wrong elements on all ranks; null if results were not checked. */
+  /** The number of wrong elements on all ranks together, or null if results were not checked. */
   wrong: number | null;
   iters: number;
 }
 
-export interface Row extends Record<Placing, Measurement | null> {
+export interface Row extends Record<BufferMode, Measurement | null> {
   collective: Collective;
-  /** In bytes, of the longer array. */
+  /** The size in bytes of the input or the output, whichever is longer. */
   size: number;
-  /** Elements in one piece. */
+  /** The number of elements in one rank's piece. */
   count: number;
   dtype: DType;
   op: Op | null;
@@ -41,47 +42,47 @@ export interface Row extends Record<Placing, Measurement | null> {
 }
 
 const TIMED_MS = 50;
-const FEWEST_ITERS = 5;
+const MIN_ITERS = 5;
 /** nccl-tests rounds each rank's piece down to a multiple of this many bytes. */
 const PIECE_ALIGNMENT = 16;
 
 export async function* sweep(
   communicator: Communicator,
   collective: Collective,
-  plan: Plan,
+  settings: SweepSettings,
 ): AsyncGenerator<Row> {
-  const { reduces, rooted, divided, placings, busFactor } = shapeOf(collective);
+  const { reduces, rooted, divided, modes, busFactor } = shapeOf(collective);
   const pieces = divided ? communicator.size : 1;
-  const roots = plan.root === 'all' ? [...Array(communicator.size).keys()] : [plan.root];
+  const roots = settings.root === 'all' ? [...Array(communicator.size).keys()] : [settings.root];
   const empty = collective === 'barrier';
 
-  for (const dtype of empty ? plan.dtypes.slice(0, 1) : plan.dtypes) {
+  for (const dtype of empty ? settings.dtypes.slice(0, 1) : settings.dtypes) {
     const width = sizeOf(dtype);
     const unit = divided ? PIECE_ALIGNMENT : width;
     const countOf = (bytes: number) => (Math.floor(bytes / pieces / unit) * unit) / width;
-    const capacity = empty ? 0 : countOf(plan.maxbytes) * pieces;
-    const workspace = new Workspace(communicator, dtype, capacity, plan.memory);
-    const ops = plan.ops.filter((op) => op !== 'avg' || isFloat(dtype));
+    const capacity = empty ? 0 : countOf(settings.maxbytes) * pieces;
+    const workspace = new Workspace(communicator, dtype, capacity, settings.memory);
+    const ops = settings.ops.filter((op) => op !== 'avg' || isFloat(dtype));
 
     for (const op of reduces ? ops : [undefined]) {
       for (const root of rooted ? roots : [undefined]) {
-        for (const count of distinct(empty ? [0] : sizesOf(plan), countOf)) {
+        for (const count of distinct(empty ? [0] : sizesOf(settings), countOf)) {
           const size = count * pieces * width;
           const call = { collective, size, count, dtype, op: op ?? null, root: root ?? null };
           const row: Row = { ...call, outOfPlace: null, inPlace: null };
-          for (const placing of placings) {
-            const trial = workspace.trial({
+          for (const mode of modes) {
+            const run = workspace.prepare({
               collective,
               op,
               root,
               count,
-              placing,
-              sync: plan.sync,
+              mode,
+              sync: settings.sync,
             });
-            const { time, wrong, iters } = await measure(communicator, trial, plan);
+            const { time, wrong, iters } = await measure(communicator, run, settings);
             const algbw = size / time / 1e3;
             const busbw = algbw * busFactor(communicator.size);
-            row[placing] = { time, algbw, busbw, wrong, iters };
+            row[mode] = { time, algbw, busbw, wrong, iters };
           }
           yield row;
         }
@@ -101,41 +102,48 @@ function* distinct(sizes: Iterable<number>, countOf: (bytes: number) => number):
   }
 }
 
-async function measure(communicator: Communicator, trial: Trial, plan: Plan) {
-  await trial.reset();
-  await repeat(trial, plan.warmup);
-  const iters = plan.iters ?? (await calibrate(communicator, trial));
-  const time = (1e3 * (await meanTime(communicator, trial, iters))) / iters;
+async function measure(communicator: Communicator, run: VerifiedRun, settings: SweepSettings) {
+  await run.reset();
+  await repeat(run, settings.warmup);
+  const iters = settings.iters ?? (await calibrate(communicator, run));
+  const time = (1e3 * (await meanTime(communicator, run, iters))) / iters;
 
   let wrong = 0;
-  for (let round = 0; round < plan.check; round++) wrong += await trial.check();
-  return { time, iters, wrong: plan.check > 0 ? await total(communicator, wrong) : null };
+  for (let round = 0; round < settings.check; round++) wrong += await run.check();
+  return { time, iters, wrong: settings.check > 0 ? await total(communicator, wrong) : null };
 }
 
-/** How many calls fill `TIMED_MS`. Finding out also lets V8 compile the path. */
-async function calibrate(communicator: Communicator, trial: Trial): Promise<number> {
+/** Measures how many calls fill `TIMED_MS`. These calls also give V8 time to compile the path. */
+async function calibrate(communicator: Communicator, run: VerifiedRun): Promise<number> {
   for (let calls = 1; ; calls *= 4) {
-    const milliseconds = await meanTime(communicator, trial, calls);
+    const milliseconds = await meanTime(communicator, run, calls);
     if (milliseconds >= TIMED_MS / 10) {
-      return Math.max(FEWEST_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
+      return Math.max(MIN_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
     }
   }
 }
 
-/** Milliseconds for all the calls, the same on every rank. */
-async function meanTime(communicator: Communicator, trial: Trial, calls: number): Promise<number> {
+/** Returns the milliseconds that all the calls took, averaged over the ranks so that all agree. */
+async function meanTime(
+  communicator: Communicator,
+  run: VerifiedRun,
+  calls: number,
+): Promise<number> {
   await communicator.barrier();
   const start = performance.now();
-  await repeat(trial, calls);
+  await repeat(run, calls);
   return (await total(communicator, performance.now() - start)) / communicator.size;
 }
 
-async function repeat({ sync, call }: Trial, calls: number): Promise<void> {
+async function repeat({ sync, call }: VerifiedRun, calls: number): Promise<void> {
   if (sync) for (let done = 0; done < calls; done++) call();
   else for (let done = 0; done < calls; done++) await call();
 }
 
-/** Not by allreduce: that is on trial, and could hide its own faults. */
+/**
+ * Sums a number over the ranks. It avoids allreduce, which is under test and could hide its own
+ * faults.
+ */
 async function total(communicator: Communicator, own: number): Promise<number> {
   return (await communicator.allgatherObject(own)).reduce((sum, value) => sum + value);
 }

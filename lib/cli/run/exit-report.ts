@@ -1,15 +1,48 @@
-// What a Node rank tells its launcher as it begins to exit with an error. Exiting takes a while, and
-// its peers may be quicker to fail for want of it, so the order of exits is no guide to the cause.
+// The exit report is what a Node rank tells its launcher as it begins to exit with an error.
+// Exiting takes time, and peers that fail because this rank has left may exit sooner. So the
+// launcher orders failures by these reports, and not by when the processes end.
+import { writeSync } from 'node:fs';
 
-/** Holds the launcher's process id, if it listens for last words. */
+/** This variable holds the launcher's process id, if the launcher listens for an exit report. */
 export const LAUNCHER_VARIABLE = 'COLLECTIVES_INTERNAL_LAUNCHER';
-export const LAST_WORDS_FD = 3;
+export const EXIT_REPORT_FD = 3;
+const MAX_ERROR_LENGTH = 500;
 
-/** Sent as one line of JSON. */
-export interface LastWords {
+/** The report is written to `EXIT_REPORT_FD` as one line of JSON. */
+export interface ExitReport {
   status: number;
   /** The first line of the uncaught error. */
   error?: string;
   /** Whether that error puts the fault on another rank. */
   blamesPeer?: boolean;
+}
+
+/** Makes this process, which is a rank, send a report if it exits with an error. */
+export function reportOnExit(): void {
+  let cause: Omit<ExitReport, 'status'> = {};
+  process.on('uncaughtExceptionMonitor', (thrown: unknown) => {
+    if (process.listenerCount('uncaughtException') > 0 || !(thrown instanceof Error)) return;
+    const [error = ''] = `${thrown.name}: ${thrown.message}`.split(/:?\n/);
+    cause = { error: error.slice(0, MAX_ERROR_LENGTH), blamesPeer: blamesPeer(thrown) };
+  });
+  process.on('exit', (status) => {
+    if (status % 256 === 0) return;
+    try {
+      writeSync(EXIT_REPORT_FD, `${JSON.stringify({ status: status & 255, ...cause })}\n`);
+    } catch {
+      // The launcher has gone.
+    }
+  });
+}
+
+/**
+ * The program may use another copy of the package than the launcher does, so this cannot use
+ * `instanceof`.
+ */
+function blamesPeer({ name, code, ranks }: Error & { code?: unknown; ranks?: unknown }): boolean {
+  if (name !== 'CollectiveError' || !Array.isArray(ranks)) return false;
+  // A lost peer is always another rank. `ranks` cannot show that, because after a split it holds
+  // the new communicator's numbers, one of which may equal this rank's number in the job.
+  if (code === 'ERR_PEER_LOST') return true;
+  return ranks.length > 0 && !ranks.includes(Number(process.env.RANK));
 }

@@ -1,4 +1,5 @@
-// The launchers of a job of several hosts. They meet as ranks do, and stay in touch until it ends.
+// Connects the launchers of a job of several hosts. They use the same rendezvous as ranks do, and
+// stay connected until the job ends, so that a failure on one host stops the others.
 import { lookup } from 'node:dns/promises';
 import { hostname, networkInterfaces } from 'node:os';
 import { CollectiveError, describeRanks, invalidArgument } from '../../common/errors.js';
@@ -7,11 +8,11 @@ import { Variables } from '../../bootstrap/variables.js';
 import { isLoopback } from '../../bootstrap/endpoint.js';
 import { resolveOptions } from '../../common/options.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
-import { say } from './output.js';
-import type { Stop } from './stop.js';
+import { printNotice } from './output.js';
+import type { StopReason } from './attempt.js';
 
 /** This host's place in a job of several. */
-export interface HostPlace {
+export interface HostPlacement {
   index: number;
   count: number;
   /** Where host 0 listens. */
@@ -19,24 +20,24 @@ export interface HostPlace {
   port: number;
 }
 
-/** The job's other hosts, once all have met. */
-export interface Hosts {
+/** The connection to the job's other launchers, once all of them have joined. */
+export interface HostGroup {
   firstRank: number;
   size: number;
-  /** Shared by all hosts, and fresh for this job. */
+  /** The job's secret, which is the same on every host and new for each job. */
   secret: string;
   env: NodeJS.ProcessEnv;
   /** Resolves when another host reports a failure, or is lost. */
-  failure: Promise<Stop>;
-  report(stop: Stop): void;
+  failure: Promise<StopReason>;
+  report(stop: StopReason): void;
   /** Resolves when the ranks of every host have succeeded. */
   finish(): Promise<void>;
 }
 
 const ANNOUNCE_WAIT_MS = 3000;
 
-/** `undefined` for a job of one host. */
-export async function placeHost(options: LaunchOptions): Promise<HostPlace | undefined> {
+/** Reads this host's place from the flags. Returns undefined for a job of one host. */
+export async function hostPlacement(options: LaunchOptions): Promise<HostPlacement | undefined> {
   const { ips, nnodes, nodeRank, masterAddr, masterPort = DEFAULT_PORT } = options;
   const count = ips?.length ?? nnodes ?? 1;
   if (nnodes !== undefined && nnodes !== count) {
@@ -47,23 +48,27 @@ export async function placeHost(options: LaunchOptions): Promise<HostPlace | und
   }
   if (count === 1) return undefined;
 
-  if (options.maxRestarts) throw usage('--max-restarts works only for a job of one host');
+  if (options.maxRestarts) throw usageError('--max-restarts works only for a job of one host');
   const address = ips?.[0] ?? masterAddr;
-  if (!address) throw usage(`--nnodes ${count} needs --master-addr, the address of host 0`);
+  if (!address) throw usageError(`--nnodes ${count} needs --master-addr, the address of host 0`);
   const index = nodeRank ?? (ips && (await findSelf(ips)));
-  if (index === undefined) throw usage(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
+  if (index === undefined)
+    throw usageError(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
   const port = new Variables(process.env).port('COLLECTIVES_PORT') ?? masterPort;
   return { index, count, address, port };
 }
 
 /** Waits for the other launchers. The port is free again for rank 0 when this resolves. */
-export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Hosts> {
-  const { index, count, address, port } = place;
+export async function connectHosts(
+  placement: HostPlacement,
+  ranksHere: number,
+): Promise<HostGroup> {
+  const { index, count, address, port } = placement;
   const secret = JSON.stringify([new Variables(process.env).token(), 'launchers']);
   const timeout = resolveOptions().joinTimeout;
-  const notice = `${describeHost(place)} is waiting for all ${count} hosts at ${address}, port ${port}`;
-  const timer = setTimeout(() => void say(notice), ANNOUNCE_WAIT_MS);
-  const gathering = await rendezvous({
+  const notice = `${describeHost(placement)} is waiting for all ${count} hosts at ${address}, port ${port}`;
+  const timer = setTimeout(() => void printNotice(notice), ANNOUNCE_WAIT_MS);
+  const launchers = await rendezvous({
     endpoint: { hosts: [address], port, secret },
     rank: index,
     size: count,
@@ -78,26 +83,29 @@ export async function meetHosts(place: HostPlace, ranksHere: number): Promise<Ho
 
   const total = (counts: number[]) => counts.reduce((sum, ranks) => sum + ranks, 0);
   return {
-    firstRank: total(gathering.peers.slice(0, index)),
-    size: total(gathering.peers),
-    secret: gathering.sign('job').toString('hex'),
+    firstRank: total(launchers.peers.slice(0, index)),
+    size: total(launchers.peers),
+    secret: launchers.sign('job').toString('hex'),
     env: { MASTER_ADDR: address, MASTER_PORT: String(port) },
-    failure: gathering.failure.then(({ message, status = 1 }) => ({ message, status })),
+    failure: launchers.failure.then(({ message, status = 1 }) => ({ message, status })),
     report({ message, status }) {
-      gathering.fail(new CollectiveError('ERR_ABORTED', message, { status }));
+      launchers.fail(new CollectiveError('ERR_ABORTED', message, { status }));
     },
     async finish() {
-      await gathering.finish();
-      gathering.leave();
+      await launchers.finish();
+      launchers.leave();
     },
   };
 }
 
-export function describeHost({ index }: HostPlace): string {
+export function describeHost({ index }: HostPlacement): string {
   return `host ${index} (${hostname()})`;
 }
 
-/** A host that never came has not said how many ranks it has, so this assumes as many as here. */
+/**
+ * Adds the missing ranks to an error about missing hosts. A host that never joined has not said how
+ * many ranks it has, so this assumes that it has as many as this one.
+ */
 function withRanksOf(error: CollectiveError, each: number): CollectiveError {
   const ranks = error.ranks.flatMap((host) =>
     Array.from({ length: each }, (_, local) => host * each + local),
@@ -113,12 +121,14 @@ async function findSelf(ips: string[]): Promise<number> {
   const isOwn = ({ address }: { address: string }) =>
     isLoopback(address) || own.some((ours) => ours.address === address);
   const resolved = await Promise.all(ips.map((ip) => lookup(ip, { all: true }).catch(() => [])));
-  const [match, rival] = resolved.flatMap((addresses, at) => (addresses.some(isOwn) ? [at] : []));
-  if (match !== undefined && rival === undefined) return match;
+  const [match, secondMatch] = resolved.flatMap((addresses, at) =>
+    addresses.some(isOwn) ? [at] : [],
+  );
+  if (match !== undefined && secondMatch === undefined) return match;
   const problem = match === undefined ? 'no entry of --ips is' : 'several entries of --ips are';
-  throw usage(`${problem} this host. Give its position in the list with --node-rank, from 0`);
+  throw usageError(`${problem} this host. Give its position in the list with --node-rank, from 0`);
 }
 
-function usage(message: string): CollectiveError {
+function usageError(message: string): CollectiveError {
   return new CollectiveError('ERR_INVALID_ARGUMENT', message);
 }

@@ -11,7 +11,7 @@ export interface Failure {
   collective: string;
   dtype?: DType;
   op?: Op;
-  /** Which call it was, and what came of it. */
+  /** Describes the call, and what was wrong with its result. */
   detail: string;
   rank: number;
 }
@@ -21,26 +21,29 @@ export interface Findings {
     dtype: DType;
     op: Op;
     verdict: 'native' | 'composed' | 'wrong';
-    /** Composed because the library's own answer to a known question was wrong. */
+    /** Whether the library's own reduction failed the self-check, so that a fallback is used. */
     distrusted: boolean;
   }[];
   collectives: { name: string; verdict: 'ok' | 'wrong' }[];
-  /** The first on each rank, for each collective, dtype and op. */
+  /** Each rank's first failure for each collective, dtype and op. */
   failures: Failure[];
 }
 
-/** Odd, so that they fill no whole word or vector. */
+/** These counts are odd, so that an array ends partway through a machine word or a vector. */
 const SHORT_COUNTS = [1, 1021];
-/** Enough for several chunks on every backend. */
+/** An array of this size is split into several chunks on every backend. */
 const LONG_BYTES = 14 * 2 ** 20;
 const LONG_DTYPE = 'float32';
-/** One that every library has, and one that none has. */
+/**
+ * Every library has `sum`, and none has `avg`, so long arrays take both the native path and a
+ * fallback.
+ */
 const LONG_OPS: readonly Op[] = ['sum', 'avg'];
 
 const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
-const triangle = (size: number) => (size * (size - 1)) / 2;
+const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
 
-/** The calls that take no single array. Each resolves to what it got and what it should have. */
+/** The calls that take no single array. Each resolves to its actual result and the expected one. */
 const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unknown, unknown]>> = {
   async 'allreduce of a scalar'(communicator) {
     const { rank, size } = communicator;
@@ -48,7 +51,7 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
       await communicator.allreduce(rank / 2),
       await communicator.allreduce(BigInt(rank)),
     ];
-    return [got, [triangle(size) / 2, BigInt(triangle(size))]];
+    return [got, [sumOfRanks(size) / 2, BigInt(sumOfRanks(size))]];
   },
   async 'allreduce of a list'(communicator) {
     const { rank, size } = communicator;
@@ -57,7 +60,7 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
       Int8Array.of(own),
       Float64Array.of(own, one),
     ];
-    return [await communicator.allreduce(list(1, rank)), list(size, triangle(size))];
+    return [await communicator.allreduce(list(1, rank)), list(size, sumOfRanks(size))];
   },
   async broadcastObject(communicator) {
     const { rank, size } = communicator;
@@ -67,12 +70,13 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
     const { rank, size } = communicator;
     return [await communicator.allgatherObject(rank), [...Array(size).keys()]];
   },
-  // One group of all the ranks, in their order: the only one that every vendor can serve.
+  // The group has all the ranks in their original order, which is the only split that every vendor
+  // supports.
   async split(communicator) {
     const group = await communicator.split({ color: 0 });
     const got = [group.rank, await group.allreduce(group.rank)];
     await group.close();
-    return [got, [communicator.rank, triangle(communicator.size)]];
+    return [got, [communicator.rank, sumOfRanks(communicator.size)]];
   },
 };
 
@@ -107,17 +111,17 @@ async function* checkArrays(
   const longest = dtype === LONG_DTYPE ? LONG_BYTES / sizeOf(dtype) - 1 : 0;
   const capacity = Math.max(longest, size * Math.max(...SHORT_COUNTS));
   const workspace = new Workspace(communicator, dtype, capacity, memory);
-  let turn = 0;
+  let nextRoot = 0;
   for (const { collective, op } of callsOf(dtype)) {
-    const { placings, rooted, divided } = shapeOf(collective);
+    const { modes, rooted, divided } = shapeOf(collective);
     const isLong = longest > 0 && (!op || LONG_OPS.includes(op));
     const long = isLong ? [Math.floor(longest / (divided ? size : 1))] : [];
     for (const count of collective === 'barrier' ? [0] : [...SHORT_COUNTS, ...long]) {
-      for (const placing of placings) {
-        const root = rooted ? turn++ % size : undefined;
-        const wrong = await workspace.trial({ collective, op, root, count, placing }).check();
+      for (const mode of modes) {
+        const root = rooted ? nextRoot++ % size : undefined;
+        const wrong = await workspace.prepare({ collective, op, root, count, mode }).check();
         if (wrong === 0) continue;
-        const how = `${placing === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
+        const how = `${mode === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
         const detail = `${wrong} wrong with a count of ${count}, ${how}`;
         yield { collective, dtype, op, detail, rank };
       }

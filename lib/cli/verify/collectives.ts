@@ -1,9 +1,9 @@
-// What each collective takes and gives, and how it is called.
+// A table of the collectives: the shape of each one's input and output, and how it is called.
 import type { Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import type { Data } from './test-buffer.js';
 
-export type Placing = 'outOfPlace' | 'inPlace';
+export type BufferMode = 'outOfPlace' | 'inPlace';
 
 export interface Call {
   awaited: () => Promise<unknown>;
@@ -12,29 +12,32 @@ export interface Call {
 
 interface Arguments {
   input: Data;
-  /** In place, this is `input`. */
+  /** For a call in place, this is the same array as `input`. */
   output: Data;
   op?: Op;
   root?: number;
   dtype?: 'float16' | 'bfloat16';
 }
 
-export interface Shape {
+export interface CollectiveShape {
   reduces?: true;
   rooted?: true;
   /** Whether only the root has a result. */
   toRoot?: true;
-  placings: readonly Placing[];
+  modes: readonly BufferMode[];
   /** Which array, if any, has a piece for every rank. The others are one piece. */
   divided?: 'input' | 'output' | 'both';
-  /** What turns bytes over time into nccl-tests' bus bandwidth. */
+  /** The factor by which nccl-tests turns algorithm bandwidth into bus bandwidth. */
   busFactor: (size: number) => number;
-  /** Where a piece of a rank's result comes from. With no `rank`, from the reduction. */
-  origin(at: { rank: number; size: number; root: number; piece: number }): {
+  /**
+   * Says which piece of which rank's input a piece of the result must equal. If it gives no `rank`,
+   * the piece comes from the reduction of all the inputs.
+   */
+  source(at: { rank: number; size: number; root: number; piece: number }): {
     rank?: number;
     piece: number;
   };
-  bind(communicator: Communicator, given: Arguments): Call;
+  bind(communicator: Communicator, args: Arguments): Call;
 }
 
 type Method =
@@ -47,7 +50,12 @@ type Method =
   | 'scatter'
   | 'alltoall';
 
-function twins(communicator: Communicator, method: Method, data: Data, options: object): Call {
+function bindAsyncAndSync(
+  communicator: Communicator,
+  method: Method,
+  data: Data,
+  options: object,
+): Call {
   const bound = <Result>(name: Method | `${Method}Sync`) =>
     (communicator[name] as (data: Data, options: object) => Result).bind(
       communicator,
@@ -57,86 +65,92 @@ function twins(communicator: Communicator, method: Method, data: Data, options: 
   return { awaited: bound<Promise<unknown>>(method), blocking: bound(`${method}Sync`) };
 }
 
-/** For a method that works in place unless it is given an `out`. */
-function ordinary(method: Method): Shape['bind'] {
+/** Binds a method that works in place unless it is given an `out`. */
+function withOptionalOut(method: Method): CollectiveShape['bind'] {
   return (communicator, { input, output, ...rest }) =>
-    twins(communicator, method, input, output === input ? rest : { ...rest, out: output });
+    bindAsyncAndSync(
+      communicator,
+      method,
+      input,
+      output === input ? rest : { ...rest, out: output },
+    );
 }
 
-const BOTH = ['outOfPlace', 'inPlace'] as const;
+const BOTH_MODES = ['outOfPlace', 'inPlace'] as const;
 const whole = () => 1;
 const allButOwn = (size: number) => (size - 1) / size;
 
 const SHAPES = {
   allreduce: {
     reduces: true,
-    placings: BOTH,
+    modes: BOTH_MODES,
     busFactor: (size) => 2 * allButOwn(size),
-    origin: () => ({ piece: 0 }),
-    bind: ordinary('allreduce'),
+    source: () => ({ piece: 0 }),
+    bind: withOptionalOut('allreduce'),
   },
   reduce: {
     reduces: true,
     rooted: true,
     toRoot: true,
-    placings: BOTH,
+    modes: BOTH_MODES,
     busFactor: whole,
-    origin: () => ({ piece: 0 }),
-    bind: ordinary('reduce'),
+    source: () => ({ piece: 0 }),
+    bind: withOptionalOut('reduce'),
   },
   reduceScatter: {
     reduces: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'input',
     busFactor: allButOwn,
-    origin: ({ rank }) => ({ piece: rank }),
-    bind: ordinary('reduceScatter'),
+    source: ({ rank }) => ({ piece: rank }),
+    bind: withOptionalOut('reduceScatter'),
   },
   broadcast: {
     rooted: true,
-    placings: ['inPlace'],
+    modes: ['inPlace'],
     busFactor: whole,
-    origin: ({ root }) => ({ rank: root, piece: 0 }),
-    bind: ordinary('broadcast'),
+    source: ({ root }) => ({ rank: root, piece: 0 }),
+    bind: withOptionalOut('broadcast'),
   },
   allgather: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'output',
     busFactor: allButOwn,
-    origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind: ordinary('allgather'),
+    source: ({ piece }) => ({ rank: piece, piece: 0 }),
+    bind: withOptionalOut('allgather'),
   },
   gather: {
     rooted: true,
     toRoot: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'output',
     busFactor: allButOwn,
-    origin: ({ piece }) => ({ rank: piece, piece: 0 }),
-    bind: ordinary('gather'),
+    source: ({ piece }) => ({ rank: piece, piece: 0 }),
+    bind: withOptionalOut('gather'),
   },
   scatter: {
     rooted: true,
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     divided: 'input',
     busFactor: allButOwn,
-    origin: ({ rank, root }) => ({ rank: root, piece: rank }),
+    source: ({ rank, root }) => ({ rank: root, piece: rank }),
     bind: (communicator, { input, output, ...rest }) =>
-      twins(communicator, 'scatter', output, { ...rest, source: input }),
+      bindAsyncAndSync(communicator, 'scatter', output, { ...rest, source: input }),
   },
   alltoall: {
-    placings: BOTH,
+    modes: BOTH_MODES,
     divided: 'both',
     busFactor: allButOwn,
-    origin: ({ rank, piece }) => ({ rank: piece, piece: rank }),
+    source: ({ rank, piece }) => ({ rank: piece, piece: rank }),
     bind: (communicator, { input, output, dtype }) =>
-      twins(communicator, 'alltoall', input, { out: output, dtype }),
+      bindAsyncAndSync(communicator, 'alltoall', input, { out: output, dtype }),
   },
   sendrecv: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     busFactor: whole,
-    origin: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),
-    // No blocking form: round a ring, every send would wait for a receive that comes after it.
+    source: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),
+    // There is no blocking form. In a ring, every rank would block in its send, and none would
+    // reach its receive.
     bind(communicator, { input, output, dtype }) {
       const { rank, size } = communicator;
       const next = { to: (rank + 1) % size, dtype };
@@ -148,18 +162,18 @@ const SHAPES = {
     },
   },
   barrier: {
-    placings: ['outOfPlace'],
+    modes: ['outOfPlace'],
     busFactor: whole,
-    origin: ({ rank }) => ({ rank, piece: 0 }),
+    source: ({ rank }) => ({ rank, piece: 0 }),
     bind: (communicator) => ({
       awaited: () => communicator.barrier(),
       blocking: () => communicator.barrierSync(),
     }),
   },
-} satisfies Record<string, Shape>;
+} satisfies Record<string, CollectiveShape>;
 
 export type Collective = keyof typeof SHAPES;
 
 export const COLLECTIVES = Object.keys(SHAPES) as Collective[];
 
-export const shapeOf = (collective: Collective): Shape => SHAPES[collective];
+export const shapeOf = (collective: Collective): CollectiveShape => SHAPES[collective];

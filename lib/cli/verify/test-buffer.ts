@@ -16,12 +16,15 @@ export interface Piece {
   count: number;
 }
 
-/** Elements that are handled at once: whole periods, and far fewer than a Buffer's limit. */
+/**
+ * How many elements are handled at once. It is a whole number of periods, and well below a Buffer's
+ * limit.
+ */
 const BLOCK = 256 * PERIOD;
 
-export class Slab {
+export class TestBuffer {
   readonly #width: number;
-  /** With card memory, the copy that is written to it and read from it. */
+  /** The array itself, or with card memory the copy that is written to the card and read back. */
   readonly #host: HostArray;
   readonly #card?: DeviceArray;
 
@@ -44,8 +47,11 @@ export class Slab {
     await this.#card?.subarray(0, length).write(this.#host.subarray(0, length));
   }
 
-  /** How many elements differ from the pieces, laid end to end, by more than `slack` in their bits. */
-  async countWrong(pieces: readonly Piece[], slack: number): Promise<number> {
+  /**
+   * Counts the elements that differ from the pieces, laid end to end, by more than `tolerance`
+   * units in the last place.
+   */
+  async countWrong(pieces: readonly Piece[], tolerance: number): Promise<number> {
     const length = pieces.reduce((sum, { count }) => sum + count, 0);
     await this.#card?.subarray(0, length).read(this.#host.subarray(0, length));
 
@@ -55,7 +61,7 @@ export class Slab {
       const rotated = Buffer.concat([pattern.subarray(cut), pattern.subarray(0, cut)]);
       const expected = Buffer.alloc(Math.min(count, BLOCK) * this.#width, rotated);
       for (const block of this.#blocks(begin, begin + count)) {
-        wrong += this.#differences(block, expected.subarray(0, block.length), slack);
+        wrong += this.#differences(block, expected.subarray(0, block.length), tolerance);
       }
       begin += count;
     }
@@ -73,13 +79,13 @@ export class Slab {
     }
   }
 
-  #differences(actual: Buffer, expected: Buffer, slack: number): number {
+  #differences(actual: Buffer, expected: Buffer, tolerance: number): number {
     if (actual.equals(expected)) return 0;
     const bitsAt = (bytes: Buffer, at: number) =>
       this.#width === 8 ? bytes.readBigUInt64LE(at) : BigInt(bytes.readUIntLE(at, this.#width));
     let count = 0;
     for (let at = 0; at < actual.length; at += this.#width) {
-      if (Math.abs(Number(bitsAt(actual, at) - bitsAt(expected, at))) > slack) count++;
+      if (Math.abs(Number(bitsAt(actual, at) - bitsAt(expected, at))) > tolerance) count++;
     }
     return count;
   }

@@ -1,22 +1,22 @@
-// One call with known inputs, which can be repeated for timing, or checked.
+// A verified run is one call with known inputs. It can be repeated for timing, or run and checked.
 import { isHalf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { noise, operands, reduction, slack, type Pattern } from './answers.js';
-import { shapeOf, type Call, type Collective, type Placing } from './collectives.js';
-import { Slab, type Memory, type Piece } from './test-buffer.js';
+import { noise, operands, reduction, toleranceOf, type Pattern } from './answers.js';
+import { shapeOf, type Call, type Collective, type BufferMode } from './collectives.js';
+import { TestBuffer, type Memory, type Piece } from './test-buffer.js';
 
-export interface Specification {
+export interface RunSpec {
   collective: Collective;
-  /** For a reduction. */
+  /** This is set only for a reduction. */
   op?: Op;
   root?: number;
-  /** Elements in one piece. */
+  /** The number of elements in one rank's piece. */
   count: number;
-  placing: Placing;
+  mode: BufferMode;
   sync?: boolean;
 }
 
-export interface Trial {
+export interface VerifiedRun {
   /** Whether `call` blocks. */
   sync: boolean;
   call: () => unknown;
@@ -26,10 +26,10 @@ export interface Trial {
   check: () => Promise<number>;
 }
 
-/** An input and an output of one dtype, which trials of up to `capacity` elements share. */
+/** Holds an input and an output of one dtype, which runs of up to `capacity` elements share. */
 export class Workspace {
-  readonly #input: Slab;
-  readonly #output: Slab;
+  readonly #input: TestBuffer;
+  readonly #output: TestBuffer;
   readonly #patterns = new Map<string, Pattern>();
 
   constructor(
@@ -38,18 +38,18 @@ export class Workspace {
     capacity: number,
     private readonly memory: Memory,
   ) {
-    this.#input = new Slab(communicator, dtype, capacity, memory);
-    this.#output = new Slab(communicator, dtype, capacity, memory);
+    this.#input = new TestBuffer(communicator, dtype, capacity, memory);
+    this.#output = new TestBuffer(communicator, dtype, capacity, memory);
   }
 
-  trial({ collective, op, root, count, placing, sync }: Specification): Trial {
+  prepare({ collective, op, root, count, mode, sync }: RunSpec): VerifiedRun {
     const { communicator, dtype } = this;
     const { rank, size } = communicator;
     const shape = shapeOf(collective);
     const piecesIn = (array: 'input' | 'output') =>
       shape.divided === array || shape.divided === 'both' ? size : 1;
     const [inputLength, outputLength] = [count * piecesIn('input'), count * piecesIn('output')];
-    const inPlace = placing === 'inPlace';
+    const inPlace = mode === 'inPlace';
 
     const input = this.#input.view(inputLength);
     const { awaited, blocking }: Call = shape.bind(communicator, {
@@ -63,7 +63,8 @@ export class Workspace {
 
     const reset = async () => {
       await this.#input.fill(this.#pattern(op, rank), inputLength);
-      // No rank's bits, so that an earlier trial's result cannot pass for this one's.
+      // The output gets a pattern that no rank has, so that an earlier result cannot pass for this
+      // one.
       if (!inPlace) await this.#output.fill(this.#pattern(undefined, size), outputLength);
     };
     const check = async () => {
@@ -74,10 +75,10 @@ export class Workspace {
         return this.#input.countWrong([untouched], 0);
       }
       const pieces = Array.from({ length: piecesIn('output') }, (_, piece): Piece => {
-        const origin = shape.origin({ rank, size, root: root ?? 0, piece });
-        return { pattern: this.#pattern(op, origin.rank), first: origin.piece * count, count };
+        const source = shape.source({ rank, size, root: root ?? 0, piece });
+        return { pattern: this.#pattern(op, source.rank), first: source.piece * count, count };
       });
-      return (inPlace ? this.#input : this.#output).countWrong(pieces, slack(op, size));
+      return (inPlace ? this.#input : this.#output).countWrong(pieces, toleranceOf(op, size));
     };
     return { sync: call === blocking, call, reset, check };
   }
@@ -87,7 +88,7 @@ export class Workspace {
     this.#output.free();
   }
 
-  /** A rank's input, or with no rank the result of reducing them all. */
+  /** Returns a rank's input, or without a rank the reduction of all the inputs. */
   #pattern(op: Op | undefined, rank: number | undefined): Pattern {
     const key = `${op} ${rank}`;
     let pattern = this.#patterns.get(key);

@@ -1,7 +1,13 @@
-// Gaudi cards: listing them, and the variables that hide and select them.
+// Lists Gaudi cards, and reads and writes the variables that hide and select them.
 import { CollectiveError } from '../../common/errors.js';
-import { byIndex, cardsNamedBy, type Card, type Inventory, type VisibleCards } from '../cards.js';
-import { gaudiNodes } from '../presence.js';
+import {
+  byIndex,
+  cardsNamedBy,
+  type HostCard,
+  type Inventory,
+  type VisibleCards,
+} from '../cards.js';
+import { gaudiNodes } from './index.js';
 import { busIdOf, bytesOf, integerOf, listedNothing, runTool, textOf } from '../smi.js';
 import { namesIn, readText } from '../sysroot.js';
 
@@ -19,7 +25,7 @@ function deviceFolder(minor: number): string {
   return `/sys/class/accel/accel${minor}/device`;
 }
 
-function readSysfs(minor: number): Card {
+function readSysfs(minor: number): HostCard {
   const read = (name: string) => readText(`${deviceFolder(minor)}/${name}`);
   return {
     index: minor,
@@ -31,14 +37,15 @@ function readSysfs(minor: number): Card {
   };
 }
 
-function readRow(line: string, exposed: Card[]): Card[] {
+function readRow(line: string, exposed: HostCard[]): HostCard[] {
   const cells = line.split(',').map((cell) => cell.trim());
   const index = integerOf(cells[0]);
   const [, moduleId, bus, name, driver, memory] = cells;
   const busId = busIdOf(bus);
-  // A warning may start with a number and have commas too.
+  // Only a bus id tells a row from a warning, which may also start with a number and have commas.
   if (index === undefined || bus === undefined || (!busId && textOf(bus))) return [];
-  // A container that has some of the cards keeps their nodes' names, but maybe not their indices.
+  // A container with only some of the cards keeps the names of their nodes, but hl-smi may number
+  // them afresh. So a card is matched to its node by bus id where both are known.
   const node = exposed.find((card) =>
     busId && card.busId ? card.busId === busId : card.minor === index,
   );
@@ -66,8 +73,11 @@ export function verbsNodes(minor: number): string[] {
   return names.map((name) => `/dev/infiniband/${name}`);
 }
 
-/** Unless told otherwise, in order of module id: between hosts, equal modules are wired together. */
-export function visibleCards(cards: Card[]): VisibleCards {
+/**
+ * Unless the variable gives an order, cards are taken in order of module id, because the network
+ * between hosts connects cards that have the same module id.
+ */
+export function visibleCards(cards: HostCard[]): VisibleCards {
   const exposed = cards.filter((card) => card.minor !== undefined);
   return (
     modulesNamedBy('HABANA_VISIBLE_MODULES', exposed) ?? {
@@ -76,16 +86,17 @@ export function visibleCards(cards: Card[]): VisibleCards {
   );
 }
 
-export function assignedCards(cards: Card[]): VisibleCards | undefined {
+export function assignedCards(cards: HostCard[]): VisibleCards | undefined {
   return modulesNamedBy('HLS_MODULE_ID', cards);
 }
 
-function modulesNamedBy(variable: string, cards: Card[]): VisibleCards | undefined {
+function modulesNamedBy(variable: string, cards: HostCard[]): VisibleCards | undefined {
   if (!process.env[variable]?.trim()) return undefined;
   return cardsNamedBy(variable, cards, 'module', (card) => card.moduleId);
 }
 
-export function numberOf({ index, moduleId }: Card): number {
+/** Synapse acquires a card by its module id, not by its index. */
+export function numberOf({ index, moduleId }: HostCard): number {
   if (moduleId !== undefined) return moduleId;
   throw new CollectiveError(
     'ERR_UNAVAILABLE',
@@ -94,7 +105,7 @@ export function numberOf({ index, moduleId }: Card): number {
   );
 }
 
-export function assignment(card: Card, job: Card[]): Record<string, string> {
+export function rankVariables(card: HostCard, job: HostCard[]): Record<string, string> {
   return {
     HLS_MODULE_ID: String(numberOf(card)),
     HABANA_VISIBLE_MODULES: job.map(numberOf).join(','),

@@ -1,7 +1,9 @@
-// The doctor's report, for people.
+// Formats the doctor's report as text.
 import type { CardInfo } from '../../vendors/cards.js';
 import { describeRemedy, type Check } from '../../vendors/checks.js';
-import type { BackendReport } from '../../bootstrap/inspect.js';
+import { autoWithoutCards, REGISTRY } from '../../vendors/registry.js';
+import type { BackendReport } from '../../bootstrap/backends.js';
+import type { Backend } from '../../common/options.js';
 import type { Report } from './report.js';
 
 const LABEL_WIDTH = 7;
@@ -10,7 +12,8 @@ const STATUS_WIDTH = 9;
 export function render(report: Report, width: number): string {
   const { version, node, platform, container, addon, auto, backends } = report;
   const place = container ? ', in a container' : '';
-  const labelled = (label: string, text: string) => hang(label.padEnd(LABEL_WIDTH), text, width);
+  const labelled = (label: string, text: string) =>
+    wrapBeside(label.padEnd(LABEL_WIDTH), text, width);
   return [
     `node-collectives ${version} on Node ${node}, ${platform}${place}`,
     '',
@@ -21,12 +24,13 @@ export function render(report: Report, width: number): string {
       ...details(backend, width - LABEL_WIDTH).map((line) => line && indent(LABEL_WIDTH, line)),
     ]),
     '',
-    verdict(report),
+    conclusion(report),
   ].join('\n');
 }
 
-function describeAuto(backend: string): string {
-  return backend === 'cpu' ? 'picks cpu, or mpi for a job of several hosts' : `picks ${backend}`;
+function describeAuto(backend: Backend): string {
+  if (REGISTRY[backend].vendor) return `picks ${backend}`;
+  return `picks ${backend}, or ${autoWithoutCards({ oneHost: false })} for a job of several hosts`;
 }
 
 function summarise(backend: BackendReport, { addon }: Report): string {
@@ -64,18 +68,22 @@ function cardTable(cards: CardInfo[]): string[] {
 function checkLines(check: Check, width: number): string[] {
   const { status, message } = check;
   const label = (status === 'failed' ? 'FAILED' : status).padEnd(STATUS_WIDTH);
-  return hang(label, status === 'ok' ? message : `${message}\n${describeRemedy(check)}`, width);
+  return wrapBeside(
+    label,
+    status === 'ok' ? message : `${message}\n${describeRemedy(check)}`,
+    width,
+  );
 }
 
-function verdict({ addon, broken, backends }: Report): string {
+function conclusion({ addon, broken, backends }: Report): string {
   if (!addon.loaded) return 'Not ready: the addon does not load.';
   if (broken.length > 0) return `Not ready: ${broken.join(' and ')} cannot run.`;
   const { length } = backends.flatMap(({ checks }) => checks).filter((it) => it.status !== 'ok');
   return length === 0 ? 'Ready.' : `Ready, with ${length} warning${length === 1 ? '' : 's'}.`;
 }
 
-/** Text beside a label, wrapped at spaces. A path longer than a line stays whole. */
-function hang(label: string, text: string, width: number): string[] {
+/** Puts text beside a label and wraps it at spaces. A path longer than a line stays whole. */
+function wrapBeside(label: string, text: string, width: number): string[] {
   const room = Math.max(width - label.length, 20);
   const line = new RegExp(`.{1,${room}}(?= |$)|\\S+`, 'g');
   return text

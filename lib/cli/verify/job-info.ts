@@ -1,24 +1,24 @@
-// What a report is about: the software, and where each rank ran.
+// Describes the job at the head of a report: the software's versions, and where each rank ran.
 import { hostname } from 'node:os';
 import { addon } from '../../addon/index.js';
-import type { Communicator } from '../../index.js';
+import type { Backend, Communicator } from '../../index.js';
 import { versionOf } from '../../api/internals.js';
 import { packageVersion } from '../../common/system.js';
 
-export interface Setup {
-  /** Of this package. */
+export interface JobInfo {
+  /** The version of this package. */
   version: string;
   node: string;
-  backend: string;
+  backend: Backend;
   /** The backend's library, as it describes itself. */
   library: string;
-  /** The instruction set of our own folds. */
+  /** The instruction set that our own reduction kernels use. */
   kernels: string;
   ranks: { rank: number; host: string; device: { index: number; name: string } | null }[];
 }
 
-/** Collective. */
-export async function setupOf(communicator: Communicator): Promise<Setup> {
+/** This is a collective call, so every rank must make it. */
+export async function gatherJobInfo(communicator: Communicator): Promise<JobInfo> {
   const { rank, device, backend } = communicator;
   const card = device ? { index: device.index, name: device.name } : null;
   return {
@@ -31,14 +31,14 @@ export async function setupOf(communicator: Communicator): Promise<Setup> {
   };
 }
 
-export function describeSetup({
+export function describeJob({
   version,
   node,
   backend,
   library,
   kernels,
   ranks,
-}: Setup): string[] {
+}: JobInfo): string[] {
   return [
     `node-collectives ${version}, Node ${node}, ${kernels} kernels`,
     `Backend ${backend}${library && `: ${library}`}`,
