@@ -28,8 +28,8 @@ function titleOf({ mpirun, family }) {
   return `${family === 'openmpi' ? 'Open MPI' : 'MPICH'} ${version ?? basename(mpirun)}`;
 }
 
-/** A turn as mpi.c reads it. */
-function inWords({ operation, pieceBytes, inPlace, calls, batches, skew, input, expected }) {
+/** Encodes the request for a sample as the line of text that mpi.c reads. */
+function encodeForC({ operation, pieceBytes, inPlace, calls, batches, skew, input, expected }) {
   const patterns = [input, expected].flatMap((tiles) => [tiles.length, ...tiles]);
   return [operation, pieceBytes, Number(inPlace), calls, batches, skew, ...patterns].join(' ');
 }
@@ -69,14 +69,14 @@ export class Contenders {
 
   /** Our C program on one MPI. */
   inC(mpi, { env, ...options } = {}) {
-    // Not every wrapper records where its library is.
+    // Not every mpicc records in the program where its library is.
     const flags = [`-Wl,-rpath,${join(dirname(dirname(mpi.mpicc)), 'lib')}`];
     return new Job({
       title: mpi.title,
       program: () => [compile('mpi.c', mpi.name, { compiler: mpi.mpicc, flags, env: mpi.env })],
       launcher: mpi.command(options.size ?? 2),
       env: { ...mpi.env, ...env },
-      encode: inWords,
+      encode: encodeForC,
       bind: this.#bind,
       ...options,
     });
@@ -90,7 +90,10 @@ export class Contenders {
     });
   }
 
-  /** MPI only starts and aligns these ranks. */
+  /**
+   * The memory floor: each rank only rewrites its own array. MPI is used just to start the ranks
+   * and for the barriers between batches.
+   */
   floor() {
     const [mpi] = this.#installed;
     return mpi && this.#peers.includes('floor')

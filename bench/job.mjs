@@ -20,8 +20,11 @@ export async function stopJobs() {
   await Promise.all([...running].map((job) => job.stop()));
 }
 
-/** The variables of a new job on this host, by rank. Its port is only a name, and never opened. */
-export function placesOf(size) {
+/**
+ * The environment variables of each rank of a new job on this host. The port only identifies the
+ * job, and is never opened.
+ */
+export function rankEnvironments(size) {
   const job = { MASTER_ADDR: '127.0.0.1', MASTER_PORT: 29500, COLLECTIVES_TOKEN: randomUUID() };
   return Array.from({ length: size }, (_, RANK) => ({ ...job, RANK, WORLD_SIZE: size }));
 }
@@ -35,9 +38,10 @@ export class Job {
   #fail;
 
   /**
-   * `program(rank)` gives a rank's command, which gets the path of the socket as its last word.
-   * A `launcher` starts them all. Ranks take the first two cores in turn, or with `bind: false`
-   * are left to the scheduler: on those two if they are `crowded`, else anywhere.
+   * `program(rank)` gives a rank's command, which gets the path of the socket as its last argument.
+   * If there is a `launcher`, it starts all the ranks. Ranks are bound alternately to the first two
+   * cores. With `bind: false` they are left to the scheduler, which may use any core, or only those
+   * two if the job is `oversubscribed`.
    */
   constructor({ title, size = 2, ...options }) {
     this.title = title;
@@ -66,7 +70,7 @@ export class Job {
     running.delete(this);
     for (const { socket } of this.#links.filter(Boolean)) socket.end();
     const stop = async ({ child, closed }) => {
-      // SIGTERM, so that a launcher takes its ranks along.
+      // SIGTERM rather than SIGKILL, so that a launcher can end its ranks too.
       const timer = setTimeout(() => child.kill(), EXIT_DEADLINE_MS);
       await closed;
       clearTimeout(timer);
@@ -100,13 +104,13 @@ export class Job {
   }
 
   #spawnRanks(path) {
-    const { program, launcher, bind, crowded } = this.#options;
+    const { program, launcher, bind, oversubscribed } = this.#options;
     const pair = CORES.slice(0, 2);
     const cores = this.ranks.map((rank) => (bind ? pair[rank % pair.length] : pair.join()));
-    const binding = bind || crowded ? [...BIND, cores.join(' ')] : [];
+    const binding = bind || oversubscribed ? [...BIND, cores.join(' ')] : [];
     const command = (rank) => [...binding, ...program(rank), path];
     if (launcher) this.#spawn([...launcher, ...command(0)]);
-    else placesOf(this.size).forEach((place, rank) => this.#spawn(command(rank), place));
+    else rankEnvironments(this.size).forEach((place, rank) => this.#spawn(command(rank), place));
   }
 
   #spawn([program, ...args], place) {

@@ -1,4 +1,7 @@
 // `npm run bench`: measures every claim about speed and memory, and prints the tables of the docs.
+//
+// This process is only the driver. Each file in sections/ describes some tables, and gets their
+// figures by sending requests to rank processes (job.mjs), whose programs are in ranks/.
 import { writeFileSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { InvalidArgumentError, program } from 'commander';
@@ -9,7 +12,7 @@ import { INSTALLABLE, installPrefix } from '../test/support/programs.mjs';
 import { Contenders, PEERS } from './contenders.mjs';
 import { stopJobs } from './job.mjs';
 import { describeMachine } from './machine.mjs';
-import { measured, tally, toMarkdown } from './report.mjs';
+import { measured, countTargets, toMarkdown } from './report.mjs';
 
 const NAMES =
   'allreduce collectives lists dtypes sweep skew overlap allocations startup memory tcp overhead';
@@ -125,14 +128,14 @@ await main(async () => {
   const results = [];
   for (const { name, run, rows, sizes: ownSizes } of sections) {
     const start = Date.now();
-    const given = { contenders, rows, sizes: sizes ?? ownSizes, pace: { rounds, turn } };
+    const given = { contenders, rows, sizes: sizes ?? ownSizes, pace: { rounds, sampleMs: turn } };
     const { tables, panels } = await run(given).finally(stopJobs);
     results.push({ name, tables: measured(tables), panels });
     for (const table of results.at(-1).tables) print(await toMarkdown(table));
     console.error(`(${name} took ${Math.round((Date.now() - start) / 1e3)} s)`);
   }
 
-  const score = tally(results.flatMap(({ tables }) => tables));
+  const score = countTargets(results.flatMap(({ tables }) => tables));
   print(`${score.met} of ${score.targets} targets met.`);
   if (options.json) {
     const sections = Object.fromEntries(results.map(({ name, tables }) => [name, tables]));

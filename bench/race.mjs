@@ -1,10 +1,11 @@
-// Contenders take short turns, round after round. A virtual machine's speed can change severalfold
-// within seconds, so only times from the same round are compared.
+// A race compares contenders in alternating rounds: in each round, every contender is timed for one
+// short sample. A virtual machine's speed can change severalfold within seconds, so only times from
+// the same round are compared.
 import { performance } from 'node:perf_hooks';
 import { Failure } from '../scripts/tools.mjs';
-import { turnOf, workOf } from './workload.mjs';
+import { sampleOf, workOf } from './workload.mjs';
 
-const WARM_UP_TURNS = 3;
+const WARM_UP_SAMPLES = 3;
 /** V8 is still compiling for about this long after a job's first call, on the ranks' own cores. */
 const FIRST_WARM_UP_MS = 300;
 const warmJobs = new WeakSet();
@@ -18,7 +19,7 @@ export function median(values) {
 export class Entry {
   /** Microseconds per call in each round, on the slowest rank. */
   times = [];
-  #callsPerTurn = 1;
+  #callsPerSample = 1;
 
   constructor(job, work, title = job.title) {
     this.job = job;
@@ -30,42 +31,45 @@ export class Entry {
     return median(this.times);
   }
 
-  /** Takes a turn, and sizes the next to last about `milliseconds`. */
-  async turn(milliseconds) {
+  /** Times one sample, and sizes the next to last about `milliseconds`. */
+  async sample(milliseconds) {
     const { job, work } = this;
-    const calls = Math.min(this.#callsPerTurn, work.mostCalls);
-    const batches = Math.round(this.#callsPerTurn / calls);
-    const requests = job.ranks.map((rank) => turnOf(work, { calls, batches }, rank, job.size));
+    const calls = Math.min(this.#callsPerSample, work.mostCalls);
+    const batches = Math.round(this.#callsPerSample / calls);
+    const requests = job.ranks.map((rank) => sampleOf(work, { calls, batches }, rank, job.size));
     const start = performance.now();
     const answers = await job.ask((rank) => requests[rank]);
     const elapsed = performance.now() - start;
     if (answers.some(({ wrong }) => wrong !== 0)) {
       throw new Failure(`${this.title} gave a wrong result for ${JSON.stringify(work)}`);
     }
-    this.#callsPerTurn = Math.ceil((calls * batches * milliseconds) / elapsed);
+    this.#callsPerSample = Math.ceil((calls * batches * milliseconds) / elapsed);
     return (1e6 * Math.max(...answers.map(({ seconds }) => seconds))) / (calls * batches);
   }
 
-  /** Pays for page faults and compilation, and finds how many calls fill a turn. */
+  /**
+   * Runs samples whose times are discarded, to get page faults and compilation out of the way and
+   * to find how many calls fill a sample.
+   */
   async warmUp(milliseconds) {
-    await this.turn(milliseconds);
+    await this.sample(milliseconds);
     const extra = warmJobs.has(this.job) ? 0 : FIRST_WARM_UP_MS;
     warmJobs.add(this.job);
-    const end = performance.now() + WARM_UP_TURNS * milliseconds + extra;
-    while (performance.now() < end) await this.turn(milliseconds);
+    const end = performance.now() + WARM_UP_SAMPLES * milliseconds + extra;
+    while (performance.now() < end) await this.sample(milliseconds);
   }
 }
 
 /** Fills in the `times` of these entries, of which any may be undefined. */
-export async function race(entries, { rounds, turn }) {
+export async function race(entries, { rounds, sampleMs }) {
   const order = entries.filter(Boolean);
   await Promise.all(order.map(({ job }) => job.start()));
   for (const entry of order) {
     entry.times = [];
-    await entry.warmUp(turn);
+    await entry.warmUp(sampleMs);
   }
   for (let round = 0; round < rounds; round++, order.reverse()) {
-    for (const entry of order) entry.times.push(await entry.turn(turn));
+    for (const entry of order) entry.times.push(await entry.sample(sampleMs));
   }
 }
 
@@ -79,8 +83,8 @@ export function fastest(entries) {
 }
 
 /** The best of these entries in a short race of their own. */
-export async function audition(entries, { turn }) {
-  await race(entries, { rounds: 2, turn: turn / 3 });
+export async function pickFastest(entries, { sampleMs }) {
+  await race(entries, { rounds: 2, sampleMs: sampleMs / 3 });
   return fastest(entries);
 }
 

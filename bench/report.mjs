@@ -23,7 +23,7 @@ export function measured(tables) {
     .filter(({ rows }) => rows.length > 0);
 }
 
-export function tally(tables) {
+export function countTargets(tables) {
   const targets = tables.flatMap(({ rows }) => rows.flat()).filter((cell) => cell?.relation);
   return { targets: targets.length, met: targets.filter(({ met }) => met).length };
 }

@@ -1,7 +1,10 @@
 // Settings that beat an MPI's defaults at some size. At each size they are all tried, and the best
 // one races.
 
-/** Otherwise each large call maps its scratch buffer anew, and faults on every page. */
+/**
+ * Makes glibc keep freed memory. Otherwise each large call maps its scratch buffer anew, and faults
+ * on every page.
+ */
 const KEEP_HEAP = { MALLOC_MMAP_MAX_: 0, MALLOC_TRIM_THRESHOLD_: 2 ** 32 };
 
 function segmentedRing(kibibytes) {

@@ -1,25 +1,30 @@
-// What each rank does in one turn, and what must come of it. Ranks in every language follow this:
+// What each rank does in one timed sample, and the expected results. Ranks in every language
+// follow these steps:
 //
 //   for each of `batches`:
-//     fill each piece of the input with its tile, and spoil the output
-//     two barriers: a rank may sleep in the first, and would leave it late
-//     one rank in turn waits for up to `skew` seconds; the clock starts when its wait ends
+//     fill each piece of the input with its tile, and fill the output with junk
+//     pass two barriers, since a rank that slept in the first would leave it late
+//     one rank, the next for each batch, waits up to `skew` seconds; then the clock starts
 //     make `calls` calls, and stop the clock
 //     compare each piece of the result with its expected tile
 //
 // A reduction in place feeds each call's result to the next, so one comparison covers them all.
 import { storageOf } from '../dist/common/dtypes.js';
 
-/** A prime, so that data which lands at a wrong offset shows. */
+/**
+ * A tile is the short run of values that is repeated to fill a piece of an array. Its length is a
+ * prime, so that data at a wrong offset fails the comparison.
+ */
 const TILE_LENGTH = 251;
 const LIST_TILES = 7;
 
-// Calls in a batch. More would round or overflow, and results would depend on the fold's order.
+// The most calls in a batch. More would round or overflow, and the result would then depend on the
+// order in which ranks are reduced.
 const FLOAT32_SUM_CALLS = 50;
 export const FEWEST_CALLS = 3;
 
 const sum = (values) => values.reduce((a, b) => a + b);
-const FOLDS = {
+const REDUCERS = {
   sum,
   prod: (values) => values.reduce((a, b) => a * b),
   max: (values) => Math.max(...values),
@@ -38,7 +43,7 @@ export function workOf({ dtype = 'float32', op = 'sum', skew = 0, ...rest }) {
 }
 
 /** The request for one rank of a job of 2 or 4. */
-export function turnOf(work, { calls, batches }, rank, size) {
+export function sampleOf(work, { calls, batches }, rank, size) {
   const { bytes, dtype, listLength } = work;
   const { input, expected, inPlace = false, divided = false } = flowOf(work, calls, rank, size);
   const elementBytes = storageOf(dtype).BYTES_PER_ELEMENT;
@@ -61,10 +66,10 @@ function flowOf({ operation, op }, calls, rank, size) {
       const value = ((index + 1) * (index + 7 * owner + 3) + 11 * piece + 5 * owner) % 61;
       return op === 'prod' ? 1 + (value % 2) : value;
     });
-  const fold = (tiles) => range(TILE_LENGTH).map((i) => FOLDS[op](tiles.map((it) => it[i])));
-  const reduced = (piece) => fold(ranks.map((owner) => tile(owner, piece)));
+  const reduce = (tiles) => range(TILE_LENGTH).map((i) => REDUCERS[op](tiles.map((it) => it[i])));
+  const reduced = (piece) => reduce(ranks.map((owner) => tile(owner, piece)));
   const reducedInPlace = (piece) =>
-    range(calls - 1).reduce((last) => fold(ranks.map(() => last)), reduced(piece));
+    range(calls - 1).reduce((last) => reduce(ranks.map(() => last)), reduced(piece));
   const own = [tile(rank)];
   const ownPieces = ranks.map((piece) => tile(rank, piece));
   const onRoot = (tiles) => (rank === 0 ? tiles : []);
@@ -99,7 +104,10 @@ function flowOf({ operation, op }, calls, rank, size) {
   }
 }
 
-/** In hexadecimal. Every value is zero or a normal number that the dtype holds exactly. */
+/**
+ * Encodes values of a dtype as hexadecimal bytes. Each must be zero or a normal number that the
+ * dtype holds exactly.
+ */
 function encode(values, dtype) {
   const bits = () => [...new Uint32Array(Float32Array.from(values).buffer)];
   let elements = values;

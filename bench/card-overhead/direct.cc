@@ -1,5 +1,5 @@
-// The floor: allreduces of one float, made straight from C on a communicator of one rank.
-// For each "IN_FLIGHT BATCHES" line that it reads, it prints the microseconds that a call took.
+// The baseline: allreduces of one float, called straight from C on a communicator of one rank. For
+// each "IN_FLIGHT BATCHES" line that it reads, it prints the microseconds that a call took.
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>

@@ -50,7 +50,8 @@ async function measure(vendor) {
   const ours = contender(process.execPath, [here('rank.mjs')], env);
   for (const shape of SHAPES) {
     await ours.time(shape);
-    // The machine's speed drifts, so the two take turns and each round is compared with itself.
+    // The machine's speed drifts, so the two alternate, and only times from the same round are
+    // subtracted.
     const rounds = [];
     while (rounds.length < ROUNDS) rounds.push([await direct.time(shape), await ours.time(shape)]);
     const columns = [([c]) => c, ([, node]) => node, ([c, node]) => node - c];

@@ -19,7 +19,7 @@ for await (const line of createInterface(process.stdin)) {
   const start = performance.now();
   for (let batch = 0; batch < batches; batch++) {
     let last;
-    // Calls settle in order, so the last stands for all.
+    // Calls settle in order, so waiting for the last one waits for them all.
     for (let call = 0; call < inFlight; call++) last = communicator.allreduce(data);
     await last;
   }

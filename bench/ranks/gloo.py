@@ -1,4 +1,4 @@
-"""One rank of PyTorch's Gloo. It takes turns of float32 allreduce, as bench/workload.mjs describes."""
+"""One rank of PyTorch's Gloo. It times float32 allreduces, as bench/workload.mjs describes."""
 
 import json
 import os
@@ -11,20 +11,20 @@ import torch
 import torch.distributed as dist
 
 
-def take(turn):
-    length = turn["pieceBytes"] // 4
+def run_sample(sample):
+    length = sample["pieceBytes"] // 4
     given, expected = (
-        numpy.resize(numpy.frombuffer(bytes.fromhex(turn[key][0]), numpy.float32), length)
+        numpy.resize(numpy.frombuffer(bytes.fromhex(sample[key][0]), numpy.float32), length)
         for key in ("input", "expected")
     )
     values = numpy.empty_like(given)
     tensor = torch.from_numpy(values)
     seconds = wrong = 0
-    for _ in range(turn["batches"]):
+    for _ in range(sample["batches"]):
         values[:] = given
         dist.barrier()
         start = time.monotonic()
-        for _ in range(turn["calls"]):
+        for _ in range(sample["calls"]):
             dist.all_reduce(tensor)
         seconds += time.monotonic() - start
         wrong += not numpy.array_equal(values, expected)
@@ -38,5 +38,5 @@ with socket.socket(socket.AF_UNIX) as driver:
     driver.connect(path)
     driver.sendall(f"{rank}\n".encode())
     for line in driver.makefile():
-        driver.sendall(f"{json.dumps(take(json.loads(line)))}\n".encode())
+        driver.sendall(f"{json.dumps(run_sample(json.loads(line)))}\n".encode())
 dist.destroy_process_group()

@@ -1,4 +1,4 @@
-// One rank of the MPI peer. It takes turns as bench/workload.mjs describes them, on float32 sums.
+// One rank of the MPI peer. It times samples of float32 sums, as bench/workload.mjs describes.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ typedef struct {
   int inPlace, calls, batches;
   double skew;
   Pattern input, expected;
-} Turn;
+} Sample;
 
 static int rank, size, count;
 static char *input, *output;
@@ -123,31 +123,31 @@ static void reserve(char** buffer, size_t* capacity, size_t bytes) {
   require(*buffer != NULL, "Out of memory");
 }
 
-static void take(const Turn* turn, FILE* answers) {
+static void runSample(const Sample* sample, FILE* answers) {
   void (*call)(void) = NULL;
   for (size_t i = 0; i < sizeof OPERATIONS / sizeof *OPERATIONS; ++i) {
-    if (strcmp(OPERATIONS[i].name, turn->operation) == 0) call = OPERATIONS[i].call;
+    if (strcmp(OPERATIONS[i].name, sample->operation) == 0) call = OPERATIONS[i].call;
   }
   require(call != NULL, "Unknown operation");
 
   static size_t inputCapacity, outputCapacity;
-  const size_t outputBytes = turn->inPlace ? 0 : turn->pieceBytes * turn->expected.pieces;
-  reserve(&input, &inputCapacity, turn->pieceBytes * turn->input.pieces);
+  const size_t outputBytes = sample->inPlace ? 0 : sample->pieceBytes * sample->expected.pieces;
+  reserve(&input, &inputCapacity, sample->pieceBytes * sample->input.pieces);
   reserve(&output, &outputCapacity, outputBytes);
-  count = (int)(turn->pieceBytes / sizeof(float));
+  count = (int)(sample->pieceBytes / sizeof(float));
 
   double seconds = 0;
   int wrong = 0;
-  for (int batch = 0; batch < turn->batches; ++batch) {
-    fill(input, turn->pieceBytes, &turn->input);
+  for (int batch = 0; batch < sample->batches; ++batch) {
+    fill(input, sample->pieceBytes, &sample->input);
     if (outputBytes > 0) memset(output, 0xff, outputBytes);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Barrier(MPI_COMM_WORLD);
-    const double start = now() + turn->skew * (batch + 1) / turn->batches;
-    while (turn->skew > 0 && batch % size == rank && now() < start) continue;
-    for (int i = 0; i < turn->calls; ++i) call();
+    const double start = now() + sample->skew * (batch + 1) / sample->batches;
+    while (sample->skew > 0 && batch % size == rank && now() < start) continue;
+    for (int i = 0; i < sample->calls; ++i) call();
     seconds += now() - start;
-    wrong += !matches(turn->inPlace ? input : output, turn->pieceBytes, &turn->expected);
+    wrong += !matches(sample->inPlace ? input : output, sample->pieceBytes, &sample->expected);
   }
   fprintf(answers, "{\"seconds\":%.9f,\"wrong\":%d}\n", seconds, wrong);
 }
@@ -177,12 +177,12 @@ int main(int argc, char** argv) {
   setvbuf(answers, NULL, _IOLBF, 0);
   fprintf(answers, "%d\n", rank);
 
-  static Turn turn;
-  while (fscanf(requests, "%31s %zu %d %d %d %lf", turn.operation, &turn.pieceBytes, &turn.inPlace,
-                &turn.calls, &turn.batches, &turn.skew) == 6) {
-    readPattern(requests, &turn.input);
-    readPattern(requests, &turn.expected);
-    take(&turn, answers);
+  static Sample sample;
+  while (fscanf(requests, "%31s %zu %d %d %d %lf", sample.operation, &sample.pieceBytes,
+                &sample.inPlace, &sample.calls, &sample.batches, &sample.skew) == 6) {
+    readPattern(requests, &sample.input);
+    readPattern(requests, &sample.expected);
+    runSample(&sample, answers);
   }
   return MPI_Finalize();
 }

@@ -18,7 +18,10 @@ async function millisecondsOf(action) {
   return performance.now() - start;
 }
 
-/** Times a call alone, then what is left of one after rank 0 has computed for `factor` as long. */
+/**
+ * Times one call by itself. Then starts another, has rank 0 compute for `factor` times that long,
+ * and times the wait that remains.
+ */
 export async function overlap(join, { bytes, factor }) {
   const communicator = await join();
   const data = onesOf(bytes);
@@ -41,7 +44,8 @@ export async function loopDelay(join, { bytes, calls }) {
   const delay = monitorEventLoopDelay({ resolution: 1 });
   await communicator.barrier();
   delay.enable();
-  // A timer on either side, so that a loop which never turned counts as one long delay.
+  // The sleeps let the monitor's timer fire before and after the calls, so that an event loop which
+  // was blocked throughout is recorded as one long delay.
   await sleep(2);
   for (let call = 0; call < calls; call++) await communicator.allreduce(data);
   await sleep(2);
@@ -64,8 +68,9 @@ function heapBytesOf(action) {
 const mallocs = { exports: undefined };
 
 /**
- * What many Sync calls allocate, natively and on the JavaScript heap. Looking up `mark` shows a
- * tracer where they begin and end. The `control` does all three things, to show that they count.
+ * Counts what many Sync calls allocate, natively and on the JavaScript heap. Looking up the path
+ * `mark` shows strace where the calls begin and end. With `control`, the call is replaced by one
+ * that allocates in both ways and makes a system call, to show that the counters work.
  */
 export async function allocations(join, { bytes, calls, control, library, mark }) {
   const communicator = await join();

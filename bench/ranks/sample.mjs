@@ -1,4 +1,4 @@
-// Our side of a turn, as bench/workload.mjs describes it. It mirrors mpi.c.
+// Times one sample of node-collectives, as bench/workload.mjs describes. It mirrors mpi.c.
 import { performance } from 'node:perf_hooks';
 import { storageOf } from '../../dist/common/dtypes.js';
 
@@ -44,7 +44,7 @@ const OPERATIONS = {
 
 const buffers = new Map();
 
-/** Memory is kept from turn to turn, so that no turn pays for page faults. */
+/** Memory is kept between samples, so that no sample pays for page faults. */
 function reserve(communicator, key, { dtype, memory, offset }, bytes) {
   if (bytes === 0) return undefined;
   const Storage = storageOf(dtype);
@@ -65,20 +65,22 @@ function cut(array, count) {
   return Array.from({ length: count }, (_, i) => array.subarray(i * length, (i + 1) * length));
 }
 
-function arraysOf(communicator, turn) {
-  const { pieceBytes, listLength, inPlace } = turn;
-  const take = (key, pieces) => reserve(communicator, key, turn, pieceBytes * pieces);
+function arraysOf(communicator, sample) {
+  const { pieceBytes, listLength, inPlace } = sample;
+  const take = (key, pieces) => reserve(communicator, key, sample, pieceBytes * pieces);
   if (listLength) {
     const pieces = Array.from({ length: listLength }, (_, index) => take(index, 1));
     return { pieces, results: pieces };
   }
-  const input = take('input', turn.input.length);
-  const output = inPlace ? undefined : take('output', turn.expected.length);
-  const pieces = cut(input, turn.input.length);
-  return { input, output, pieces, results: inPlace ? pieces : cut(output, turn.expected.length) };
+  const input = take('input', sample.input.length);
+  const output = inPlace ? undefined : take('output', sample.expected.length);
+  const pieces = cut(input, sample.input.length);
+  return { input, output, pieces, results: inPlace ? pieces : cut(output, sample.expected.length) };
 }
 
-/** Pairs each piece with its tile. A list has more pieces than tiles, and goes round them. */
+/**
+ * Pairs each piece with its tile. A list has more pieces than tiles, so it reuses them in a cycle.
+ */
 function tiled(pieces, tiles) {
   const decoded = tiles.map((tile) => Buffer.from(tile, 'hex'));
   return pieces.map((piece, index) => [bytesOf(piece), decoded[index % decoded.length]]);
@@ -100,13 +102,13 @@ async function repeatAwaited(call, calls) {
   for (let i = 0; i < calls; i++) await call();
 }
 
-export async function take(join, turn) {
+export async function runSample(join, sample) {
   const communicator = await join();
   const { rank, size } = communicator;
-  const { operation, form, dtype, op, calls, batches, skew } = turn;
-  const arrays = arraysOf(communicator, turn);
-  const inputs = tiled(arrays.pieces, turn.input);
-  const results = tiled(arrays.results, turn.expected);
+  const { operation, form, dtype, op, calls, batches, skew } = sample;
+  const arrays = arraysOf(communicator, sample);
+  const inputs = tiled(arrays.pieces, sample.input);
+  const results = tiled(arrays.results, sample.expected);
   const call = OPERATIONS[operation](communicator, {
     ...arrays,
     suffix: form === 'sync' ? 'Sync' : '',

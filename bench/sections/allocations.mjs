@@ -10,7 +10,8 @@ import { below } from '../report.mjs';
 
 const CALLS = 100_000;
 const CONTROL_CALLS = 100;
-// Not zero: reading the counters, and a peer that loses its core, cost a little in each round.
+// The targets are above zero because reading the counters costs a little in each round, and so does
+// waiting for a peer that has been descheduled.
 const TARGETS = { native: 0.01, heap: 1, system: 0.01 };
 const mark = '/collectives-bench-mark';
 

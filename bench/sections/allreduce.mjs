@@ -1,5 +1,5 @@
 import { Grid, sizesOf, targetAt } from '../grid.mjs';
-import { audition, Entry, fastest, ratio } from '../race.mjs';
+import { pickFastest, Entry, fastest, ratio } from '../race.mjs';
 import { atLeast } from '../report.mjs';
 
 const ALLOC_TARGETS = { '64K': 6, '1M': 6, '16M': 3.5, '128M': 2 };
@@ -31,7 +31,7 @@ const CASES = {
 };
 
 const REDUCE_TARGETS = { '64K': 1.5, '1M': 1.5, '16M': 1.4, '128M': 1.1 };
-const CROWDED_TARGETS = { 8: 1.2, '1K': 2, '64K': 2.5, '1M': 2, '16M': 2.5, '128M': 3 };
+const OVERSUBSCRIBED_TARGETS = { 8: 1.2, '1K': 2, '64K': 2.5, '1M': 2, '16M': 2.5, '128M': 3 };
 
 /** Our chosen cases and every peer, in the same rounds. */
 async function raceAllreduce(run, cases) {
@@ -43,14 +43,16 @@ async function raceAllreduce(run, cases) {
   return Grid.race(run, async (bytes) => ({
     ours: cases.map(({ title, work }) => new Entry(ours, { bytes, ...work }, title)),
     mpis: mpis.map((job) => new Entry(job, { bytes })),
-    tuned: await audition(tunedAt(bytes), pace),
+    tuned: await pickFastest(tunedAt(bytes), pace),
     gloo: gloo && new Entry(gloo, { bytes }),
     floor: floor && new Entry(floor, { bytes, operation: 'rewrite' }),
   }));
 }
 
-/** One more case, which has peers of its own. Gives its row of ratios and its rows of times. */
-async function raceApart(run, { title, targets, work, ours, peers }) {
+/**
+ * Races a case that needs its own set of peers, and returns its row of ratios and rows of times.
+ */
+async function raceSeparately(run, { title, targets, work, ours, peers }) {
   const grid = await Grid.race(run, (bytes) => ({
     ours: new Entry(ours, { bytes, ...work }),
     peers: peers.map((job) => new Entry(job, { bytes, ...work })),
@@ -68,7 +70,7 @@ async function raceApart(run, { title, targets, work, ours, peers }) {
 
 function raceReduce(run) {
   const { contenders } = run;
-  return raceApart(run, {
+  return raceSeparately(run, {
     title: '`reduceSync`, out of place',
     targets: REDUCE_TARGETS,
     work: { operation: 'reduce' },
@@ -77,18 +79,21 @@ function raceReduce(run) {
   });
 }
 
-/** MPICH spins through its peers' time slices here, so only Open MPI is a fair peer. */
-function raceCrowded(run) {
+/**
+ * With more ranks than cores, MPICH busy-waits while its peers need the core, so only Open MPI,
+ * which can be told to yield, is a fair comparison.
+ */
+function raceOversubscribed(run) {
   const { contenders } = run;
-  const crowd = { size: 4, crowded: true };
+  const layout = { size: 4, oversubscribed: true };
   const env = { OMPI_MCA_mpi_yield_when_idle: 1 };
-  return raceApart(run, {
+  return raceSeparately(run, {
     title: '4 ranks on 2 cores, Sync, against Open MPI yielding',
-    targets: CROWDED_TARGETS,
-    ours: contenders.ours(crowd),
+    targets: OVERSUBSCRIBED_TARGETS,
+    ours: contenders.ours(layout),
     peers: contenders.mpis
       .filter(({ family }) => family === 'openmpi')
-      .map((mpi) => contenders.inC(mpi, { ...crowd, env })),
+      .map((mpi) => contenders.inC(mpi, { ...layout, env })),
   });
 }
 
@@ -99,7 +104,7 @@ function describePeers({ mpis }) {
       isSystem: name === 'openmpi',
       of: (entries) => entries.mpis[index],
     })),
-    // Where no setting helps, the best tuning is none.
+    // If no setting helps at some size, the default settings count as the best tuning.
     { title: 'Best tuned MPI', of: ({ tuned, mpis }) => tuned && fastest([tuned, ...mpis]) },
     { title: "PyTorch's Gloo", of: ({ gloo }) => gloo, isDistant: true },
     { title: 'Memory floor', of: ({ floor }) => floor, isDistant: true },
@@ -117,7 +122,7 @@ export default {
       cases.length > 0 ? await raceAllreduce(run, cases) : await Grid.race(run, () => ({}));
     const apart = [];
     if (run.rows.includes('reduce')) apart.push(await raceReduce(run));
-    if (run.rows.includes('crowded')) apart.push(await raceCrowded(run));
+    if (run.rows.includes('crowded')) apart.push(await raceOversubscribed(run));
 
     const own = cases.map((it, index) => ({ ...it, of: ({ ours }) => ours[index] }));
     const peers = cases.length > 0 ? describePeers(run.contenders) : [];

@@ -2,7 +2,10 @@ import assert from 'node:assert/strict';
 import Benchmark from 'benchmark';
 import { connect, createId } from 'node-collectives';
 
-/** Awaited calls in a row, since the package puts a timer between deferred runs. */
+/**
+ * How many awaited calls make one run. The `benchmark` package puts a timer between deferred runs,
+ * which would swamp a single call.
+ */
 const AWAITED_RUN = 10_000;
 
 const CALLS = {
@@ -12,7 +15,7 @@ const CALLS = {
   barrier: ['`barrierSync()`', (comm) => () => comm.barrierSync()],
 };
 
-async function time(call, awaited, { rounds, turn }) {
+async function time(call, awaited, { rounds, sampleMs }) {
   async function awaitMany(deferred) {
     for (let i = 0; i < AWAITED_RUN; i++) await call();
     deferred.resolve();
@@ -21,8 +24,8 @@ async function time(call, awaited, { rounds, turn }) {
     fn: awaited ? (deferred) => void awaitMany(deferred) : call,
     defer: awaited,
     minSamples: rounds,
-    minTime: turn / 1e3,
-    maxTime: (4 * rounds * turn) / 1e3,
+    minTime: sampleMs / 1e3,
+    maxTime: (4 * rounds * sampleMs) / 1e3,
   });
   const complete = new Promise((resolve) => benchmark.on('complete', resolve));
   benchmark.run({ async: true });

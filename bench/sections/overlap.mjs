@@ -32,7 +32,7 @@ export default {
   sizes: sizesOf('16M 128M'),
 
   async run({ contenders, rows, sizes, pace }) {
-    // Bound to one core, JavaScript and the call could only take turns.
+    // If a rank were bound to one core, its JavaScript and its call could not run at the same time.
     const job = contenders.ours({ bind: false });
     const columns = sizes.map(() => ({}));
     for (const [column, bytes] of sizes.entries()) {

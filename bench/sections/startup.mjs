@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { root } from '../../scripts/tools.mjs';
-import { placesOf } from '../job.mjs';
+import { rankEnvironments } from '../job.mjs';
 import { median, repeat } from '../race.mjs';
 import { below } from '../report.mjs';
 
@@ -12,7 +12,7 @@ const JOIN = "import { init } from 'node-collectives'; await init();";
 async function timeStart(size, code) {
   const program = `${code} const end = process.hrtime.bigint(); console.log(String(end));`;
   const start = process.hrtime.bigint();
-  const ranks = placesOf(size).map((place) =>
+  const ranks = rankEnvironments(size).map((place) =>
     promisify(execFile)(process.execPath, ['--input-type=module', '-e', program], {
       cwd: root,
       env: { ...process.env, ...place },

@@ -3,7 +3,14 @@ import { expect, test } from 'vitest';
 import { operands, PERIOD, reduction, slack } from '../../dist/cli/verify/answers.js';
 import { Slab } from '../../dist/cli/verify/test-buffer.js';
 import { connectOne } from '../api/local.js';
-import { CLASSES, DTYPES, floatAt, fold, opsOf, tabulate } from '../conformance/reference.js';
+import {
+  CLASSES,
+  DTYPES,
+  floatAt,
+  opsOf,
+  reduce as fold,
+  tabulate,
+} from '../conformance/reference.js';
 import { bytesOf } from '../conformance/values.js';
 import { compare } from '../conformance/verify.js';
 

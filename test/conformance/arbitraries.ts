@@ -2,14 +2,17 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import type { Case, Manner } from './model.js';
+import type { Case, CallForm } from './model.js';
 import { DTYPES } from './reference.js';
 import type { Location, Subject } from './verify.js';
 
 export const anyDtype = fc.constantFrom(...DTYPES);
 export const anySeed = fc.noShrink(fc.integer());
 
-/** Around nothing, the job's size, a vector's width and a few shrunken chunks. */
+/**
+ * Element counts near zero, the number of ranks and a SIMD vector's width, and up to a few chunks
+ * of the reduced size that tests set.
+ */
 export function anyCount({ size }: Subject): fc.Arbitrary<number> {
   return fc.oneof(fc.nat(size + 1), fc.nat(70), fc.nat(70), fc.nat(300));
 }
@@ -28,7 +31,7 @@ export function forEachRank<T>({ size }: Subject, one: fc.Arbitrary<T>): fc.Arbi
   return fc.oneof(alike, fc.array(one, { minLength: size, maxLength: size }));
 }
 
-export function anyManners(subject: Subject): fc.Arbitrary<Manner[]> {
+export function anyForms(subject: Subject): fc.Arbitrary<CallForm[]> {
   const location = anyLocation(subject);
   const other = fc.oneof(
     fc.constant('absent' as const),
@@ -48,12 +51,12 @@ export function anyCase(
       dtype: anyDtype,
       count: anyCount(subject),
       seed: anySeed,
-      manners: anyManners(subject),
+      forms: anyForms(subject),
     })
     .map((chosen) => ({ ...chosen, ...given }));
 }
 
-/** Checks a property. The test's name and `label` seed it, so each job meets other cases. */
+/** Checks a property. The test's name and `label` seed it, so each job gets different cases. */
 export async function forAll<T>(
   arbitrary: fc.Arbitrary<T>,
   { runs, label = '' }: { runs: number; label?: string },

@@ -1,4 +1,4 @@
-// Calls that every backend must refuse, and the ranks' half of trying them.
+// Calls that every backend must refuse, and the task that tries them inside a rank.
 import assert from 'node:assert/strict';
 
 function detached() {
@@ -205,7 +205,8 @@ export async function attempt(context, { title, culprits, sync }) {
     ? BAD_CALLS[title].call({ data, shifted, rank, size, device: communicator.device })
     : ['allreduce', data];
 
-  // An async call must reject, so here a throw fails the task.
+  // An async call must reject rather than throw, so it is made outside `failureOf`, where a throw
+  // fails the test.
   const failure = await failureOf(
     sync && method !== 'split'
       ? () => communicator[`${method}Sync`](...args)

@@ -1,3 +1,3 @@
-import { conformanceOnCards } from './real-cards.js';
+import { conformanceOnCards } from './suite.js';
 
 await conformanceOnCards('bkcl');

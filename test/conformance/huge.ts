@@ -20,7 +20,7 @@ export function hugeArrays(
     const seen = await job.run(async ({ communicator, rank }, words) => {
       const piece = new Uint32Array(words);
       for (let index = 0; index < words; index++) piece[index] = rank * words + index;
-      // As bytes, so that the count of elements passes 2^31 too.
+      // The data is gathered as bytes, so that the count of elements passes 2^31 too.
       const { buffer, byteOffset, length } = await communicator.allgather(
         new Uint8Array(piece.buffer),
       );

@@ -1,6 +1,6 @@
 import { test } from 'vitest';
 import { anyCase, forAll } from './arbitraries.js';
-import { verifyCases, type Case, type Manner } from './model.js';
+import { verifyCases, type Case, type CallForm } from './model.js';
 import { CLASSES } from './reference.js';
 import type { Part } from './suite.js';
 
@@ -30,13 +30,13 @@ export const longArrays: Part = ({ subject, longBytes }) => {
 
     const uniform = memories
       .filter((memory) => memory !== 'shared')
-      .flatMap((memory): Manner[] => [
+      .flatMap((memory): CallForm[] => [
         { sync: false, data: { memory, margin: 0 }, other: 'absent' },
         { sync: true, data: { memory, margin: 4099 }, other: { memory, margin: 1 } },
       ]);
-    for (const [seed, manner] of uniform.entries()) {
-      const manners = Array<Manner>(size).fill(manner);
-      await verifyCases(subject, { ...given, root, count, seed, manners });
+    for (const [seed, form] of uniform.entries()) {
+      const forms = Array<CallForm>(size).fill(form);
+      await verifyCases(subject, { ...given, root, count, seed, forms });
     }
     for (const length of [count, count >> 2, count >> 5]) {
       const mixed = anyCase(subject, { ...given, root, count: length });

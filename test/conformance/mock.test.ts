@@ -1,5 +1,4 @@
-import { mockLike } from './mock.js';
-import { conformance } from './suite.js';
+import { conformance, mockLike } from './suite.js';
 
 conformance({ ...mockLike(undefined), size: 1 });
 conformance({ ...mockLike(undefined), size: 2 });

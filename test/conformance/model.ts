@@ -1,6 +1,6 @@
 // What each collective must do to each rank's arrays.
 import type { DType, Op } from 'node-collectives';
-import { fold, isFloat, isHalf, slack, type Elements } from './reference.js';
+import { reduce, isFloat, isHalf, tolerance, type Elements } from './reference.js';
 import { concatenate, noise, operands, PERIOD, repeat } from './values.js';
 import { verify } from './verify.js';
 import type { Contents, Location, Prediction, Step, Subject } from './verify.js';
@@ -15,11 +15,14 @@ export type Collective =
   | 'scatter'
   | 'alltoall';
 
-/** What a rank may choose without its peers knowing. */
-export interface Manner {
+/** How one rank makes a call. Ranks may differ in all of this and still match. */
+export interface CallForm {
   sync: boolean;
   data: Location;
-  /** `out`, or off the root `source`: left out, the same array as `data`, or another one. */
+  /**
+   * What is passed as `out` (or as `source`, on a rank other than scatter's root): nothing, the
+   * same array as `data`, or a separate array in this location.
+   */
   other: 'absent' | 'data' | Location;
 }
 
@@ -31,7 +34,7 @@ export interface Case {
   /** Elements in one rank's piece. */
   count: number;
   seed: number;
-  manners: Manner[];
+  forms: CallForm[];
 }
 
 /** The ranks' inputs to a reduction, and its result. */
@@ -39,9 +42,18 @@ export function reduction(
   { size, exact }: Subject,
   { dtype, op = 'sum', length, seed }: { dtype: DType; op?: Op; length: number; seed: number },
 ): { inputs: Elements[]; result: Contents } {
-  const inputs = operands(dtype, { length: Math.min(length, PERIOD), size, seed, awkward: exact });
-  const result: Contents = { dtype, values: repeat(fold(dtype, op, inputs), length), folded: true };
-  if (!exact && isFloat(dtype)) result.slack = repeat(slack(dtype, op, inputs), length);
+  const inputs = operands(dtype, {
+    length: Math.min(length, PERIOD),
+    size,
+    seed,
+    edgeCases: exact,
+  });
+  const result: Contents = {
+    dtype,
+    values: repeat(reduce(dtype, op, inputs), length),
+    anyNanPayload: true,
+  };
+  if (!exact && isFloat(dtype)) result.tolerance = repeat(tolerance(dtype, op, inputs), length);
   return { inputs: inputs.map((input) => repeat(input, length)), result };
 }
 
@@ -78,7 +90,7 @@ function flowOf(subject: Subject, { collective, dtype, op, root = 0, count, seed
       const resultOf = (rank: number) => ({
         ...result,
         values: pieceOf(result.values, rank),
-        slack: result.slack?.subarray(rank * count),
+        tolerance: result.tolerance?.subarray(rank * count),
       });
       return { inputs, resultOf };
     }
@@ -111,12 +123,12 @@ const ONLY_ROOT_RECEIVES: Collective[] = ['reduce', 'gather'];
 const MAKES_NEW_ARRAY: Collective[] = ['allgather', 'gather', 'reduceScatter', 'alltoall'];
 const OUT_MAY_BE_DATA: Collective[] = ['allreduce', 'reduce', 'alltoall'];
 
-/** Each rank's step, and what must come of it. */
+/** Each rank's step, and its expected result. */
 export function predict(subject: Subject, call: Case): Prediction[] {
   const { collective, dtype, op, root, seed } = call;
   const { inputs, source, resultOf } = flowOf(subject, call);
 
-  return call.manners.map(({ sync, data, other }, rank) => {
+  return call.forms.map(({ sync, data, other }, rank) => {
     const isRoot = rank === (root ?? 0);
     const result = resultOf(rank);
     const arrays: Step['arrays'] = { data: { dtype, values: inputs[rank]!, ...data } };

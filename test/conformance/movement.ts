@@ -5,14 +5,15 @@ import { verifyCases, type Case } from './model.js';
 import { DTYPES } from './reference.js';
 import type { Part } from './suite.js';
 
-const MOVERS = ['broadcast', 'allgather', 'gather', 'scatter', 'alltoall'] as const;
+const COPYING_COLLECTIVES = ['broadcast', 'allgather', 'gather', 'scatter', 'alltoall'] as const;
 const ROOTED: readonly string[] = ['broadcast', 'gather', 'scatter'];
 
 export const movement: Part = ({ subject, job, runs }) => {
   const { size } = subject;
 
-  test.each(MOVERS)('%s moves the bits of every dtype', async (collective) => {
-    // Twelve dtypes pass every root of up to eleven ranks, and then the default one.
+  test.each(COPYING_COLLECTIVES)('%s moves the bits of every dtype', async (collective) => {
+    // Each dtype gets the next root. With twelve dtypes, that covers every root and the default one
+    // in a job of up to eleven ranks.
     const roots = [...Array(size).keys(), undefined];
     const calls = DTYPES.map((dtype, index) => {
       const root = ROOTED.includes(collective) ? roots[index % roots.length] : undefined;
@@ -21,7 +22,7 @@ export const movement: Part = ({ subject, job, runs }) => {
     await forAll(fc.tuple(...calls), { runs }, (cases: Case[]) => verifyCases(subject, ...cases));
   });
 
-  test.each([...MOVERS, 'allreduce', 'reduce', 'reduceScatter'] as const)(
+  test.each([...COPYING_COLLECTIVES, 'allreduce', 'reduce', 'reduceScatter'] as const)(
     '%s takes lengths 0, 1, one below the size, and odd byte counts',
     async (collective) => {
       const calls = [0, 1, size - 1, 3, 67, 259].map((count) =>

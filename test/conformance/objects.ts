@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { Part } from './suite.js';
 
-/** Of a different size on each rank, and with much that JSON would lose. */
+/** A value whose size differs on each rank, and which holds much that JSON would lose. */
 function valueOf(rank: number) {
   const value = {
     rank,

@@ -1,4 +1,5 @@
-// The ranks' half of the suite: puts arrays where the test says, calls, and reports what it finds.
+// The part of the suite that runs inside each rank. It puts arrays in the memory that the test asks
+// for, makes the calls, and reports what the arrays hold afterwards.
 import assert from 'node:assert/strict';
 
 const MARGIN_BYTE = 0xa5;
@@ -21,7 +22,7 @@ function allocate(communicator, { dtype, values, memory }, length) {
   }
 }
 
-/** The values in the memory asked for, between two margins that no call may write. */
+/** Puts the values in the memory asked for, between two margins that no call may write. */
 async function place(communicator, placement) {
   const { values, margin } = placement;
   const end = margin + values.length;

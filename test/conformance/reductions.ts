@@ -38,7 +38,8 @@ export const reductions: Part = ({ subject, job, runs }) => {
       const results = await job.runEach(
         ({ communicator }, { values, op }) =>
           Promise.all(
-            // Either kind fits some overload, though their union fits none.
+            // The values may be bigints. The cast is needed because there is an overload for
+            // numbers and one for bigints, but none for their union.
             (values as number[]).map((value, index) =>
               index % 2
                 ? communicator.allreduce(value, { op })

@@ -1,6 +1,6 @@
 // The reference judges everything else, so it is itself checked against known answers.
 import { expect, test } from 'vitest';
-import { decodeHalf, encodeHalf, fold, tabulate } from './reference.js';
+import { decodeHalf, encodeHalf, reduce, tabulate } from './reference.js';
 import { compare } from './verify.js';
 
 test.each([
@@ -44,15 +44,15 @@ test.each([
   ['float64', 'max', [Infinity, NaN, 1], NaN],
 ] as const)('%s %s of %o is %o', (dtype, op, values, result) => {
   const one = (value: number | bigint) => tabulate(dtype, 1, () => value);
-  expect(fold(dtype, op, values.map(one))).toEqual(one(result));
+  expect(reduce(dtype, op, values.map(one))).toEqual(one(result));
 });
 
 test('the comparison sees a sign of zero, a payload that was moved, and too large an error', () => {
-  const folded = { dtype: 'float32', folded: true, values: Float32Array.of(0) } as const;
-  expect(() => compare('x', Float32Array.of(-0), folded)).toThrow('x[0] is -0');
+  const reduced = { dtype: 'float32', anyNanPayload: true, values: Float32Array.of(0) } as const;
+  expect(() => compare('x', Float32Array.of(-0), reduced)).toThrow('x[0] is -0');
   const moved = { dtype: 'float16', values: Uint16Array.of(0x7c01) } as const;
   expect(() => compare('x', Uint16Array.of(0x7e01), moved)).toThrow('x[0] is NaN');
-  const loose = { ...folded, slack: Float64Array.of(0.25) };
+  const loose = { ...reduced, tolerance: Float64Array.of(0.25) };
   expect(() => compare('x', Float32Array.of(0.5), loose)).toThrow('x[0] is 0.5');
   expect(() => compare('x', Float32Array.of(NaN), loose)).toThrow('x[0] is NaN');
 });

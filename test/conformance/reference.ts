@@ -61,7 +61,8 @@ export function encodeHalf(dtype: HalfType, value: number): number {
   const sign = value < 0 || Object.is(value, -0) ? 0x8000 : 0;
   const magnitude = Math.abs(value);
   if (magnitude === Infinity) return sign | infinity;
-  // Where log2 errs, next to a power of two, either exponent gives the same bits.
+  // Math.log2 can be off by one next to a power of two, but there both exponents give the same
+  // bits.
   const exponent = Math.max(Math.floor(Math.log2(magnitude)), 1 - bias);
   const exact = (magnitude / 2 ** exponent) * steps;
   const tie = exact % 1 === 0.5;
@@ -106,8 +107,8 @@ const INTEGER_STEPS: Record<string, (a: bigint, b: bigint) => bigint> = {
   min: (a, b) => (a < b ? a : b),
 };
 
-/** Folds the ranks' arrays in rank order. */
-export function fold(dtype: DType, op: Op, inputs: readonly Elements[]): Elements {
+/** Reduces the ranks' arrays in rank order. */
+export function reduce(dtype: DType, op: Op, inputs: readonly Elements[]): Elements {
   const { length } = inputs[0]!;
   if (!isFloat(dtype)) {
     return tabulate(dtype, length, (index) =>
@@ -123,8 +124,11 @@ export function fold(dtype: DType, op: Op, inputs: readonly Elements[]): Element
   });
 }
 
-/** How far from `fold` each element may be, when a library folds tame values in its own order. */
-export function slack(dtype: FloatType, op: Op, inputs: readonly Elements[]): Float64Array {
+/**
+ * How far each element may be from the result of `reduce`, when a library reduces moderate values
+ * in an order of its own.
+ */
+export function tolerance(dtype: FloatType, op: Op, inputs: readonly Elements[]): Float64Array {
   // Each side rounds at most once for each rank, by at most half a unit in the last place.
   const relative = inputs.length * 2 ** -FORMATS[dtype].fraction;
   return Float64Array.from({ length: inputs[0]!.length }, (_, index) => {

@@ -19,7 +19,7 @@ export const refusals: Part = ({ subject: { size, memories, checked }, job }) =>
     .map(([title, call], index) => ({ title, index, ...call }))
     .filter(({ needs }) => !needs || has[needs]);
 
-  // Unchecked, a refusal fails the communicator, which the rest of the suite still needs.
+  // With `check: false` a refused call fails the communicator, which the rest of the suite needs.
   describe.skipIf(!checked)('refuses, writes nothing, and stays in step', () => {
     test.each(calls)('$title', async ({ title, index, says, message }) => {
       const groups = message || size === 1 ? [everyone] : [everyone, [index % size]];
@@ -53,16 +53,16 @@ export const refusals: Part = ({ subject: { size, memories, checked }, job }) =>
     test.each([
       { what: 'length', length: 22, integers: false, says: [/\b11\b/, /\b22\b/] },
       { what: 'dtype', length: 11, integers: true, says: [/float32/, /\bint32/] },
-    ])('a send and a receive that disagree on the $what', async ({ says, ...inbox }) => {
-      const seen = await job.run(async ({ communicator, rank, size, failureOf }, inbox) => {
-        const received = new (inbox.integers ? Int32Array : Float32Array)(inbox.length);
+    ])('a send and a receive that disagree on the $what', async ({ says, ...receiver }) => {
+      const seen = await job.run(async ({ communicator, rank, size, failureOf }, receiver) => {
+        const received = new (receiver.integers ? Int32Array : Float32Array)(receiver.length);
         const calls: Promise<Failure>[] = [];
         const sent = new Float32Array(11).fill(1);
         if (rank === 0) calls.push(failureOf(communicator.send(sent, { to: size - 1 })));
         if (rank === size - 1) calls.push(failureOf(communicator.recv(received, { from: 0 })));
         const failures = await Promise.all(calls);
         return { failures, written: received.some(Boolean), next: await communicator.allreduce(1) };
-      }, inbox);
+      }, receiver);
 
       expect(seen).toMatchObject(everyone.map(() => ({ written: false, next: size })));
       const failures = seen.flatMap(({ failures }) => failures);

@@ -1,7 +1,9 @@
-// The one suite that every backend must pass.
+// The conformance suite, which every backend must pass. A test file calls `conformance` once for
+// each configuration. The suite draws random calls (arbitraries.ts), predicts their results
+// (model.ts), makes them in real rank processes (perform.mjs) and compares the two (verify.ts).
 //
 //   conformance({ backend: 'hccl', size: 3, chunkBytes: 256, start: () => ({ env: ... }) });
-import type { Backend, Options } from 'node-collectives';
+import { backends, type Backend, type Options } from 'node-collectives';
 import { describe, expect, test } from 'vitest';
 import { useJob, type Job, type JobOptions } from '../support/job.js';
 import { groups } from './groups.js';
@@ -103,4 +105,27 @@ function titleOf({ backend, size, label, ...rest }: Configuration): string {
   ]
     .filter(Boolean)
     .join(', ');
+}
+
+/** The mock backend in separate processes, with a vendor's limits as `createMockWorld` gives them. */
+export function mockLike(like: 'bkcl' | 'hccl' | undefined): Omit<Configuration, 'size'> {
+  return {
+    backend: 'mock',
+    label: like && `like ${like}`,
+    start: () => ({ env: { COLLECTIVES_INTERNAL_LIKE: like } }),
+  };
+}
+
+/** Declares the suite for a vendor's cards. It is skipped unless this host has two. */
+export async function conformanceOnCards(backend: 'bkcl' | 'hccl'): Promise<void> {
+  // This counts cards instead of reading `available`, because on a host with cards a library that
+  // does not load must fail the suite rather than skip it.
+  const cards = (await backends()).find(({ name }) => name === backend)!.devices.length;
+
+  describe.skipIf(cards < 2)(`needs two ${backend} cards, and this host has ${cards}`, () => {
+    conformance({ backend, size: 2, runs: 3, longBytes: 2 ** 20 });
+    conformance({ backend, size: 2, chunkBytes: 4096, reproducible: true });
+    conformance({ backend, size: 2, chunkBytes: 4096, check: false });
+    if (cards > 2) conformance({ backend, size: cards });
+  });
 }

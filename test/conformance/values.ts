@@ -3,7 +3,10 @@ import type { DType } from 'node-collectives';
 import { biasOf, CLASSES, FORMATS, isFloat, tabulate } from './reference.js';
 import type { Elements, FloatType } from './reference.js';
 
-/** Long arrays repeat, to be quick to make. A prime, so that no chunk is a multiple of it. */
+/**
+ * Long arrays repeat with this period, which makes them quick to generate. It is a prime, so that
+ * no chunk's length is a multiple of it.
+ */
 export const PERIOD = 2039;
 
 /** Uniform in [0, 1). */
@@ -26,8 +29,8 @@ const pick = <T>(random: Random, choices: readonly T[]) =>
 const sign = (random: Random) => pick(random, [1, -1]);
 const significand = (random: Random) => 1 + random() + random() / 2 ** 32;
 
-/** Neither their sum nor their product leaves float16's normal range, in any order. */
-const tame: Style = (random) => sign(random) * significand(random) * pick(random, [0.5, 1]);
+/** Values whose sums and products stay in float16's normal range, in any order of reduction. */
+const moderate: Style = (random) => sign(random) * significand(random) * pick(random, [0.5, 1]);
 
 function floatStyles(dtype: FloatType): Style[] {
   const bias = biasOf(dtype);
@@ -36,14 +39,15 @@ function floatStyles(dtype: FloatType): Style[] {
   const largest = (2 - epsilon) * 2 ** bias;
   const edges = [0, 1, normal, normal * epsilon, largest, Infinity, NaN];
   return [
-    tame,
+    moderate,
     (random) => sign(random) * significand(random) * 2 ** Math.floor(random() * 16 - 8),
     (random) => sign(random) * significand(random) * 2 ** Math.floor((random() * 2 - 1) * bias),
     (random) => sign(random) * pick(random, edges),
     (random) => sign(random) * 0,
     (random) => sign(random) * random() * normal,
     (random) => sign(random) * random() * largest,
-    // Sums of these fall on ties, and lose their small terms unless they are kept wide.
+    // Sums of these fall on rounding ties, and lose their small terms unless they are accumulated
+    // in a wider type.
     (random) => pick(random, [1, 1 + epsilon, epsilon / 2, epsilon / 4, -1]),
   ];
 }
@@ -60,15 +64,25 @@ function integerStyles(dtype: DType): Style[] {
 }
 
 /**
- * Each rank's input to a reduction. An element has one style on all ranks, so that like meets like.
- * Floats are awkward only if `awkward`, since a library has its own rules for those.
+ * Each rank's input to a reduction. An element has the same style on all ranks, so that subnormals
+ * are added to subnormals, for example. Floats include NaNs, infinities and extreme magnitudes only
+ * with `edgeCases`, since each vendor's library has its own rules for those.
  */
 export function operands(
   dtype: DType,
-  { length, size, seed, awkward }: { length: number; size: number; seed: number; awkward: boolean },
+  {
+    length,
+    size,
+    seed,
+    edgeCases,
+  }: { length: number; size: number; seed: number; edgeCases: boolean },
 ): Elements[] {
   const random = generator(seed);
-  const styles = !isFloat(dtype) ? integerStyles(dtype) : awkward ? floatStyles(dtype) : [tame];
+  const styles = !isFloat(dtype)
+    ? integerStyles(dtype)
+    : edgeCases
+      ? floatStyles(dtype)
+      : [moderate];
   const styleAt = Array.from({ length }, () => pick(random, styles));
   return Array.from({ length: size }, () =>
     tabulate(dtype, length, (index) => styleAt[index]!(random)),

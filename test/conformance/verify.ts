@@ -1,4 +1,5 @@
-// The test's half of the suite: sends each rank its steps, and compares what it saw with the model.
+// The part of the suite that runs in the test process. It sends each rank its steps, and compares
+// what the rank saw with the model.
 import assert from 'node:assert/strict';
 import type { DType } from 'node-collectives';
 import type { Rank } from '../support/job.js';
@@ -16,10 +17,10 @@ export interface Location {
 export interface Contents {
   dtype: DType;
   values: Elements;
-  /** The result of a fold, whose NaNs may have any payload. */
-  folded?: boolean;
+  /** Set for the result of a reduction, whose NaNs may have any payload. */
+  anyNanPayload?: boolean;
   /** The error allowed in each element. */
-  slack?: Float64Array;
+  tolerance?: Float64Array;
 }
 
 /** One call on one rank. */
@@ -43,9 +44,9 @@ export interface Prediction {
 export interface Subject {
   readonly ranks: readonly Rank[];
   readonly size: number;
-  /** Whether floats fold in rank order, under the package's own rules. */
+  /** Whether floats are reduced in rank order, under the package's own rules. */
   readonly exact: boolean;
-  /** Whether ranks compare their calls. */
+  /** Whether the consistency check is on, so that ranks compare their calls. */
   readonly checked: boolean;
   readonly memories: readonly Memory[];
   /** The key in the ranks' `state` of a communicator other than their first. */
@@ -79,7 +80,7 @@ export async function verify(subject: Subject, byRank: readonly Prediction[][]):
 }
 
 export function compare(where: string, actual: Elements, expected: Contents): void {
-  const { dtype, values, folded, slack } = expected;
+  const { dtype, values, anyNanPayload, tolerance } = expected;
   assert.equal(actual.constructor, values.constructor, `${where} has the wrong class`);
   assert.equal(actual.length, values.length, `${where} has the wrong length`);
   if (bytesOf(actual).equals(bytesOf(values))) return;
@@ -90,8 +91,8 @@ export function compare(where: string, actual: Elements, expected: Contents): vo
   for (let index = 0; index < values.length; index++) {
     const [got, wanted] = [valueAt(actual, index), valueAt(values, index)];
     let agrees = Object.is(got, wanted);
-    if (slack) agrees = Math.abs(Number(got) - Number(wanted)) <= slack[index]!;
-    else if (!folded) agrees = bitsAt(actual, index).equals(bitsAt(values, index));
+    if (tolerance) agrees = Math.abs(Number(got) - Number(wanted)) <= tolerance[index]!;
+    else if (!anyNanPayload) agrees = bitsAt(actual, index).equals(bitsAt(values, index));
     if (!agrees) assert.fail(`${where}[${index}] is ${show(got)}, but should be ${show(wanted)}`);
   }
 }

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { useFolder } from '../support/commands.js';
 import { startJob, type Context } from '../support/job.js';
-import { waitForSleeper } from './idling.js';
+import { waitForLateRank } from './scenarios.js';
 import { BACKENDS, expectBlame, on, rankOf } from './support.js';
 
 const MOUNT = 'mount -t tmpfs -o size=1m small /dev/shm && exec "$@"';
@@ -58,7 +58,8 @@ describe.each(BACKENDS)('%s', (backend) => {
     const job = await startJob(2, on(backend));
     const codes = await job.run(async ({ communicator, failureOf }) => {
       const failures = [];
-      // Together they would pass the end of any file.
+      // There are enough attempts that their sizes together exceed the largest possible file
+      // offset.
       for (let times = 0; times < 1100; times++) {
         failures.push(await failureOf(() => communicator.alloc('float64', 2 ** 50)));
       }
@@ -96,7 +97,7 @@ describe('when the kernel refuses shared memory', () => {
 test('a rank that runs out of descriptors while joining is named, with the fix', async () => {
   const job = await startJob(2, on('cpu', {}, { prefix: ['prlimit', '--nofile=100'] }));
   const failures = [];
-  // With none to spare it could not even say that it has come.
+  // It starts at one spare descriptor, since with none the rank could not reach the rendezvous.
   for (let spare = 1; failures.length === 2 * (spare - 1); spare++) {
     const id = await rankOf(job, 0).run(({ api }) => api.createId());
     failures.push(...(await job.run(joinShort, { id, spare })).flatMap((it) => it ?? []));
@@ -108,4 +109,4 @@ test('a rank that runs out of descriptors while joining is named, with the fix',
   }
 });
 
-test('ranks that wait for a sleeper use next to no CPU', () => waitForSleeper('cpu', 2500));
+test('ranks that wait for a late rank use next to no CPU', () => waitForLateRank('cpu', 2500));

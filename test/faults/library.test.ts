@@ -11,7 +11,10 @@ const ALLREDUCE = { bkcl: 'bkcl_all_reduce', hccl: 'hcclAllReduce' };
 const CONNECT = { bkcl: 'bkcl_init_rank', hccl: 'hcclCommInitRank' };
 
 /** Rank 1's library goes wrong in the first of two queued calls. */
-async function strike({ communicator, rank, require, failureOf }: Context, fault: Probe.Fault) {
+async function callWithFault(
+  { communicator, rank, require, failureOf }: Context,
+  fault: Probe.Fault,
+) {
   const data = await communicator.allreduce(new Float32Array(100));
   if (rank === 1) (require('../sim/probe.cjs') as typeof Probe).inject(fault);
   const start = performance.now();
@@ -24,7 +27,9 @@ describe.each(VENDORS)('%s', (vendor) => {
   test('an error on one rank reaches all, with the function and its status', async () => {
     const job = await startJob(2, on(vendor));
     const call = ALLREDUCE[vendor];
-    const failures = (await job.run(strike, { call, status: 3 })).flatMap((it) => it.failures);
+    const failures = (await job.run(callWithFault, { call, status: 3 })).flatMap(
+      (it) => it.failures,
+    );
     expectBlame(failures, 'ERR_BACKEND', [1]);
     for (const { status, message } of failures) {
       expect(status).toBe(3);
@@ -35,8 +40,11 @@ describe.each(VENDORS)('%s', (vendor) => {
 
   test('a call that never returns rejects on time, and the process can end', async () => {
     const job = await startJob(2, on(vendor, { timeout: TIMEOUT }));
-    const outcomes = await job.run(strike, { call: ALLREDUCE[vendor], effect: 'hang' as const });
-    for (const { failures, waited } of outcomes) {
+    const results = await job.run(callWithFault, {
+      call: ALLREDUCE[vendor],
+      effect: 'hang' as const,
+    });
+    for (const { failures, waited } of results) {
       expectBlame(failures, 'ERR_TIMEOUT', []);
       expect(failures[0]?.message).toContain('every rank reached it');
       expect(waited).toBeLessThan(TIMEOUT + PROMPT_MS);
@@ -50,7 +58,7 @@ describe.each(VENDORS)('%s', (vendor) => {
     const faults = [{ call: CONNECT[vendor], effect: 'hang' as const }];
     const job = await startJob(2, { env: simEnvironment(vendor, { faults }), join: false });
     const [survivor] = await job.settle(({ api, rank, require, failureOf }, backend) => {
-      const isInside = () => (require('../sim/probe.cjs') as typeof Probe).report().struck > 0;
+      const isInside = () => (require('../sim/probe.cjs') as typeof Probe).report().faultsFired > 0;
       const timer = setInterval(() => {
         const maps = (require('node:fs') as typeof Files).readFileSync('/proc/self/maps', 'utf8');
         if (rank === 1 && /libbkcl|libSynapse/.test(maps) && isInside()) {
@@ -67,7 +75,7 @@ describe.each(VENDORS)('%s', (vendor) => {
   test('a card too full for a call costs that call alone', async () => {
     const env = simEnvironment(vendor, { cardBytes: 2 ** 25 });
     const job = await startJob(2, { ...on(vendor), env });
-    const outcomes = await job.run(async ({ communicator, rank, failureOf }) => {
+    const results = await job.run(async ({ communicator, rank, failureOf }) => {
       const hog = rank === 1 ? communicator.device!.alloc('uint8', 2 ** 25 - 2 ** 21) : undefined;
       const data = new Float32Array(2 ** 20).fill(1);
       const failure = await failureOf(communicator.allreduce(data));
@@ -76,8 +84,8 @@ describe.each(VENDORS)('%s', (vendor) => {
       await communicator.barrier();
       return { failure, sums: [small, ...new Set(await communicator.allreduce(data))] };
     });
-    expectBlame([outcomes[0]!.failure], 'ERR_MISMATCH', [1]);
-    expect(outcomes[1]!.failure.code).toBe('ERR_OUT_OF_MEMORY');
-    expect(outcomes.map(({ sums }) => sums)).toEqual(Array(2).fill([2, 2]));
+    expectBlame([results[0]!.failure], 'ERR_MISMATCH', [1]);
+    expect(results[1]!.failure.code).toBe('ERR_OUT_OF_MEMORY');
+    expect(results.map(({ sums }) => sums)).toEqual(Array(2).fill([2, 2]));
   });
 });

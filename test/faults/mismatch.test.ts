@@ -29,7 +29,8 @@ const CASES: Record<string, Case> = {
   'counts of 1 and 0': counts(1, 0),
   'counts one apart in a million': counts(1_000_000, 1_000_001),
   'a few elements and a million': counts(4, 1_000_000),
-  // The cpu engine's notice, its two eager limits and its slot, and a card's chunk.
+  // These are the sizes at which the algorithm changes: the data that fits in the cpu backend's
+  // call header, its two eager limits, its pipeline slot, and a card's chunk.
   ...Object.fromEntries(
     [32, 2 ** 12, 2 ** 14, 2 ** 18, 2 ** 22].map((bytes) => [
       `counts either side of ${bytes} bytes`,
@@ -69,7 +70,7 @@ const CASES: Record<string, Case> = {
 };
 
 /** Makes a call that must fail, and then a correct one. */
-async function disagree(
+async function callMismatched(
   { communicator, rank, failureOf }: Context,
   { call, shared, sync }: { call: Call; shared: boolean; sync: boolean },
 ) {
@@ -91,9 +92,9 @@ describe.each(BACKENDS)('%s', (backend) => {
 
   async function failuresOf(calls: Partial<Call>[], shared = false, sync = false) {
     const tasks = calls.map((call) => ({ call: { ...USUAL, ...call }, shared, sync }));
-    const outcomes = await job.runEach(disagree, tasks);
-    expect(outcomes).toMatchObject(Array(3).fill({ untouched: true, recovered: true }));
-    return outcomes.map(({ failure }) => failure);
+    const results = await job.runEach(callMismatched, tasks);
+    expect(results).toMatchObject(Array(3).fill({ untouched: true, recovered: true }));
+    return results.map(({ failure }) => failure);
   }
 
   test.each(Object.entries(CASES))('%s', async (_, [usual, usualText, odd, oddText]) => {
@@ -117,7 +118,7 @@ describe.each(BACKENDS)('%s', (backend) => {
     expectBlame(failures, 'ERR_MISMATCH', [1, 2]);
   });
 
-  test('a refused call takes its turn, and its rank the blame even in a majority', async () => {
+  test('a refused call takes its turn, and its rank is blamed even in a majority', async () => {
     const refused = { options: { op: 'mean' } };
     for (const [calls, culprits] of [
       [[{}, refused, {}], [1]],
@@ -135,7 +136,7 @@ describe.each(BACKENDS)('%s', (backend) => {
   });
 
   test('a mismatch among queued calls costs only that call', async () => {
-    const outcomes = await job.run(async ({ communicator, rank }) => {
+    const results = await job.run(async ({ communicator, rank }) => {
       const calls = [300_000, rank === 1 ? 7 : 300_000, 300_000].map((length) =>
         communicator.allreduce(new Int32Array(length).fill(rank + 1)),
       );
@@ -143,11 +144,11 @@ describe.each(BACKENDS)('%s', (backend) => {
         call.status === 'fulfilled' ? [...new Set(call.value)] : (call.reason as Error).name,
       );
     });
-    expect(outcomes).toEqual(Array(3).fill([[6], 'CollectiveError', [6]]));
+    expect(results).toEqual(Array(3).fill([[6], 'CollectiveError', [6]]));
   });
 
   test('a send and its receive that differ fail on those two ranks alone', async () => {
-    const outcomes = await job.run(async ({ communicator, rank, failureOf }) => {
+    const results = await job.run(async ({ communicator, rank, failureOf }) => {
       const data = new Int32Array(rank === 0 ? 100 : 200).fill(rank);
       const pass = (array: Int32Array) =>
         rank === 0 ? communicator.send(array, { to: 1 }) : communicator.recv(array, { from: 0 });
@@ -156,8 +157,8 @@ describe.each(BACKENDS)('%s', (backend) => {
       if (rank < 2) await pass(data.subarray(0, 50));
       return { failure, untouched, first: data[0], sum: await communicator.allreduce(1) };
     });
-    expect(outcomes).toMatchObject([0, 0, 2].map((first) => ({ first, untouched: true, sum: 3 })));
-    const failures = outcomes.flatMap(({ failure }) => failure ?? []);
+    expect(results).toMatchObject([0, 0, 2].map((first) => ({ first, untouched: true, sum: 3 })));
+    const failures = results.flatMap(({ failure }) => failure ?? []);
     expectBlame(failures, 'ERR_MISMATCH', [1]);
     for (const { message } of failures) expect(message).toMatch(/int32\[100\].*int32\[200\]/s);
   });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { startJob, useJob } from '../support/job.js';
 import { BACKENDS, expectBlame, on, PROMPT_MS, rankOf, timeOf } from './support.js';
-import { terminateWorkers } from './workers.js';
+import { terminateWorkers } from './scenarios.js';
 
 describe.each(BACKENDS)('%s', (backend) => {
   test('a terminated worker is a lost rank, and its process lives', () =>
@@ -32,7 +32,7 @@ describe.each(BACKENDS)('%s', (backend) => {
     await rankOf(job, 0).run(({ communicator }) => {
       void communicator.allreduce(1).then((sum) => console.log(sum));
     });
-    rankOf(job, 0).dismiss();
+    rankOf(job, 0).disconnect();
     await sleep(100);
     expect(await rankOf(job, 1).run(({ communicator }) => communicator.allreduce(2))).toBe(3);
     expect(await job.finish(), job.stderr).toEqual(Array(2).fill({ status: 0, signal: null }));
@@ -63,21 +63,21 @@ describe.each(BACKENDS)('%s', (backend) => {
 
     test.each(['dropped', 'transferred', 'allocated and dropped'])(
       'its buffer may be %s',
-      async (fate) => {
+      async (treatment) => {
         // Large enough that freeing it unmaps it.
         const length = 9_000_000;
         await rankOf(job, 0).run(
-          async ({ communicator, state, sleep }, { fate, length }) => {
+          async ({ communicator, state, sleep }, { treatment, length }) => {
             (() => {
-              const shared = fate.startsWith('allocated');
+              const shared = treatment.startsWith('allocated');
               const data = shared ? communicator.alloc('int32', length) : new Int32Array(length);
               state.done = communicator.allreduce(data.fill(5)).then(() => 'done');
-              if (fate === 'transferred')
+              if (treatment === 'transferred')
                 structuredClone(0, { transfer: [data.buffer as ArrayBuffer] });
             })();
             for (let times = 0; times < 3; times++) await sleep(1).then(() => gc!());
           },
-          { fate, length },
+          { treatment, length },
         );
         const isRight = await rankOf(job, 1).run(async ({ communicator }, length) => {
           const sums = await communicator.allreduce(communicator.alloc('int32', length).fill(1));

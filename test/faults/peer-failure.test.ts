@@ -2,17 +2,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { startJob, type Context, type Job } from '../support/job.js';
-import { allBut, BACKENDS, expectBlame, NOTICE_MS, on, rankOf, stop } from './support.js';
+import { allBut, BACKENDS, expectBlame, DETECTION_MS, on, rankOf, stop } from './support.js';
 
 /** Kills a rank that takes no part in `task`, or is in the middle of it. */
 async function killDuring(job: Job, victim: number, task: typeof reduceForEver, delay = 100) {
-  const outcomes = Promise.all(allBut(job, victim).map((rank) => rank.run(task)));
+  const results = Promise.all(allBut(job, victim).map((rank) => rank.run(task)));
   await sleep(delay);
   const killedAt = Date.now();
   rankOf(job, victim).kill();
-  for (const { failures, at } of await outcomes) {
+  for (const { failures, at } of await results) {
     expectBlame(failures, 'ERR_PEER_LOST', [victim]);
-    expect(at - killedAt).toBeLessThan(NOTICE_MS);
+    expect(at - killedAt).toBeLessThan(DETECTION_MS);
   }
   for (const { status } of (await job.finish()).filter((_, rank) => rank !== victim)) {
     expect(status, job.stderr).toBe(0);
@@ -63,7 +63,7 @@ describe.each(BACKENDS)('%s', (backend) => {
   test('killed while joining', async () => {
     const { options, env } = on(backend);
     const job = await startJob(3, { env, join: false });
-    // The victim blocks once all have met, as it starts to link to the others.
+    // The victim dies after the rendezvous, just as it would start to connect to its peers.
     void rankOf(job, 0).settle(({ api, require }, options) => {
       const { addon } = require('../../dist/addon/index.js') as { addon: () => { open: unknown } };
       addon().open = () => process.kill(process.pid, 'SIGKILL');
@@ -79,7 +79,7 @@ describe.each(BACKENDS)('%s', (backend) => {
 
   test('a rank that loops once less is lost, but not for the calls that it finished', async () => {
     const job = await startJob(3, on(backend));
-    const outcomes = await job.settle(async ({ communicator, rank, failureOf }) => {
+    const results = await job.settle(async ({ communicator, rank, failureOf }) => {
       let data = new Int32Array();
       for (let step = 0; step < 5; step++) {
         data = await communicator.allreduce(new Int32Array(500_000).fill(step));
@@ -87,7 +87,7 @@ describe.each(BACKENDS)('%s', (backend) => {
       if (rank === 1) process.exit(0);
       return { sums: [...new Set(data)], failure: await failureOf(communicator.barrier()) };
     });
-    for (const { value } of [outcomes[0]!, outcomes[2]!]) {
+    for (const { value } of [results[0]!, results[2]!]) {
       expect(value?.sums).toEqual([12]);
       expectBlame([value!.failure], 'ERR_PEER_LOST', [1]);
     }
@@ -127,7 +127,7 @@ describe.each(BACKENDS)('%s', (backend) => {
 
   test('abort() fails pending and later calls everywhere, but no part split off', async () => {
     const job = await startJob(3, on(backend));
-    const outcomes = await job.run(async ({ communicator, rank, failureOf, sleep }) => {
+    const results = await job.run(async ({ communicator, rank, failureOf, sleep }) => {
       const part = await communicator.split({ color: 0 });
       await communicator.barrier();
       const pending = failureOf(
@@ -137,7 +137,7 @@ describe.each(BACKENDS)('%s', (backend) => {
       const failures = [await pending, await failureOf(() => communicator.barrierSync())];
       return { failures, sum: await part!.allreduce(1) };
     });
-    for (const { failures, sum } of outcomes) {
+    for (const { failures, sum } of results) {
       expectBlame(failures, 'ERR_ABORTED', [2]);
       for (const { message } of failures) expect(message).toContain('the loss is NaN');
       expect(sum).toBe(3);
@@ -166,7 +166,7 @@ test('a death reaches the parts of a split that hold the rank, and no others', a
   });
   rankOf(job, 3).kill();
   await rankOf(job, 3).exited;
-  const outcomes = await job.settle(({ communicator, rank }) => communicator.allreduce(rank));
-  expect([outcomes[0], outcomes[2]]).toEqual([{ value: 2 }, { value: 2 }]);
-  expectBlame([outcomes[1]!.error!], 'ERR_PEER_LOST', [1]);
+  const results = await job.settle(({ communicator, rank }) => communicator.allreduce(rank));
+  expect([results[0], results[2]]).toEqual([{ value: 2 }, { value: 2 }]);
+  expectBlame([results[1]!.error!], 'ERR_PEER_LOST', [1]);
 });

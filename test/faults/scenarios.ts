@@ -1,8 +1,10 @@
+// Scenarios that `npm test` runs briefly, and that repetitions.full.test.ts runs at length.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Threads from 'node:worker_threads';
 import type { Options } from 'node-collectives';
 import { expect } from 'vitest';
 import { startJob, type Context } from '../support/job.js';
-import { expectBlame, on, rankOf, type TestedBackend } from './support.js';
+import { allBut, expectBlame, on, rankOf, type TestedBackend } from './support.js';
 
 interface Round extends Options {
   id: string;
@@ -64,4 +66,27 @@ export async function terminateWorkers(backend: TestedBackend, times: number): P
     expectBlame([failure], 'ERR_PEER_LOST', [1]);
   }
   expect(await job.finish(), job.stderr).toEqual(Array(2).fill({ status: 0, signal: null }));
+}
+
+/** Eight ranks wait for a ninth, half of them in Sync calls, on under 5% of one core. */
+export async function waitForLateRank(backend: TestedBackend, milliseconds: number): Promise<void> {
+  // A simulated host has eight cards, so on a vendor's backend only seven ranks wait, and their CPU
+  // time is scaled up to eight.
+  const size = backend === 'bkcl' || backend === 'hccl' ? 8 : 9;
+  const job = await startJob(size, on(backend));
+  await job.run(({ communicator }) => communicator.allreduce(1));
+  const waits = allBut(job, 0).map((waiter) =>
+    waiter.run(async ({ communicator, rank }) => {
+      const before = process.cpuUsage();
+      const sum = rank % 2 ? communicator.allreduceSync(1) : await communicator.allreduce(1);
+      const { user, system } = process.cpuUsage(before);
+      return { sum, used: (user + system) / 1000 };
+    }),
+  );
+  await sleep(milliseconds);
+  await rankOf(job, 0).run(({ communicator }) => communicator.allreduce(1));
+  const results = await Promise.all(waits);
+  expect(results.map(({ sum }) => sum)).toEqual(Array(size - 1).fill(size));
+  const used = results.reduce((total, result) => total + result.used, 0);
+  expect((used * 8) / results.length).toBeLessThan(0.05 * milliseconds);
 }

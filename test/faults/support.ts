@@ -1,3 +1,5 @@
+// The tests of this folder make ranks die, hang, disagree or run out of resources, and check that
+// every rank gets the right error in time. This file holds what they share.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ErrorCode, Options } from 'node-collectives';
@@ -10,9 +12,12 @@ export const VENDORS = ['bkcl', 'hccl'] as const;
 export const BACKENDS = ['cpu', 'mock', ...VENDORS] as const;
 export type TestedBackend = (typeof BACKENDS)[number];
 
-/** What survivors are promised. They usually need a few milliseconds. */
-export const NOTICE_MS = 1000;
-/** For what takes well under a second, to tell it from a hang on a busy machine. */
+/** Survivors must detect a dead peer within this time. They usually need a few milliseconds. */
+export const DETECTION_MS = 1000;
+/**
+ * The limit for things that take well under a second. It is generous, so that a busy machine is not
+ * mistaken for a hang.
+ */
 export const PROMPT_MS = 4000;
 
 /** A job on `backend`, with a stand-in for a vendor's library. */

@@ -7,7 +7,10 @@ import { allBut, BACKENDS, expectBlame, on, PROMPT_MS, rankOf, stop } from './su
 
 const TIMEOUT = 1000;
 
-/** These tests mostly wait, so they run side by side, where `startJob` cannot tell them apart. */
+/**
+ * Like `startJob`, but for concurrent tests, which must register their clean-up through their own
+ * context. These tests mostly wait, so they run side by side.
+ */
 function start({ onTestFinished }: TestContext, size: number, options: JobOptions): Promise<Job> {
   const job = new Job(size);
   onTestFinished(() => job.kill());
@@ -34,14 +37,14 @@ describe.each(BACKENDS)('%s', { concurrent: true }, (backend) => {
     await job.run(({ communicator }) => communicator.barrier({ name: 'first' }));
     await stop(rankOf(job, 1));
     void rankOf(job, 3).settle(blockForGood);
-    const outcomes = await Promise.all(allBut(job, 1, 3).map((rank) => rank.run(timeOut)));
-    for (const { failure } of outcomes) {
+    const results = await Promise.all(allBut(job, 1, 3).map((rank) => rank.run(timeOut)));
+    for (const { failure } of results) {
       expectBlame([failure], 'ERR_TIMEOUT', [1, 3]);
       expect(failure.message).toMatch(/"second".* timed out after 1 s/);
       expect(failure.message).toMatch(/rank 1 did not answer.*barrier\(name "first"\)/);
       expect(failure.message).toMatch(/rank 3 never reached it.*barrier\(name "first"\)/);
     }
-    const longest = Math.max(...outcomes.map(({ waited }) => waited));
+    const longest = Math.max(...results.map(({ waited }) => waited));
     expect(longest).toBeGreaterThanOrEqual(TIMEOUT);
     expect(longest).toBeLessThan(TIMEOUT + PROMPT_MS);
   });
@@ -71,7 +74,7 @@ describe.each(BACKENDS)('%s', { concurrent: true }, (backend) => {
     await job.run(({ communicator, state }) => {
       state.arrays = [new Int32Array(300_000), communicator.alloc('int32', 300_000)];
     });
-    // Rank 1 has arrived, and offered its array, by the time that it is stopped.
+    // By the time it is stopped, rank 1 has entered a call and told its peer where its array is.
     await rankOf(job, 1).run(async ({ communicator, state, sleep, failureOf }) => {
       state.failure = failureOf(async () => {
         for (;;) await communicator.allreduce((state.arrays as Int32Array[])[1]!.fill(1));
@@ -134,7 +137,7 @@ describe('who is blamed', { concurrent: true }, () => {
     await job.run(reduce);
     await stop(rankOf(job, 1));
     const waiting = await rankOf(job, 0).settle(reduce);
-    rankOf(job, 0).dismiss();
+    rankOf(job, 0).disconnect();
     await rankOf(job, 0).exited;
     rankOf(job, 1).kill('SIGCONT');
     const resumed = await rankOf(job, 1).settle(reduce);

@@ -9,7 +9,7 @@ import { INTERFACE, type Network } from './network.js';
 const PER_HOST = 2;
 const SIZE = 2 * PER_HOST;
 
-/** With no backend named, so that `auto` must see that the hosts differ. */
+/** Starts a job under mpirun. It names no backend, so `auto` must see that the hosts differ. */
 export async function startUnderMpirun(
   network: Network,
   mpi: Mpi,
@@ -34,17 +34,21 @@ export async function startUnderMpirun(
       OMPI_MCA_btl_vader_backing_directory: folder,
       OMPI_MCA_mpi_yield_when_idle: '1',
       UCX_NET_DEVICES: INTERFACE,
-      // UCX would see one kernel, and go round the link.
+      // Otherwise UCX would notice that the hosts share a kernel, and bypass the link.
       UCX_TLS: 'tcp,self',
       FI_TCP_IFACE: INTERFACE,
     },
   });
-  // Before the job's own clean-up, which waits for every holder of the launcher's output.
+  // This must run before the job's own clean-up, which waits for every process that holds the
+  // launcher's output open.
   onTestFinished(() => hosts.forEach((host) => host.halt()));
   return job;
 }
 
-/** As a scheduler that sets RANK and WORLD_SIZE starts them. Rank 0's host is given by name. */
+/**
+ * Starts a job as a scheduler would, by setting RANK and WORLD_SIZE. Rank 0's host is given by
+ * name.
+ */
 export function startByVariables(
   { hosts }: Network,
   vendor?: 'bkcl' | 'hccl',

@@ -9,7 +9,7 @@ import { onTestFinished } from 'vitest';
 import { DEADLINE, signal } from '../support/processes.js';
 
 const NAMESPACES = ['--net', '--uts', '--mount'];
-const PLAN = [
+const HOSTS = [
   { name: 'alpha', address: '192.0.2.1' },
   { name: 'beta', address: '192.0.2.2' },
 ] as const;
@@ -27,7 +27,7 @@ export interface Host {
   address: string;
   /** Goes before a command, to run it there. */
   prefix: string[];
-  /** Kills all that runs there, but for the process that keeps the host in being. */
+  /** Kills every process on the host, except the one that keeps its namespaces alive. */
   halt(): void;
 }
 
@@ -35,7 +35,7 @@ export interface Network {
   hosts: [Host, Host];
   /** A program that takes a host's name and a command, as ssh does. */
   remoteShell: string;
-  /** A scratch folder that goes with the hosts. */
+  /** A scratch folder, which is removed with the hosts. */
   folder: string;
   /** From now on packets vanish, and neither side is told. */
   cut(): void;
@@ -54,24 +54,25 @@ function networkOf(pid: number): string | undefined {
 }
 
 /** The namespaces last while `cat` does, so they cannot outlive the test's own process. */
-async function startHost(plan: (typeof PLAN)[number], folder: string) {
+async function startHost(spec: (typeof HOSTS)[number], folder: string) {
   // Debian resolves a host's own name to loopback, which is useless to its peers.
-  const entries = PLAN.map((it) => `${it === plan ? '127.0.1.1' : it.address} ${it.name}\n`);
-  const hostsFile = join(folder, `hosts-${plan.name}`);
+  const entries = HOSTS.map((it) => `${it === spec ? '127.0.1.1' : it.address} ${it.name}\n`);
+  const hostsFile = join(folder, `hosts-${spec.name}`);
   writeFileSync(hostsFile, ['127.0.0.1 localhost\n', ...entries].join(''));
 
   // UCX looks for interfaces in /sys, which shows the network of whoever mounted it.
   const mounts = 'mount --bind "$1" /etc/hosts; mount -t sysfs none /sys';
   const script = `hostname "$0"; ${mounts}; ip link set lo up; echo; exec cat`;
-  const holder = spawn('unshare', [...NAMESPACES, 'sh', '-ec', script, plan.name, hostsFile], {
+  const holder = spawn('unshare', [...NAMESPACES, 'sh', '-ec', script, spec.name, hostsFile], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
   await once(holder.stdout, 'readable');
   const { pid = NaN } = holder;
   const network = networkOf(pid);
-  if (!holder.stdout.read() || !network) throw new Error(`Could not make the host ${plan.name}`);
+  if (!holder.stdout.read() || !network) throw new Error(`Could not make the host ${spec.name}`);
 
-  // A launcher's daemons leave our process group, but whatever is on this host is the test's.
+  // A launcher's daemons leave our process group, so they are found by their network namespace,
+  // which only this test's processes are in.
   const halt = () => {
     for (const other of readdirSync('/proc').map(Number)) {
       if (other !== pid && networkOf(other) === network) signal(other, 'SIGKILL');
@@ -81,15 +82,15 @@ async function startHost(plan: (typeof PLAN)[number], folder: string) {
     halt();
     holder.stdin.end();
   });
-  return { ...plan, pid, halt, prefix: ['nsenter', `--target=${pid}`, ...NAMESPACES, '--wd=.'] };
+  return { ...spec, pid, halt, prefix: ['nsenter', `--target=${pid}`, ...NAMESPACES, '--wd=.'] };
 }
 
 /** Hosts for the current test alone. */
 export async function startNetwork(): Promise<Network> {
   const folder = mkdtempSync(join(tmpdir(), 'collectives-hosts-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
-  const first = await startHost(PLAN[0], folder);
-  const second = await startHost(PLAN[1], folder);
+  const first = await startHost(HOSTS[0], folder);
+  const second = await startHost(HOSTS[1], folder);
   const hosts: Network['hosts'] = [first, second];
 
   runOn(first, `ip link add ${INTERFACE} type veth peer name ${INTERFACE} netns ${second.pid}`);

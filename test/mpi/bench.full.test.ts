@@ -2,7 +2,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Contenders, PEERS } from '../../bench/contenders.mjs';
 import { stopJobs } from '../../bench/job.mjs';
-import { turnOf, workOf } from '../../bench/workload.mjs';
+import { sampleOf, workOf } from '../../bench/workload.mjs';
 import { execute } from '../support/processes.js';
 
 const DEADLINE = 240_000;
@@ -56,8 +56,8 @@ describe('the benchmark', { timeout: DEADLINE }, () => {
     for (const job of [contenders.ours(), contenders.floor(), contenders.gloo()]) {
       if (!job) continue;
       const wrongWith = async (calls: number) => {
-        const turn = (rank: number) => turnOf(work, { calls: 3, batches: 2 }, rank, 2);
-        const answers = await job.ask((rank: number) => ({ ...turn(rank), calls }));
+        const sample = (rank: number) => sampleOf(work, { calls: 3, batches: 2 }, rank, 2);
+        const answers = await job.ask((rank: number) => ({ ...sample(rank), calls }));
         return answers.map(({ wrong }: { wrong: number }) => wrong);
       };
       expect([await wrongWith(3), await wrongWith(2)], job.title).toEqual([

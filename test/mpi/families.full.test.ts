@@ -25,7 +25,7 @@ function countsPastInt(mpi: Mpi): void {
     const job = await startJob(2, under(mpi, 2, { deadline: HUGE_DEADLINE }));
     const seen = await job.run(async ({ communicator, rank }) => {
       const data = Buffer.alloc(2 ** 31 + 1025);
-      // A prime period, so that a piece at a wrong offset shows.
+      // The period is a prime, so that a piece at a wrong offset fails the comparison.
       const tile = (shift: number) => Buffer.from(Array.from({ length: 101 }, (_, i) => i + shift));
       const fill = (shift: number) => {
         tile(shift).copy(data);
@@ -51,22 +51,27 @@ function countsPastInt(mpi: Mpi): void {
   });
 }
 
-/** Maps a page right behind the heap, as V8 does in about one start in a hundred. */
-const HEM_THE_HEAP = `
+/**
+ * Maps a page just past the end of the heap, so that the heap cannot grow. V8 does this by chance
+ * in about one start in a hundred.
+ */
+const BLOCK_HEAP_GROWTH = `
   #include <stdlib.h>
   #include <sys/mman.h>
   #include <unistd.h>
-  __attribute__((constructor)) static void hem(void) {
+  __attribute__((constructor)) static void block(void) {
     free(malloc(1));
     mmap(sbrk(0), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   }`;
 
-function hemmedHeap(mpi: Mpi): void {
+function blockedHeapTest(mpi: Mpi): void {
   test('a process whose heap cannot grow survives loading the library', async () => {
     const folder = mkdtempSync(join(tmpdir(), 'collectives-mpi-'));
     onTestFinished(() => rmSync(folder, { recursive: true }));
-    const shim = join(folder, 'hem.so');
-    execFileSync('cc', ['-shared', '-fPIC', '-x', 'c', '-', '-o', shim], { input: HEM_THE_HEAP });
+    const shim = join(folder, 'block-heap.so');
+    execFileSync('cc', ['-shared', '-fPIC', '-x', 'c', '-', '-o', shim], {
+      input: BLOCK_HEAP_GROWTH,
+    });
     const program = `require('node-collectives').allreduce(1).then((sum) => console.log(sum))`;
     const rank = ['env', `LD_PRELOAD=${shim}`, process.execPath, '-e', program];
     const { status, stdout, stderr } = await execute([...mpi.command(2), ...rank], {
@@ -81,12 +86,12 @@ describe.each(Object.entries(MPIS))('%s', (_, mpi) => {
 
   const suite = (size: number, rest?: object) =>
     conformance({ backend: 'mpi', size, start: () => under(mpi, size), ...rest });
-  // `npm test` has these two for the system's.
+  // `npm test` already runs these two for the system's Open MPI.
   if (mpi.name !== 'openmpi') {
     launcherTests(mpi);
     suite(3, { chunkBytes: 1024 });
   }
-  hemmedHeap(mpi);
+  blockedHeapTest(mpi);
   suite(1);
   suite(2, { check: false });
   suite(5, { reproducible: true });

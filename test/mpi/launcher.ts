@@ -1,4 +1,5 @@
-// What must hold under each real mpirun.
+// Tests of the `mpi` backend that must pass under each real mpirun. openmpi.test.ts declares them
+// for the system's Open MPI, and families.full.test.ts for the other MPIs.
 import { describe, expect, test } from 'vitest';
 import { startJob, useJob, type JobOptions } from '../support/job.js';
 import { execute } from '../support/processes.js';

@@ -1,4 +1,4 @@
-// Libraries that cannot serve. These tests need no MPI.
+// MPI libraries that the backend must refuse. These tests compile their own, so they need no MPI.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -27,7 +27,7 @@ function compile(description: string, functions = ''): string {
   return path;
 }
 
-/** An MPICH whose functions do nothing, but for the one that starts it. */
+/** An MPICH whose functions do nothing, except that MPI_Init_thread runs `statement`. */
 function mpichThatStartsBy(statement: string): string {
   const names =
     readFileSync(join(ROOT, 'native/backends/ccl/mpi/api.h'), 'utf8').match(/(?<=")MPI_\w+/g) ?? [];
@@ -41,9 +41,9 @@ function mpichThatStartsBy(statement: string): string {
 
 async function joinWith(path: string) {
   const job = await startJob(1, { join: false, env: { COLLECTIVES_MPI_PATH: join(path, '..') } });
-  const [outcome] = await job.settle(async ({ api }) => void (await api.init({ backend: 'mpi' })));
+  const [result] = await job.settle(async ({ api }) => void (await api.init({ backend: 'mpi' })));
   const [exit] = await job.finish();
-  return { ...outcome?.error, exitStatus: exit?.status };
+  return { ...result?.error, exitStatus: exit?.status };
 }
 
 test.each([
@@ -77,8 +77,8 @@ test("a library's failure to start is reported in its own words", async () => {
 });
 
 test('a library that ends the process is not reported as a closed communicator', async () => {
-  const outcome = await joinWith(mpichThatStartsBy('exit(9)'));
-  expect(outcome).toMatchObject({ name: 'RankExited', exitStatus: 9 });
+  const result = await joinWith(mpichThatStartsBy('exit(9)'));
+  expect(result).toMatchObject({ name: 'RankExited', exitStatus: 9 });
 });
 
 test('connect refuses the backend', async () => {

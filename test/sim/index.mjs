@@ -1,4 +1,6 @@
-// Stand-ins for the vendors' libraries, on simulated hosts. README.md describes them.
+// Stand-ins for the vendors' libraries, on simulated hosts, so that the real card backends can run
+// without cards. Tests, benchmarks and `npm run sim` call `simEnvironment` and pass its variables
+// to the ranks that they start. README.md describes the stand-ins.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, readFileSync } from 'node:fs';

@@ -1,4 +1,4 @@
-// A Node addon through which a rank's JavaScript questions and sabotages the stand-ins.
+// A Node addon through which a rank's JavaScript inspects the stand-ins and injects faults.
 #include <dlfcn.h>
 #include <node_api.h>
 
@@ -49,7 +49,8 @@ napi_value report(napi_env env, napi_callback_info /*info*/) {
   return json;
 }
 
-// call(library, function, ...arguments). Every argument but HCCL's id travels as one word.
+// call(library, function, ...arguments). Every argument but HCCL's id is passed as a 64-bit
+// integer.
 napi_value call(napi_env env, napi_callback_info info) {
   const Arguments arguments(env, info);
   const std::string name = arguments.text(1);

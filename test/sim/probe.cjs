@@ -1,5 +1,5 @@
-// Inside a process that runs under simEnvironment: questions and sabotages its stand-in.
-// A task of test/support/job.ts gets it with `require('../sim/probe.cjs')`.
+// Inspects the stand-in and injects faults, from inside a process that runs under simEnvironment. A
+// task of test/support/job.ts gets it with `require('../sim/probe.cjs')`.
 
 /**
  * @typedef {object} Fault
@@ -7,18 +7,18 @@
  * @property {'fail' | 'hang' | 'skip'} [effect] It fails (the default), never returns, or reports
  *   success and does nothing.
  * @property {number} [after] How many calls go through first: 0 by default.
- * @property {number} [times] How many calls are then struck: 1 by default; may be Infinity.
+ * @property {number} [times] How many calls the fault then fires on: 1 by default; may be Infinity.
  * @property {number} [status] What a failing call returns, if not a general error.
  *
  * @typedef {object} Report
  * @property {Record<string, number>} calls How often each of the vendor's functions was called.
  * @property {Record<'cardBlocks' | 'hostBlocks' | 'streams' | 'events' | 'communicators', number>} held
- * @property {Record<'collectives' | 'sends' | 'receives', number>} issued What it has begun that
- *   needs a peer to end. Joining counts as a collective.
+ * @property {Record<'collectives' | 'sends' | 'receives', number>} issued The operations it has
+ *   started that need a peer to finish. Joining counts as a collective.
  * @property {number} peakCardBytes
  * @property {number} peakHostBytes Of pinned memory.
  * @property {number[]} cards The smi index of each card that was used.
- * @property {number} struck How many calls a fault has struck.
+ * @property {number} faultsFired How many times a fault has fired.
  * @property {string[]} misuses
  */
 

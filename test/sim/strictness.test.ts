@@ -1,4 +1,5 @@
-// The stand-ins punish what they say they do. Otherwise passing on them would show nothing.
+// The stand-ins detect the misuse that their README lists. Otherwise passing on them would show
+// nothing.
 import { describe, expect, test } from 'vitest';
 import { execute } from '../support/processes.js';
 import { simEnvironment } from './index.mjs';
@@ -77,7 +78,7 @@ test("the host faults on a card's address", async () => {
   expect(signal).toBe('SIGSEGV');
 });
 
-test('work lands only when it is polled, and not at the first poll', async () => {
+test('work runs only when it is polled, and not at the first poll', async () => {
   const code = `
     for (const array of [host, back]) call('synHostMap', 0, 16, array);
     call('synMemCopyAsync', stream, host, 16, card, 0);
@@ -99,7 +100,7 @@ test.for([
   expect(await run('hccl', code, variant)).toMatchObject({ result: [7, 7, int32, 0], status: 0 });
 });
 
-test('a fault strikes the calls that it names, and the report counts them', async () => {
+test('a fault fires on the calls that it names, and the report counts them', async () => {
   const code = `
     inject({ call: 'bkcl_all_reduce', after: 1, times: 2, status: 3 });
     [[0, 1, 2, 3].map(() => allReduce(4)), report()]`;
@@ -107,7 +108,7 @@ test('a fault strikes the calls that it names, and the report counts them', asyn
     [0, 3, 3, 0],
     {
       calls: { bkcl_all_reduce: 4 },
-      struck: 2,
+      faultsFired: 2,
       cards: [2],
       held: { cardBlocks: 1, streams: 1, communicators: 1 },
       peakCardBytes: 16,

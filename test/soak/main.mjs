@@ -1,88 +1,93 @@
-// `npm run soak`: a seeded chaos run. The seed fixes the calls, the victims and the delays; how
-// those interleave is up to the scheduler.
+// `npm run soak`: a long run that kills, stops and aborts ranks at random, and looks for leaks.
+// This process only drives it; the ranks run rank.mjs. The seed fixes the calls, the victims and
+// the delays, but how those interleave is up to the scheduler.
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { createId } from 'node-collectives';
-import { Crew } from './crew.mjs';
+import { RankPool } from './rank-pool.mjs';
 import { randomFrom } from './random.mjs';
 
-const NOTICE_MS = 1000;
+const DETECTION_MS = 1000;
 const TIMEOUT_MS = 1500;
-/** How much may be added after warming up. Allocators hold some memory back. */
+/** How much a rank's usage may grow after warming up. Allocators hold some memory back. */
 const MOST_GROWTH = { MiB: 12, descriptors: 0, threads: 0, mappings: 64 };
-/** Of the kills. On a stand-in each needs new processes, so those get fewer. */
+/**
+ * Each backend's share of the kills. Stand-ins get fewer, since each kill there needs new
+ * processes.
+ */
 const WEIGHTS = { cpu: 6, mock: 2, bkcl: 1, hccl: 1 };
 
-const everyRank = (size, order) => Promise.all(Array.from({ length: size }, (_, it) => order(it)));
+const everyRank = (size, task) => Promise.all(Array.from({ length: size }, (_, it) => task(it)));
 
-function expectBlame(outcomes, codes, victim, event) {
-  for (const { code, ranks, stack, exit } of outcomes) {
-    const story = `After ${event}: ${stack ?? `exit ${exit}`}`;
-    assert(codes.includes(code) && String(ranks) === String(victim), story);
+function expectBlame(results, codes, victim, event) {
+  for (const { code, ranks, stack, exit } of results) {
+    const message = `After ${event}: ${stack ?? `exit ${exit}`}`;
+    assert(codes.includes(code) && String(ranks) === String(victim), message);
   }
 }
 
-/** One job that ends badly. Resolves to how long each survivor took to notice a kill. */
-async function chaosRound(crew, seed, kind) {
+/**
+ * Runs one job until a rank is killed, exits or aborts. Resolves to how long each survivor took to
+ * notice a kill.
+ */
+async function chaosRound(pool, seed, kind) {
   const random = randomFrom(seed, 'round');
-  const size = 2 + random.below(crew.hasStandIn ? 2 : 4);
+  const size = 2 + random.below(pool.hasStandIn ? 2 : 4);
   const victim = random.below(size);
-  const fate = kind === 'kill' ? undefined : { kind, after: random.scale(30) };
+  const fault = kind === 'kill' ? undefined : { kind, after: random.scale(30) };
   const delay = random.scale(80);
   const id = createId();
   let timer;
   let killedAt;
   // Once any rank has joined, all have connected, but some may still be joining.
   const onJoined = () => {
-    if (fate) return;
+    if (fault) return;
     timer ??= setTimeout(() => {
       killedAt = Date.now();
-      crew.signal(victim, 'SIGKILL');
+      pool.signal(victim, 'SIGKILL');
     }, delay);
   };
-  const outcomes = await everyRank(size, (rank) =>
-    crew.order(rank, 'chaos', { id, seed, size, fate: rank === victim && fate }, onJoined),
+  const results = await everyRank(size, (rank) =>
+    pool.run(rank, 'chaos', { id, seed, size, fault: rank === victim && fault }, onJoined),
   );
   // A vendor's collective cannot be cancelled, and one left stuck would hold up the next job.
-  if (crew.hasStandIn) await crew.dismiss();
+  if (pool.hasStandIn) await pool.killAll();
 
   if (kind !== 'abort') {
-    assert.deepEqual(outcomes.splice(victim, 1), [{ exit: fate ? 0 : 'SIGKILL' }]);
+    assert.deepEqual(results.splice(victim, 1), [{ exit: fault ? 0 : 'SIGKILL' }]);
   }
   const codes = kind === 'abort' ? ['ERR_ABORTED'] : ['ERR_PEER_LOST', 'ERR_RENDEZVOUS'];
-  expectBlame(outcomes, codes, victim, `the ${kind} of rank ${victim} of ${size}`);
-  const lags = fate ? [] : outcomes.map(({ at }) => at - killedAt);
-  for (const lag of lags) assert(lag < NOTICE_MS, `A kill was noticed only after ${lag} ms`);
+  expectBlame(results, codes, victim, `the ${kind} of rank ${victim} of ${size}`);
+  const lags = fault ? [] : results.map(({ at }) => at - killedAt);
+  for (const lag of lags) assert(lag < DETECTION_MS, `A kill was noticed only after ${lag} ms`);
   return lags;
 }
 
 /** One rank is stopped until the others have timed out, and must then compute nothing wrong. */
-async function stopRound(crew, seed) {
+async function stopRound(pool, seed) {
   const random = randomFrom(seed, 'round');
-  const size = 2 + random.below(crew.hasStandIn ? 2 : 4);
+  const size = 2 + random.below(pool.hasStandIn ? 2 : 4);
   const victim = random.below(size);
   const details = { id: createId(), seed, size, timeout: TIMEOUT_MS, joinTimeout: Infinity };
   let joined = 0;
   const onJoined = () => {
-    if (++joined === size) setTimeout(() => crew.signal(victim, 'SIGSTOP'), random.scale(80));
+    if (++joined === size) setTimeout(() => pool.signal(victim, 'SIGSTOP'), random.scale(80));
   };
-  const orders = Array.from({ length: size }, (_, it) =>
-    crew.order(it, 'chaos', details, onJoined),
-  );
-  const others = Promise.all(orders.filter((_, rank) => rank !== victim));
-  const [outcomes, resumed] = await Promise.all([
-    others.finally(() => crew.signal(victim, 'SIGCONT')),
-    orders[victim],
+  const tasks = Array.from({ length: size }, (_, it) => pool.run(it, 'chaos', details, onJoined));
+  const others = Promise.all(tasks.filter((_, rank) => rank !== victim));
+  const [results, resumed] = await Promise.all([
+    others.finally(() => pool.signal(victim, 'SIGCONT')),
+    tasks[victim],
   ]);
-  if (crew.hasStandIn) await crew.dismiss();
-  const story = `Rank ${victim} resumed to ${resumed.stack ?? `exit ${resumed.exit}`}`;
-  assert.equal(resumed.code, 'ERR_TIMEOUT', story);
-  expectBlame(outcomes, ['ERR_TIMEOUT'], victim, `the stop of rank ${victim} of ${size}`);
+  if (pool.hasStandIn) await pool.killAll();
+  const message = `Rank ${victim} resumed to ${resumed.stack ?? `exit ${resumed.exit}`}`;
+  assert.equal(resumed.code, 'ERR_TIMEOUT', message);
+  expectBlame(results, ['ERR_TIMEOUT'], victim, `the stop of rank ${victim} of ${size}`);
   return [];
 }
 
-async function chaos(crew, seed, kills) {
+async function chaos(pool, seed, kills) {
   const lags = [];
   const kinds = Array.from({ length: kills }, (_, index) => [
     'kill',
@@ -90,9 +95,9 @@ async function chaos(crew, seed, kills) {
     ...(index % 25 === 0 ? ['stop'] : []),
   ]).flat();
   for (const [round, kind] of kinds.entries()) {
-    const play = kind === 'stop' ? stopRound : chaosRound;
+    const runRound = kind === 'stop' ? stopRound : chaosRound;
     const failed = (error) => assert.fail(`Round ${round}: ${error.message}`);
-    lags.push(...(await play(crew, [seed, crew.backend, round], kind).catch(failed)));
+    lags.push(...(await runRound(pool, [seed, pool.backend, round], kind).catch(failed)));
   }
   lags.sort((a, b) => a - b);
   return (
@@ -101,13 +106,13 @@ async function chaos(crew, seed, kills) {
   );
 }
 
-async function staysFlat(crew, order, details) {
-  const results = await everyRank(2, (rank) => crew.order(rank, order, { size: 2, ...details }));
+async function checkForLeaks(pool, task, details) {
+  const results = await everyRank(2, (rank) => pool.run(rank, task, { size: 2, ...details }));
   const changes = results.map(({ before, after, exit }, rank) => {
     assert(before, `Rank ${rank} ended with ${exit}`);
     return Object.entries(MOST_GROWTH).map(([what, most]) => {
       const change = `${what} ${before[what]} to ${after[what]}`;
-      assert(after[what] - before[what] <= most, `Rank ${rank} grew over its ${order}: ${change}`);
+      assert(after[what] - before[what] <= most, `Rank ${rank} grew over its ${task}: ${change}`);
       return change;
     });
   });
@@ -133,16 +138,16 @@ const { seed, kills, calls, cycles, backends } = new Command('npm run soak --')
 console.log(`Seed ${seed}`);
 const totalWeight = backends.reduce((total, backend) => total + WEIGHTS[backend], 0);
 for (const backend of backends) {
-  const crew = new Crew(backend);
+  const pool = new RankPool(backend);
   const share = Math.ceil((kills * WEIGHTS[backend]) / totalWeight);
   const ids = Array.from({ length: cycles }, () => createId());
   const parts = [
-    share > 0 && (() => chaos(crew, seed, share)),
+    share > 0 && (() => chaos(pool, seed, share)),
     calls > 0 &&
       (async () =>
-        `${calls} calls; ${await staysFlat(crew, 'calls', { id: createId(), seed, count: calls })}`),
+        `${calls} calls; ${await checkForLeaks(pool, 'calls', { id: createId(), seed, count: calls })}`),
     cycles > 0 &&
-      (async () => `${cycles} cycles; ${await staysFlat(crew, 'cycles', { ids, seed })}`),
+      (async () => `${cycles} cycles; ${await checkForLeaks(pool, 'cycles', { ids, seed })}`),
   ];
   for (const part of parts.filter(Boolean)) {
     try {
@@ -151,6 +156,6 @@ for (const backend of backends) {
       console.error(`${backend}: FAILED with seed ${seed}. ${error.message}`);
       process.exitCode = 1;
     }
-    await crew.dismiss();
+    await pool.killAll();
   }
 }

@@ -1,4 +1,4 @@
-// A process of the soak run. It serves as a rank of one job after another, as main.mjs orders.
+// A process of the soak run. It serves as a rank of one job after another, as main.mjs directs.
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node-collectives';
@@ -16,7 +16,8 @@ async function work(communicator, seed, { calls, longest, between }) {
       const pending = step(communicator, shared, own, shared.chance(0.002) ? 2 ** 19 : longest);
       pending.catch(() => {});
       steps.push(pending);
-      // Ends a batch of transfers, which must not depend on what this rank does next.
+      // Yielding ends the current batch of sends and receives, whose extent must not depend on what
+      // this rank does next.
       await undefined;
     }
     // A wrong result must not hide behind the failure that the test is waiting for.
@@ -45,18 +46,18 @@ async function measure(count, run) {
   return { before, after: await usage() };
 }
 
-const ORDERS = {
-  /** Works until the job fails. With a `fate`, this rank brings that about. */
-  async chaos({ id, seed, fate, ...place }) {
+const TASKS = {
+  /** Makes calls until the job fails. Given a `fault`, this rank causes the failure. */
+  async chaos({ id, seed, fault, ...place }) {
     let communicator;
     try {
       communicator = await connect({ id, ...place });
       process.send({ joined: true });
       const between = async (done, own) => {
         if (own.chance(0.03)) await sleep(own.below(4));
-        if (!fate || done < fate.after) return;
-        // From a timer, so that it may come in the middle of a call.
-        setTimeout(() => (fate.kind === 'exit' ? process.exit(0) : communicator.abort()));
+        if (!fault || done < fault.after) return;
+        // A timer lets the fault happen in the middle of a call.
+        setTimeout(() => (fault.kind === 'exit' ? process.exit(0) : communicator.abort()));
       };
       await work(communicator, seed, { calls: Infinity, longest: 2 ** 18, between });
     } catch ({ code, ranks, stack }) {
@@ -68,7 +69,8 @@ const ORDERS = {
 
   async calls({ id, seed, count, ...place }) {
     const communicator = await connect({ id, ...place });
-    // Scratch memory grows with the arrays, up to a limit that this reaches.
+    // Scratch memory grows with the arrays, up to a limit. This call reaches the limit, so that
+    // later growth is a leak.
     await communicator.allreduce(new Float32Array(2 ** 22));
     let reported = 0;
     const between = (done) => {
@@ -94,7 +96,7 @@ const ORDERS = {
     }),
 };
 
-process.on('message', async ({ order, ...details }) => {
-  process.send({ result: await ORDERS[order](details) });
+process.on('message', async ({ task, ...details }) => {
+  process.send({ result: await TASKS[task](details) });
 });
 process.on('disconnect', () => process.exit());

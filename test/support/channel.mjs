@@ -1,4 +1,5 @@
-// Structured clones over a socket, each after its length. Under mpirun a rank has no IPC channel.
+// Messages between a test and its ranks: length-prefixed structured clones over a socket. Node's
+// own IPC channel would not reach a rank that mpirun starts.
 import { deserialize, serialize } from 'node:v8';
 
 const HEADER_BYTES = 4;

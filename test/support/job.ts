@@ -1,4 +1,5 @@
-// Jobs of real rank processes, started without `collectives run`.
+// The harness that tests use to start jobs of real rank processes, without `collectives run`. The
+// test stays in vitest's process, and sends functions to run on each rank's main thread.
 //
 //   const job = useJob(3, { options: { backend: 'mock' } });
 //   test('sums', async () => {
@@ -13,9 +14,9 @@ import type { Options } from 'node-collectives';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { DEADLINE, freePort, ROOT, start, within } from './processes.js';
 import type { Environment, Exit } from './processes.js';
-import { Rank, type Outcome, type Task } from './rank.js';
+import { Rank, type TaskResult, type Task } from './rank.js';
 
-export type { Context, Failure, Outcome, Rank, Task } from './rank.js';
+export type { Context, Failure, TaskResult, Rank, Task } from './rank.js';
 
 type PerRank<T> = T | ((rank: number) => T);
 
@@ -40,7 +41,7 @@ const EXIT_DEADLINE = 20_000;
 export class Job {
   readonly ranks: Rank[] = [];
   readonly #server = createServer((socket) => Rank.accept(socket, this.ranks));
-  /** For the tests' own files; it goes with the job. */
+  /** A folder for the tests' own files, which is removed when the job ends. */
   folder = '';
 
   constructor(readonly size: number) {}
@@ -67,13 +68,13 @@ export class Job {
   }
 
   /** Runs a task on every rank, and resolves to each one's value or error. */
-  settle<A, R>(task: Task<A, R>, argument?: A): Promise<Outcome<R>[]> {
+  settle<A, R>(task: Task<A, R>, argument?: A): Promise<TaskResult<R>[]> {
     return Promise.all(this.ranks.map((rank) => rank.settle(task, argument)));
   }
 
   /** Lets the ranks' programs end by themselves, and says how each did. Rejects if one lingers. */
   async finish(): Promise<Exit[]> {
-    for (const rank of this.ranks) rank.dismiss();
+    for (const rank of this.ranks) rank.disconnect();
     try {
       return await within(EXIT_DEADLINE, this.#exits(), 'the ranks to end by themselves');
     } finally {
@@ -81,7 +82,7 @@ export class Job {
     }
   }
 
-  /** Ends whatever is left of the job. Repeatable. */
+  /** Ends whatever is left of the job. It is safe to call more than once. */
   async kill(): Promise<void> {
     for (const rank of this.ranks) {
       rank.kill();

@@ -22,7 +22,7 @@ export interface Started {
   destroy(): void;
 }
 
-/** Below vitest's own timeout, so that the failure says what was being waited for. */
+/** This is shorter than vitest's own timeout, so that a failure says what was being waited for. */
 export const DEADLINE = 50_000;
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -106,11 +106,15 @@ export async function within<T>(
   }
 }
 
-// Below the ports that the kernel gives to outgoing connections, and those derived for Slurm.
+// These ports lie below those that the kernel gives to outgoing connections, and below those that
+// the package derives from a Slurm job's id.
 const PORTS = { first: 10_000, workers: 20, pairsEach: 250 };
 let portPair = randomInt(PORTS.pairsEach);
 
-/** A free loopback port that no other test is given. So is the next, which torchrun's ranks use. */
+/**
+ * A free loopback port that no other test is given. The port after it is free and reserved too,
+ * because torchrun's ranks use that one.
+ */
 export async function freePort(): Promise<number> {
   const worker = Number(process.env.VITEST_POOL_ID ?? 0) % PORTS.workers;
   for (let tries = 0; tries < PORTS.pairsEach; tries++) {

@@ -59,8 +59,8 @@ export function installPrefix(name, packages = PACKAGES[name]) {
 
 const FAMILIES = {
   openmpi: {
-    // Open MPI's TCP transports pass over loopback unless told. Version 5's launcher refuses to be
-    // told, but on one host it has no daemon to talk to.
+    // Open MPI's TCP transports skip loopback unless told to use it. Version 5's launcher does not
+    // accept that setting, but on one host it has no daemon to talk to.
     flags: ['--oversubscribe', '--bind-to', 'none'],
     env: {
       OMPI_ALLOW_RUN_AS_ROOT: '1',
@@ -88,7 +88,7 @@ function describeMpi(name, family, mpirun, mpicc) {
     mpicc: mpicc !== undefined && existsSync(mpicc) ? mpicc : undefined,
     /** Variables that keep the job on loopback, and let root start it. */
     env: { ...env, OMPI_CC: 'cc', MPICH_CC: 'cc' },
-    /** The words that start this many ranks of the program after them, on any number of cores. */
+    /** The start of a command line that runs this many ranks, on any number of cores. */
     command: (ranks) => [mpirun, ...flags, '-n', String(ranks)],
   };
 }

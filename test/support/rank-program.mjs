@@ -1,4 +1,5 @@
-// What every rank of a test job runs: it performs the tasks that the test sends, until hung up on.
+// The program of every rank in a test job. It runs the tasks that the test sends, until the test
+// disconnects.
 import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 import { createConnection } from 'node:net';
@@ -28,7 +29,10 @@ const context = {
   },
 };
 
-/** A structured clone would drop the fields that tests look at. */
+/**
+ * Copies an error's fields to a plain object, since a structured clone of the error would drop
+ * those that tests look at.
+ */
 function describe(error) {
   const { name, code, ranks, status, message = String(error), stack } = error ?? {};
   return { name, code, ranks, status, message, stack };
@@ -37,9 +41,9 @@ function describe(error) {
 async function perform({ id, source, module, name, argument }) {
   try {
     const task = source ? runInThisContext(`(${source})`) : (await import(module))[name];
-    send(socket, { id, outcome: { value: await task(context, argument) } });
+    send(socket, { id, result: { value: await task(context, argument) } });
   } catch (error) {
-    send(socket, { id, outcome: { error: describe(error) } });
+    send(socket, { id, result: { error: describe(error) } });
   }
 }
 

@@ -15,7 +15,7 @@ export interface Failure {
   stack?: string;
 }
 
-export type Outcome<T> = { value: T; error?: undefined } | { value?: undefined; error: Failure };
+export type TaskResult<T> = { value: T; error?: undefined } | { value?: undefined; error: Failure };
 
 /** The first argument of every task. It lasts as long as the rank. */
 export interface Context {
@@ -51,7 +51,7 @@ export class Rank {
   #socket?: Socket;
   #gone = false;
   #nextId = 0;
-  readonly #pending = new Map<number, (outcome: Outcome<unknown>) => void>();
+  readonly #pending = new Map<number, (result: TaskResult<unknown>) => void>();
 
   constructor(
     readonly rank: number,
@@ -65,8 +65,8 @@ export class Rank {
   /** Hands each new connection to the rank that it says it is. */
   static accept(socket: Socket, ranks: readonly Rank[]): void {
     let owner: Rank | undefined;
-    receive(socket, (message: { rank: number; pid: number; id: number; outcome: never }) => {
-      if (owner) return owner.#answer(message.id, message.outcome);
+    receive(socket, (message: { rank: number; pid: number; id: number; result: never }) => {
+      if (owner) return owner.#answer(message.id, message.result);
       owner = ranks[message.rank];
       if (owner) owner.#attach(socket, message.pid);
     });
@@ -77,18 +77,18 @@ export class Rank {
   }
 
   /** The task's value or error. If the process ends first, an error named `RankExited`. */
-  async settle<A, R>(task: Task<A, R>, argument?: A): Promise<Outcome<R>> {
+  async settle<A, R>(task: Task<A, R>, argument?: A): Promise<TaskResult<R>> {
     const id = this.#nextId++;
-    const answer = new Promise<Outcome<unknown>>((resolve) => this.#pending.set(id, resolve));
+    const answer = new Promise<TaskResult<unknown>>((resolve) => this.#pending.set(id, resolve));
     const code =
       typeof task === 'function'
         ? { source: String(task) }
         : { module: task.module.href, name: task.name };
-    if (this.#gone) this.#orphanTasks();
+    if (this.#gone) this.#failPendingTasks();
     else send(this.#socket, { id, ...code, argument });
     try {
       const awaited = () => `rank ${this.rank} to finish its task\n${this.process.stderr}`;
-      return (await within(this.deadline, answer, awaited)) as Outcome<R>;
+      return (await within(this.deadline, answer, awaited)) as TaskResult<R>;
     } catch (error) {
       // Later cases on this job then fail at once, rather than each at its own deadline.
       this.kill();
@@ -108,8 +108,8 @@ export class Rank {
     if (this.#socket && !this.#gone) signal(this.pid, name);
   }
 
-  /** Hangs up, which leaves the rank's program with nothing more to do. */
-  dismiss(): void {
+  /** Closes the socket, which leaves the rank's program free to end by itself. */
+  disconnect(): void {
     this.#socket?.end();
   }
 
@@ -118,17 +118,17 @@ export class Rank {
     this.pid = pid;
     socket.on('close', () => {
       this.#gone = true;
-      this.#orphanTasks();
+      this.#failPendingTasks();
     });
     this.#onConnected();
   }
 
-  #answer(id: number, outcome: Outcome<unknown>): void {
-    this.#pending.get(id)?.(outcome);
+  #answer(id: number, result: TaskResult<unknown>): void {
+    this.#pending.get(id)?.(result);
     this.#pending.delete(id);
   }
 
-  #orphanTasks(): void {
+  #failPendingTasks(): void {
     const message = `the process ended\n${this.process.stderr}`;
     for (const id of this.#pending.keys()) {
       this.#answer(id, { error: { name: 'RankExited', message } });

@@ -6,7 +6,7 @@ const LONG = 1_100_000;
 
 const floats = (...values) => Float32Array.from(values);
 
-async function letGo({ array, long, child, communicator }) {
+async function releaseAll({ array, long, child, communicator }) {
   array?.free();
   long?.free();
   try {
@@ -35,7 +35,7 @@ function stepsOf({ api, rank }, held) {
       await held.communicator.allreduce(held.array);
       return [await held.array.read(), floats(5, 11)];
     },
-    // It outgrows the staging buffers, and has a proof of its own.
+    // This call outgrows the staging buffers, and a long reduce gets a self-check of its own.
     async long() {
       held.long = held.communicator.device.alloc('float32', LONG);
       await held.long.write(new Float32Array(LONG).fill(rank + 2));
@@ -67,15 +67,15 @@ function stepsOf({ api, rank }, held) {
       held.child = await held.communicator.split({ color: 0 });
     },
     barrier: () => held.communicator.barrier(),
-    close: () => letGo(held),
+    close: () => releaseAll(held),
   };
 }
 
 /**
- * Takes the steps until one fails, and then lets go of everything. On rank 0, `fault` is injected
- * just before the step that it names.
+ * Runs the steps until one fails, and then releases everything. On rank 0, `fault` is injected just
+ * before the step that it names.
  */
-export async function tour(context, fault) {
+export async function makeAllCalls(context, fault) {
   const held = {};
   const callsByStep = {};
   let failure, lastStep;
@@ -83,16 +83,16 @@ export async function tour(context, fault) {
     lastStep = name;
     if (context.rank === 0 && fault?.step === name) inject(fault);
     const before = report().calls;
-    let outcome;
+    let result;
     try {
-      outcome = await step();
+      result = await step();
     } catch (error) {
       failure = await context.failureOf(Promise.reject(error));
       break;
     }
-    if (outcome) assert.deepEqual(...outcome, `${name} gave a wrong answer`);
+    if (result) assert.deepEqual(...result, `${name} gave a wrong answer`);
     callsByStep[name] = callsSince(before);
   }
-  if (lastStep !== 'close') await letGo(held);
+  if (lastStep !== 'close') await releaseAll(held);
   return { failure, lastStep, callsByStep };
 }

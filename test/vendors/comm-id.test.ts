@@ -19,7 +19,7 @@ test("an address of rank 0's host, the same on all ranks, is accepted", async ()
 test.for([
   [[LOCAL, undefined], [1], 'would send rank 1 elsewhere'],
   [['127.0.0.1', '127.0.0.1'], [0], 'not of the form IP:PORT'],
-  // A name, which HCCL does not resolve.
+  // HCCL does not resolve host names.
   [['localhost:5555', 'localhost:5555'], [0], "not an address of rank 0's host"],
 ] as const)('%j is refused on every rank', async ([values, ranks, reason]) => {
   const error = { code: 'ERR_RENDEZVOUS', ranks, message: expect.stringContaining(reason) };

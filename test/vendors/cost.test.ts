@@ -6,7 +6,7 @@ import { ALLREDUCE, NOTHING_HELD, onStandIn, VENDORS, type Probe } from './stand
 // Calls that wait for work or choose the thread's card, and move nothing.
 const BOOKKEEPING = /^(xpu_(wait|current_device|set_device)|synEvent.*|hcclCommGetAsyncError)$/;
 
-// Longer than any chunk, also when it is cut in three.
+// This is longer than any chunk, even when it is divided among three ranks.
 const LONG = 3_300_000;
 
 const COLLECTIVES = {
@@ -15,7 +15,7 @@ const COLLECTIVES = {
   reduceScatter: { bkcl: 'bkcl_reduce_scatter', hccl: 'hcclReduceScatter' },
 };
 
-/** For the inputs 2, 3 and 4. */
+/** The result of each op for the inputs 2, 3 and 4. */
 const ANSWERS = { sum: 9, prod: 24, max: 4, min: 2 };
 
 interface Reduction {
@@ -34,7 +34,7 @@ function reduceTwice(job: Job, reduction: Reduction) {
     const data = device.alloc('float32', length);
     const outLength = method === 'reduceScatter' ? length / size : length;
     const out = inPlace ? undefined : device.alloc('float32', outLength);
-    // An array that was collected would be freed during a later count.
+    // The arrays are kept alive, or the collector might free one while later calls are counted.
     state.kept = [state.kept, data, out];
     const options = { op, out, ...(method === 'reduce' && { root: 1 }) };
     const call = () => communicator[method as 'reduce'](data, options);
@@ -98,7 +98,7 @@ describe.for(VENDORS)('%s', (vendor) => {
     },
   );
 
-  test('closing gives back all that the communicators took', async () => {
+  test('closing releases all that the communicators took', async () => {
     const job = await startJob(2, onStandIn(vendor));
     const held = await job.run(async ({ communicator, require }) => {
       const child = (await communicator.split({ color: 0 }))!;

@@ -1,11 +1,14 @@
-// Every call that the tour makes fails in turn, each time that it is made.
+// Injects a failure into each vendor call that all-calls.mjs makes, one job for each occurrence.
 import { expect, test } from 'vitest';
-import { expectCleanFailure, takeTour } from './failing.js';
+import { expectCleanFailure, runAllCalls } from './failing.js';
 
-/** These come with nearly every other call, or as often as the timing has it. */
+/**
+ * These functions are called around nearly every other one, or in polling loops, so only their
+ * first few occurrences are tried.
+ */
 const REPEATED = /^(xpu_current_device|synEventQuery|hcclCommGetAsyncError)$/;
 const MOST_REPEATS = 8;
-/** The jobs mostly wait. */
+/** The jobs mostly wait, so several run at once. */
 const JOBS_AT_ONCE = 3;
 
 test.for([
@@ -13,22 +16,22 @@ test.for([
   ['bkcl', 'k200'],
   ['hccl', '1.21'],
 ] as const)('%s %s', { timeout: 1_200_000 }, async ([vendor, variant]) => {
-  const { first } = await takeTour(vendor, variant);
+  const { first } = await runAllCalls(vendor, variant);
   expect(first.failure).toBeUndefined();
-  const strikes = Object.entries(first.callsByStep).flatMap(([step, calls]) =>
+  const faults = Object.entries(first.callsByStep).flatMap(([step, calls]) =>
     Object.entries(calls).flatMap(([call, times]) => {
       const length = REPEATED.test(call) ? Math.min(times, MOST_REPEATS) : times;
       return Array.from({ length }, (_, after) => ({ step, call, after }));
     }),
   );
 
-  const remaining = strikes.values();
-  const struck = new Set<string>();
+  const remaining = faults.values();
+  const fired = new Set<string>();
   const work = async () => {
-    for (const strike of remaining) {
-      if (await expectCleanFailure(vendor, strike, variant)) struck.add(strike.call);
+    for (const fault of remaining) {
+      if (await expectCleanFailure(vendor, fault, variant)) fired.add(fault.call);
     }
   };
   await Promise.all(Array.from({ length: JOBS_AT_ONCE }, work));
-  expect(struck).toEqual(new Set(strikes.map(({ call }) => call)));
+  expect(fired).toEqual(new Set(faults.map(({ call }) => call)));
 });

@@ -82,11 +82,11 @@ test('hccl: nothing is torn down after an internal failure', async () => {
     inject({ call: 'hcclAllReduce', status: 6 });
     const { code } = await failureOf(communicator.allreduce(new Float32Array(8)));
     await communicator.close();
-    const { struck, calls } = report();
-    return { code, struck, destroyed: calls.hcclCommDestroy ?? 0 };
+    const { faultsFired, calls } = report();
+    return { code, faultsFired, destroyed: calls.hcclCommDestroy ?? 0 };
   });
-  // The first rank to fail may stop the other before that has called.
-  expect(seen).toContainEqual({ code: 'ERR_BACKEND', struck: 1, destroyed: 0 });
+  // The first rank to fail may stop the other before that one calls the library.
+  expect(seen).toContainEqual({ code: 'ERR_BACKEND', faultsFired: 1, destroyed: 0 });
   expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
 });
 
@@ -101,7 +101,8 @@ test('hccl: after a group fails to close, no communicator trusts the library', a
     await failureOf(
       rank ? communicator.recv(data, { from: 0 }) : communicator.send(data, { to: 1 }),
     );
-    // HCCL would hold this back, and its stream would seem to have finished.
+    // With the group still open, HCCL would never launch this call, and its stream would seem to
+    // have finished.
     return failureOf(other.allreduce(data));
   });
   const failure = { code: 'ERR_BACKEND', message: expect.stringMatching(/hcclGroupEnd.*restart/) };

@@ -66,17 +66,17 @@ describe('on hccl, whose communicators share a thread', () => {
   });
 });
 
-test('on bkcl, a communicator that is stuck in the library gives up its turn', async () => {
+test('on bkcl, a communicator that is stuck in the library lets the others launch', async () => {
   const job = await startJob(2, { env: simEnvironment('bkcl'), options: { timeout } });
-  const outcomes = await job.run(async ({ communicator, require, failureOf, sleep }) => {
+  const results = await job.run(async ({ communicator, require, failureOf, sleep }) => {
     const standIn = require('../sim/probe.cjs') as typeof import('../sim/probe.cjs');
     const [stuck, other] = await Promise.all([0, 1].map(() => communicator.split({ color: 0 })));
     standIn.inject({ call: 'bkcl_all_reduce', effect: 'hang' });
     const failure = failureOf(stuck!.allreduce(Float32Array.of(1)));
-    while (standIn.report().struck === 0) await sleep(5);
+    while (standIn.report().faultsFired === 0) await sleep(5);
     await other!.barrier();
     stuck!.abort();
     return [(await failure).code, ...(await other!.allreduce(Float32Array.of(2)))];
   });
-  expect(outcomes).toEqual(Array(2).fill(['ERR_ABORTED', 4]));
+  expect(results).toEqual(Array(2).fill(['ERR_ABORTED', 4]));
 });

@@ -15,12 +15,12 @@ test.for([
 ] as const)('%s destroys nothing in use when %s fails, so that %s', async ([vendor, call]) => {
   const job = await startJob(2, { env: simEnvironment(vendor) });
   const errors = await job.run(async ({ communicator, rank, require, failureOf }, call) => {
-    const [given, taken] = [0, 1].map(() => communicator.device!.alloc('float32', 4));
+    const [sent, received] = [0, 1].map(() => communicator.device!.alloc('float32', 4));
     (require('../sim/probe.cjs') as Probe).inject({ call, times: Infinity });
     const error = await failureOf(
       Promise.all([
-        communicator.send(given!, { to: 1 - rank }),
-        communicator.recv(taken!, { from: 1 - rank }),
+        communicator.send(sent!, { to: 1 - rank }),
+        communicator.recv(received!, { from: 1 - rank }),
       ]),
     );
     await communicator.close();
@@ -34,7 +34,7 @@ test.for([
 test.for([
   ['hccl', 'synEventQuery'],
   ['bkcl', 'xpu_wait'],
-] as const)('%s gives back what work has used once %s answers again', async ([vendor, call]) => {
+] as const)('%s releases what work has used once %s answers again', async ([vendor, call]) => {
   const job = await startJob(1, { env: simEnvironment(vendor) });
   const held = async () => (await reportsOf(job)).map((report) => report.held);
   await job.run(async ({ communicator, require, failureOf }, call) => {

@@ -12,11 +12,11 @@ const CASES = DTYPES.filter(isFloat).flatMap((dtype, seed) =>
   opsOf(dtype).map((op) => ({
     dtype,
     op,
-    inputs: operands(dtype, { length: 1001, size: SIZE, seed, awkward: true }),
+    inputs: operands(dtype, { length: 1001, size: SIZE, seed, edgeCases: true }),
   })),
 );
 
-/** By rank, then by case. */
+/** The results on one backend, indexed by rank and then by case. */
 async function resultsOn(options: JobOptions): Promise<Elements[][]> {
   const job = await new Job(SIZE).start(options);
   const results = job.run(async ({ communicator, rank }, cases) => {
@@ -38,7 +38,11 @@ beforeAll(async () => {
 function expectSameBits(byRank: Elements[][]) {
   for (const results of byRank) {
     for (const [index, { dtype, op }] of CASES.entries()) {
-      compare(`${dtype} ${op}`, results[index]!, { dtype, values: onCpu[index]!, folded: true });
+      compare(`${dtype} ${op}`, results[index]!, {
+        dtype,
+        values: onCpu[index]!,
+        anyNanPayload: true,
+      });
     }
   }
 }

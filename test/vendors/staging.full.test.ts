@@ -11,7 +11,7 @@ async function peakBytes(vendor: (typeof VENDORS)[number], size: number, bytes: 
     const data = new Float32Array(bytes / 4).fill(1);
     const piece = data.subarray(0, data.length / size);
     const out = new Float32Array(data.length);
-    // Its bytes are the program's, and are taken off below.
+    // This array is not staging memory, so its bytes are subtracted below.
     const onCard = communicator.device!.alloc('float32', data.length);
     await communicator.allreduce(data);
     await communicator.allreduce(new Uint32Array(out.buffer), { op: 'prod' });

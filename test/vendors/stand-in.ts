@@ -1,4 +1,5 @@
-// What the tests of this folder share.
+// The tests of this folder run the real `bkcl` and `hccl` backends over the stand-in libraries of
+// test/sim. This file holds what they share.
 import type { Options } from 'node-collectives';
 import { simEnvironment } from '../sim/index.mjs';
 import type { Job, JobOptions } from '../support/job.js';

@@ -2,7 +2,7 @@
 // library does have are left to it.
 import type { DType, Op } from 'node-collectives';
 import { expect, test } from 'vitest';
-import { DTYPES, fold, isFloat, opsOf, slack } from '../conformance/reference.js';
+import { DTYPES, reduce, isFloat, opsOf, tolerance } from '../conformance/reference.js';
 import { operands } from '../conformance/values.js';
 import { compare } from '../conformance/verify.js';
 import { startJob } from '../support/job.js';
@@ -47,11 +47,11 @@ const VARIANTS: Variant[] = [
 
 const CASES = DTYPES.flatMap((dtype, seed) =>
   opsOf(dtype).map((op) => {
-    const inputs = operands(dtype, { length: 7 * SIZE, size: SIZE, seed, awkward: false });
+    const inputs = operands(dtype, { length: 7 * SIZE, size: SIZE, seed, edgeCases: false });
     const expected = {
       dtype,
-      values: fold(dtype, op, inputs),
-      slack: isFloat(dtype) ? slack(dtype, op, inputs) : undefined,
+      values: reduce(dtype, op, inputs),
+      tolerance: isFloat(dtype) ? tolerance(dtype, op, inputs) : undefined,
     };
     return { name: `${dtype} ${op}`, dtype, op, inputs, expected };
   }),
@@ -87,7 +87,7 @@ test.for(VARIANTS)('$vendor $variant', async ({ vendor, variant, accepted, wrong
       compare(`reduceScatter of ${name}`, piece, {
         dtype: expected.dtype,
         values: expected.values.slice(7 * rank, 7 * rank + 7),
-        slack: expected.slack?.slice(7 * rank, 7 * rank + 7),
+        tolerance: expected.tolerance?.slice(7 * rank, 7 * rank + 7),
       });
     }
     compare(`reduce of ${name}`, seen[1]!.rooted!, expected);

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "bkcl/internals.h"
+#include "core/operations.h"
 #include "core/process.h"
-#include "core/traffic.h"
 
 using namespace standin;
 
 namespace {
 
 constexpr Library kBkcl{BKCL_SYSTEM_ERROR, BKCL_INVALID_ARGUMENT};
-// At the very end, so that an id which was cut short is no id.
-constexpr size_t kTicketAt = BKCL_UNIQUE_ID_BYTES - sizeof(Ticket);
+// Our data goes at the very end of BKCL's id, so that an id which was truncated is invalid.
+constexpr size_t kIdOffset = BKCL_UNIQUE_ID_BYTES - sizeof(UniqueId);
 constexpr size_t kLong = 100'000;
 
 thread_local int groupDepth = 0;
@@ -30,43 +30,43 @@ void refuseIf(bool condition) {
   if (condition) throw Status{BKCL_INVALID_ARGUMENT, "not implemented"};
 }
 
-std::shared_ptr<Fabric> fabricOf(BKCLContext_t context) {
+std::shared_ptr<Interconnect> interconnectOf(BKCLContext_t context) {
   const Device::Communicator* communicator = currentCard().findCommunicator(context);
   require(communicator, "this is no live context of the thread's current card");
   require(communicator->thread == threadNumber(), "the context belongs to another thread");
-  return communicator->fabric;
+  return communicator->interconnect;
 }
 
 Type typeOf(BKCLDataType type) {
-  if (type == BKCL_FLOAT) return Type::Single;
+  if (type == BKCL_FLOAT) return Type::Float32;
   refuseIf(hasQuirk("float32-only"));
 #if STAND_IN_XRE >= 5
-  if (type == BKCL_BFLOAT16) return Type::Brain;
+  if (type == BKCL_BFLOAT16) return Type::Bfloat16;
 #endif
-  if (type == BKCL_FLOAT16) return Type::Half;
-  if (type == BKCL_FLOAT64) return Type::Double;
-  if (type == BKCL_INT32) return Type::Int;
-  if (type == BKCL_INT64) return Type::Long;
+  if (type == BKCL_FLOAT16) return Type::Float16;
+  if (type == BKCL_FLOAT64) return Type::Float64;
+  if (type == BKCL_INT32) return Type::Int32;
+  if (type == BKCL_INT64) return Type::Int64;
   require(type == BKCL_UINT8, "no such data type");
-  return Type::Byte;
+  return Type::Uint8;
 }
 
 // Like the real header, this one names types that the library can move but may not reduce.
-Fold foldOf(BKCLOp op, BKCLDataType type) {
+ReduceOp reduceOpOf(BKCLOp op, BKCLDataType type) {
   refuseIf(type == BKCL_UINT8 || type == BKCL_FLOAT64 || (STAND_IN_XRE < 5 && type == BKCL_INT64));
 #if STAND_IN_XRE >= 5
-  if (op == BKCL_AVG) return Fold::Mean;
+  if (op == BKCL_AVG) return ReduceOp::Avg;
 #endif
-  if (op == BKCL_ADD) return Fold::Add;
-  if (op == BKCL_MIN) return Fold::Least;
-  if (op == BKCL_MAX) return Fold::Greatest;
+  if (op == BKCL_ADD) return ReduceOp::Sum;
+  if (op == BKCL_MIN) return ReduceOp::Min;
+  if (op == BKCL_MAX) return ReduceOp::Max;
   require(op == BKCL_PRODUCT, "no such op");
   refuseIf(hasQuirk("no-product"));
-  return hasQuirk("wrong-product") ? Fold::Add : Fold::Multiply;
+  return hasQuirk("wrong-product") ? ReduceOp::Sum : ReduceOp::Prod;
 }
 
 void submit(XPUStream stream, Work work) {
-  if (work.fabric->aborted) throw Status{BKCL_RUNTIME_ERROR, "the context was aborted"};
+  if (work.interconnect->aborted) throw Status{BKCL_RUNTIME_ERROR, "the context was aborted"};
   Stream& queue = currentStream(stream);
   queue.push(std::move(work));
   if (hasQuirk("blocking") && !queue.wait(bkclDeadline())) {
@@ -76,17 +76,17 @@ void submit(XPUStream stream, Work work) {
 
 void run(BKCLContext_t context, XPUStream stream, const Collective& collective) {
   require(groupDepth == 0, "what a collective does inside a group is unknown");
-  submit(stream, collectiveWork(currentCard(), fabricOf(context), collective));
+  submit(stream, collectiveWork(currentCard(), interconnectOf(context), collective));
 }
 
 void flushGroup() {
   for (const auto& [route, transfers] : std::exchange(groupTransfers, {})) {
-    submit(route.second, transferWork(currentCard(), fabricOf(route.first), transfers));
+    submit(route.second, transferWork(currentCard(), interconnectOf(route.first), transfers));
   }
 }
 
 void run(BKCLContext_t context, XPUStream stream, const Transfer& transfer) {
-  require(transfer.peer != fabricOf(context)->rank, "what a send to oneself does is unknown");
+  require(transfer.peer != interconnectOf(context)->rank, "what a send to oneself does is unknown");
   std::vector<Transfer>& transfers = groupTransfers[{context, stream}];
   for (const Transfer& other : transfers) {
     require(other.peer != transfer.peer || other.sending != transfer.sending,
@@ -100,25 +100,26 @@ void run(BKCLContext_t context, XPUStream stream, const Transfer& transfer) {
 
 BKCLResult_t bkcl_get_unique_id(BKCLUniqueId* id) {
   return bkcl(__func__, [&] {
-    const Ticket ticket = Ticket::issue();
+    const UniqueId uniqueId = UniqueId::create();
     std::memset(id->id, 0, sizeof id->id);
-    std::memcpy(id->id + kTicketAt, &ticket, sizeof ticket);
+    std::memcpy(id->id + kIdOffset, &uniqueId, sizeof uniqueId);
   });
 }
 
 BKCLResult_t bkcl_init_rank(BKCLContext_t* context, int rank, int size, const BKCLUniqueId* id) {
   return bkcl(__func__, [&] {
-    Ticket ticket{};
-    std::memcpy(&ticket, id->id + kTicketAt, sizeof ticket);
-    auto fabric = Fabric::join(ticket, rank, size, currentCard().index(), bkclDeadline());
-    if (!fabric) throw Status{BKCL_SYSTEM_ERROR, "the ranks did not connect"};
-    *context = currentCard().addCommunicator(std::move(fabric));
+    UniqueId uniqueId{};
+    std::memcpy(&uniqueId, id->id + kIdOffset, sizeof uniqueId);
+    auto interconnect =
+        Interconnect::join(uniqueId, rank, size, currentCard().index(), bkclDeadline());
+    if (!interconnect) throw Status{BKCL_SYSTEM_ERROR, "the ranks did not connect"};
+    *context = currentCard().addCommunicator(std::move(interconnect));
   });
 }
 
 BKCLResult_t bkcl_destroy_context(BKCLContext_t context) {
   return bkcl(__func__, [&] {
-    require(!currentCard().isBusy(*fabricOf(context)), "the context has work queued");
+    require(!currentCard().isBusy(*interconnectOf(context)), "the context has work queued");
     currentCard().removeCommunicator(context);
   });
 }
@@ -127,7 +128,7 @@ BKCLResult_t bkcl_all_reduce(BKCLContext_t context, const void* send, void* rece
                              BKCLDataType type, BKCLOp op, XPUStream stream) {
   return bkcl(__func__, [&] {
     run(context, stream,
-        {Pattern::AllReduce, send, receive, count, typeOf(type), foldOf(op, type)});
+        {CollectiveType::AllReduce, send, receive, count, typeOf(type), reduceOpOf(op, type)});
   });
 }
 
@@ -135,14 +136,14 @@ BKCLResult_t bkcl_broadcast(BKCLContext_t context, const void* send, void* recei
                             BKCLDataType type, int root, XPUStream stream) {
   return bkcl(__func__, [&] {
     run(context, stream,
-        {Pattern::Broadcast, send, receive, count, typeOf(type), Fold::None, root});
+        {CollectiveType::Broadcast, send, receive, count, typeOf(type), ReduceOp::None, root});
   });
 }
 
 BKCLResult_t bkcl_all_gather(BKCLContext_t context, const void* send, size_t count, void* receive,
                              BKCLDataType type, XPUStream stream) {
   return bkcl(__func__, [&] {
-    run(context, stream, Collective{Pattern::AllGather, send, receive, count, typeOf(type)});
+    run(context, stream, Collective{CollectiveType::AllGather, send, receive, count, typeOf(type)});
   });
 }
 
@@ -173,13 +174,13 @@ BKCLResult_t bkcl_group_end() {
 
 #if STAND_IN_XRE >= 5
 
-// From any thread. It ends this rank's waits, and frees nothing.
+// This may be called from any thread. It ends this rank's waits, and frees nothing.
 BKCLResult_t bkcl_comm_abort(BKCLContext_t context) {
   return bkcl(__func__, [&] {
     for (const Device* device : Device::used()) {
       if (const Device::Communicator* communicator = device->findCommunicator(context)) {
-        communicator->fabric->aborted = true;
-        communicator->fabric->ring(communicator->fabric->rank);
+        communicator->interconnect->aborted = true;
+        communicator->interconnect->wake(communicator->interconnect->rank);
         return;
       }
     }
@@ -191,10 +192,11 @@ BKCLResult_t bkcl_reduce(BKCLContext_t context, const void* send, void* receive,
                          BKCLDataType type, BKCLOp op, int root, XPUStream stream) {
   return bkcl(__func__, [&] {
     refuseIf(hasQuirk("no-reduce"));
-    Collective reduce{Pattern::Reduce, send, receive, count, typeOf(type), foldOf(op, type), root};
+    Collective reduce{CollectiveType::Reduce, send, receive, count, typeOf(type),
+                      reduceOpOf(op, type),   root};
     reduce.needsReceive = true;
     // Paddle's tests show only that a reduce in place changes nothing off the root.
-    reduce.spoilsReceive = send != receive || (hasQuirk("long-reduce-writes") && count > kLong);
+    reduce.clobbersReceive = send != receive || (hasQuirk("long-reduce-writes") && count > kLong);
     run(context, stream, reduce);
   });
 }
@@ -203,14 +205,14 @@ BKCLResult_t bkcl_reduce_scatter(BKCLContext_t context, const void* send, void* 
                                  size_t count, BKCLDataType type, BKCLOp op, XPUStream stream) {
   return bkcl(__func__, [&] {
     run(context, stream,
-        {Pattern::ReduceScatter, send, receive, count, typeOf(type), foldOf(op, type)});
+        {CollectiveType::ReduceScatter, send, receive, count, typeOf(type), reduceOpOf(op, type)});
   });
 }
 
 BKCLResult_t bkcl_all_to_all(BKCLContext_t context, const void* send, size_t count, void* receive,
                              BKCLDataType type, XPUStream stream) {
   return bkcl(__func__, [&] {
-    run(context, stream, Collective{Pattern::AllToAll, send, receive, count, typeOf(type)});
+    run(context, stream, Collective{CollectiveType::AllToAll, send, receive, count, typeOf(type)});
   });
 }
 

@@ -28,19 +28,20 @@ const std::vector<int>& visibleCards() {
     auto* indices = new std::vector<int>;
     for (const std::string& entry : split(list ? list : "", ',')) {
       const size_t index = std::strtoul(entry.c_str(), nullptr, 10);
-      if (index < slots().size()) indices->push_back(int(index));
+      if (index < hostCards().size()) indices->push_back(int(index));
     }
-    for (size_t index = 0; !list && index < slots().size(); ++index) indices->push_back(int(index));
+    for (size_t index = 0; !list && index < hostCards().size(); ++index)
+      indices->push_back(int(index));
     return indices;
   }();
   return visible;
 }
 
-const Slot& slotOf(int device) {
+const CardInfo& cardInfoOf(int device) {
   if (device < 0 || size_t(device) >= visibleCards().size()) {
     throw Status{kSign * XPUERR_INVALID_DEVICE, "no such card"};
   }
-  return slots()[visibleCards()[device]];
+  return hostCards()[visibleCards()[device]];
 }
 
 Direction directionOf(XPUMemcpyKind kind) {
@@ -66,7 +67,7 @@ int giveVersion(const char* function, uint32_t* major, uint32_t* minor) {
 
 }  // namespace
 
-Device& standin::currentCard() { return Device::at(slotOf(currentDevice).index); }
+Device& standin::currentCard() { return Device::at(cardInfoOf(currentDevice).index); }
 
 Stream& standin::currentStream(XPUStream stream) {
   if (stream) return currentCard().stream(stream);
@@ -98,21 +99,21 @@ int xpu_current_device(int* device) {
 
 int xpu_set_device(int device) {
   return serve(kRuntime, __func__, [&] {
-    slotOf(device);
+    cardInfoOf(device);
     currentDevice = device;
   });
 }
 
 int xpu_device_get_attr(uint64_t* value, XPUDeviceAttr attribute, int device) {
   return serve(kRuntime, __func__, [&] {
-    const Slot& slot = slotOf(device);
+    const CardInfo& info = cardInfoOf(device);
     if (attribute == XPUATTR_PCI_ADDRESS) {
-      *value = std::stoul(split(slot.busId, ':').at(1), nullptr, 16) << 8;
+      *value = std::stoul(split(info.busId, ':').at(1), nullptr, 16) << 8;
     } else if (attribute == XPUATTR_MODEL) {
       *value = STAND_IN_XRE >= 5 ? KL3 : R200;
     } else {
       require(attribute == XPUATTR_MEM_MAIN_CAPACITY, "no such attribute");
-      *value = Device::at(slot.index).memory().capacity();
+      *value = Device::at(info.index).memory().capacity();
     }
   });
 }

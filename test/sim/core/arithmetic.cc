@@ -24,7 +24,7 @@ struct Plain {
   static Stored store(Computed value) { return static_cast<Stored>(value); }
 };
 
-struct BrainFormat {
+struct Bfloat16Format {
   using Element = uint16_t;
   static float load(uint16_t bits) { return bitsAs<float>(uint32_t{bits} << 16); }
   static uint16_t store(float value) {
@@ -33,7 +33,7 @@ struct BrainFormat {
   }
 };
 
-struct HalfFormat {
+struct Float16Format {
   using Element = uint16_t;
   static float load(uint16_t bits) {
     const uint32_t size = bits & 0x7fffU;
@@ -61,13 +61,13 @@ struct IntAsFloatFormat {
   }
 };
 
-// Where overflow wraps.
+// The type to compute in so that integer overflow wraps instead of being undefined.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 template <class Format>
-void foldAs(Fold fold, const std::vector<const std::byte*>& inputs, std::byte* output,
-            size_t count) {
+void reduceAs(ReduceOp op, const std::vector<const std::byte*>& inputs, std::byte* output,
+              size_t count) {
   using Element = typename Format::Element;
   using Value = decltype(Format::load(Element{}));
   auto* result = reinterpret_cast<Element*>(output);
@@ -79,48 +79,48 @@ void foldAs(Fold fold, const std::vector<const std::byte*>& inputs, std::byte* o
   };
   std::memcpy(output, inputs.back(), count * sizeof(Element));
   for (size_t rank = inputs.size() - 1; rank-- > 0;) {
-    if (fold == Fold::Least) {
+    if (op == ReduceOp::Min) {
       apply(inputs[rank], [](Value a, Value b) { return a < b ? a : b; });
-    } else if (fold == Fold::Greatest) {
+    } else if (op == ReduceOp::Max) {
       apply(inputs[rank], [](Value a, Value b) { return a > b ? a : b; });
-    } else if (fold == Fold::Multiply) {
+    } else if (op == ReduceOp::Prod) {
       apply(inputs[rank], [](Wrapping<Value> a, Wrapping<Value> b) { return Value(a * b); });
     } else {
       apply(inputs[rank], [](Wrapping<Value> a, Wrapping<Value> b) { return Value(a + b); });
     }
   }
-  if (fold != Fold::Mean) return;
+  if (op != ReduceOp::Avg) return;
   apply(output, [&](Value sum, Value) { return Value(sum / static_cast<Value>(inputs.size())); });
 }
 
 }  // namespace
 
 size_t widthOf(Type type) {
-  if (type == Type::Byte) return 1;
-  if (type == Type::Half || type == Type::Brain) return 2;
-  return type == Type::Long || type == Type::Double ? 8 : 4;
+  if (type == Type::Uint8) return 1;
+  if (type == Type::Float16 || type == Type::Bfloat16) return 2;
+  return type == Type::Int64 || type == Type::Float64 ? 8 : 4;
 }
 
-void foldInputs(Type type, Fold fold, const std::vector<const std::byte*>& inputs,
-                std::byte* output, size_t count) {
+void reduceInputs(Type type, ReduceOp op, const std::vector<const std::byte*>& inputs,
+                  std::byte* output, size_t count) {
   switch (type) {
-    case Type::Byte:
-      return foldAs<Plain<uint8_t, uint32_t>>(fold, inputs, output, count);
-    case Type::Int:
-      if (hasQuirk("lossy-int32")) return foldAs<IntAsFloatFormat>(fold, inputs, output, count);
-      return foldAs<Plain<int32_t>>(fold, inputs, output, count);
-    case Type::Unsigned:
-      return foldAs<Plain<uint32_t>>(fold, inputs, output, count);
-    case Type::Long:
-      return foldAs<Plain<int64_t>>(fold, inputs, output, count);
-    case Type::Half:
-      return foldAs<HalfFormat>(fold, inputs, output, count);
-    case Type::Brain:
-      return foldAs<BrainFormat>(fold, inputs, output, count);
-    case Type::Single:
-      return foldAs<Plain<float>>(fold, inputs, output, count);
-    case Type::Double:
-      return foldAs<Plain<double>>(fold, inputs, output, count);
+    case Type::Uint8:
+      return reduceAs<Plain<uint8_t, uint32_t>>(op, inputs, output, count);
+    case Type::Int32:
+      if (hasQuirk("lossy-int32")) return reduceAs<IntAsFloatFormat>(op, inputs, output, count);
+      return reduceAs<Plain<int32_t>>(op, inputs, output, count);
+    case Type::Uint32:
+      return reduceAs<Plain<uint32_t>>(op, inputs, output, count);
+    case Type::Int64:
+      return reduceAs<Plain<int64_t>>(op, inputs, output, count);
+    case Type::Float16:
+      return reduceAs<Float16Format>(op, inputs, output, count);
+    case Type::Bfloat16:
+      return reduceAs<Bfloat16Format>(op, inputs, output, count);
+    case Type::Float32:
+      return reduceAs<Plain<float>>(op, inputs, output, count);
+    case Type::Float64:
+      return reduceAs<Plain<double>>(op, inputs, output, count);
   }
 }
 

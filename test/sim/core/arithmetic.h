@@ -7,14 +7,14 @@
 
 namespace standin {
 
-enum class Type : uint8_t { Byte, Int, Unsigned, Long, Half, Brain, Single, Double };
-enum class Fold : uint8_t { None, Least, Add, Greatest, Multiply, Mean };
+enum class Type : uint8_t { Uint8, Int32, Uint32, Int64, Float16, Bfloat16, Float32, Float64 };
+enum class ReduceOp : uint8_t { None, Min, Sum, Max, Prod, Avg };
 
 size_t widthOf(Type type);
 
-// Folds from the last input to the first, and rounds to `type` at each step. Least and Greatest
-// are bare comparisons, with no rule for NaN or the sign of zero.
-void foldInputs(Type type, Fold fold, const std::vector<const std::byte*>& inputs,
-                std::byte* output, size_t count);
+// Reduces from the last input to the first, and rounds to `type` at each step. Min and Max are bare
+// comparisons, with no rule for NaN or the sign of zero.
+void reduceInputs(Type type, ReduceOp op, const std::vector<const std::byte*>& inputs,
+                  std::byte* output, size_t count);
 
 }  // namespace standin

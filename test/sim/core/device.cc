@@ -13,7 +13,8 @@ std::map<int, Device*>& devices() {
   return all;
 }
 
-// Not an address that a process can map, and too wide for a caller that keeps only 32 bits.
+// A handle is not an address that a process can map, and is too wide for a caller that keeps only
+// 32 bits, so either mistake is caught.
 void* freshHandle() {
   static uintptr_t last = uintptr_t{0x5a5a} << 48;
   return reinterpret_cast<void*>(last += 8);
@@ -25,9 +26,9 @@ std::byte* writable(const void* address) {
 
 }  // namespace
 
-const std::vector<Slot>& slots() {
+const std::vector<CardInfo>& hostCards() {
   static const auto& all = *[] {
-    auto* list = new std::vector<Slot>;
+    auto* list = new std::vector<CardInfo>;
     for (const std::string& card : split(setting("CARDS"), ',')) {
       const std::vector<std::string> field = split(card, '=');
       list->push_back({int(list->size()), field.at(0), uint32_t(std::stoul(field.at(1)))});
@@ -52,8 +53,8 @@ std::vector<Device*> Device::used() {
   return list;
 }
 
-Holdings Device::holdings() {
-  Holdings sum;
+ResourceUsage Device::resourceUsage() {
+  ResourceUsage sum;
   for (const Device* device : used()) {
     sum.cardBlocks += device->cardBlocks_.size();
     sum.hostBlocks += device->hostBlocks_.size();
@@ -146,17 +147,17 @@ void Device::closeStream(const void* handle) {
   streams_.erase(handle);
 }
 
-void Device::drain(const Fabric* fabric) {
-  // A copy, since other threads open and close streams while this one sleeps.
+void Device::drain(const Interconnect* interconnect) {
+  // The map is copied, since other threads may open and close streams while this one sleeps.
   const auto streams = streams_;
   for (const auto& [handle, stream] : streams) {
-    if (!fabric || stream->uses(*fabric)) stream->wait();
+    if (!interconnect || stream->uses(*interconnect)) stream->wait();
   }
 }
 
-bool Device::isBusy(const Fabric& fabric) const {
+bool Device::isBusy(const Interconnect& interconnect) const {
   for (const auto& entry : streams_) {
-    if (entry.second->uses(fabric)) return true;
+    if (entry.second->uses(interconnect)) return true;
   }
   return false;
 }
@@ -177,9 +178,9 @@ void Device::removeEvent(const void* handle) {
   events_.erase(handle);
 }
 
-void* Device::addCommunicator(std::shared_ptr<Fabric> fabric) {
+void* Device::addCommunicator(std::shared_ptr<Interconnect> interconnect) {
   void* handle = freshHandle();
-  communicators_[handle] = {std::move(fabric), threadNumber()};
+  communicators_[handle] = {std::move(interconnect), threadNumber()};
   return handle;
 }
 

@@ -9,21 +9,21 @@
 #include <vector>
 
 #include "backends/ccl/mock/device.h"
-#include "core/fabric.h"
+#include "core/interconnect.h"
 #include "core/stream.h"
 
 namespace standin {
 
-struct Slot {
+struct CardInfo {
   int index;  // as the smi tool counts
   std::string busId;
   uint32_t module;
 };
 
 // The cards of the host, by index.
-const std::vector<Slot>& slots();
+const std::vector<CardInfo>& hostCards();
 
-struct Holdings {
+struct ResourceUsage {
   size_t cardBlocks = 0;
   size_t hostBlocks = 0;
   size_t streams = 0;
@@ -33,18 +33,18 @@ struct Holdings {
   size_t peakHostBytes = 0;
 };
 
-// Streams, events and communicators are known by handles that are never reused and cannot be
-// followed.
+// Streams, events and communicators are identified by opaque handles, which are never reused and
+// cannot be dereferenced.
 class Device {
  public:
   static Device& at(int index);
   static std::vector<Device*> used();
-  static Holdings holdings();
+  static ResourceUsage resourceUsage();
 
   int index() const { return index_; }
   collectives::SimulatedCard& memory() { return memory_; }
 
-  // Null when there is no room.
+  // Returns null when the card is full.
   std::byte* allocate(size_t bytes);
   void release(const void* address);
 
@@ -52,7 +52,7 @@ class Device {
   std::byte* pin(size_t bytes, const void* own = nullptr);
   void unpin(const void* address, bool own);
 
-  // Checks the ranges now, and copies when the work's turn comes.
+  // Checks the ranges now. The copy itself happens when the stream reaches the returned work.
   Work copy(collectives::Direction direction, void* to, const void* from, size_t bytes);
 
   void* openStream();
@@ -60,11 +60,11 @@ class Device {
   Stream& stream(const void* handle) const;
   void closeStream(const void* handle);
   // Waits for the streams that hold work of this communicator, or for all.
-  void drain(const Fabric* fabric = nullptr);
-  bool isBusy(const Fabric& fabric) const;
+  void drain(const Interconnect* interconnect = nullptr);
+  bool isBusy(const Interconnect& interconnect) const;
 
   struct Event {
-    Mark mark;
+    StreamPoint point;
     bool polled = true;  // since it was recorded
   };
   void* addEvent();
@@ -72,10 +72,10 @@ class Device {
   void removeEvent(const void* handle);
 
   struct Communicator {
-    std::shared_ptr<Fabric> fabric;
+    std::shared_ptr<Interconnect> interconnect;
     uint64_t thread;
   };
-  void* addCommunicator(std::shared_ptr<Fabric> fabric);
+  void* addCommunicator(std::shared_ptr<Interconnect> interconnect);
   const Communicator* findCommunicator(const void* handle) const;
   void removeCommunicator(const void* handle) { communicators_.erase(handle); }
 

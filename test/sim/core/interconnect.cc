@@ -1,4 +1,4 @@
-#include "core/fabric.h"
+#include "core/interconnect.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -15,25 +15,30 @@
 namespace standin {
 namespace {
 
-// The memory holds a counter, the seats, the boards and the wires. Only touched pages are backed.
+// The shared memory holds a counter of arrivals, the ranks' regions, their send buffers and the
+// links, in that order. Only the pages that are touched use physical memory.
 constexpr size_t kMostRanks = 256;
-constexpr size_t kSeatsAt = 64;
-constexpr size_t kBoardsAt = 64 << 10;
-constexpr size_t wiresAt(size_t size) { return kBoardsAt + 2 * size * Fabric::kBoardBytes; }
-constexpr size_t bytesFor(size_t size) {
-  return wiresAt(size) + size * size * sizeof(Fabric::Wire);
+constexpr size_t kRegionsOffset = 64;
+constexpr size_t kSendBuffersOffset = 64 << 10;
+constexpr size_t linksOffset(size_t size) {
+  return kSendBuffersOffset + 2 * size * Interconnect::kSendBufferBytes;
 }
-static_assert(kSeatsAt + kMostRanks * sizeof(Fabric::Seat) <= kBoardsAt);
+constexpr size_t bytesFor(size_t size) {
+  return linksOffset(size) + size * size * sizeof(Interconnect::Link);
+}
+static_assert(kRegionsOffset + kMostRanks * sizeof(Interconnect::RankRegion) <= kSendBuffersOffset);
 
-std::string memoryName(const Ticket& ticket) { return "stand-in-" + std::to_string(ticket.nonce); }
+std::string memoryName(const UniqueId& uniqueId) {
+  return "stand-in-" + std::to_string(uniqueId.nonce);
+}
 
-std::byte* mapMemory(const Ticket& ticket, int size) {
+std::byte* mapMemory(const UniqueId& uniqueId, int size) {
   const std::string path =
-      "/proc/" + std::to_string(ticket.process) + "/fd/" + std::to_string(ticket.descriptor);
-  // The descriptor of a stale id may by now be anything.
+      "/proc/" + std::to_string(uniqueId.process) + "/fd/" + std::to_string(uniqueId.descriptor);
+  // If the id is stale, its descriptor number may have been reused for another file.
   char target[128] = {};
   if (readlink(path.c_str(), target, sizeof target - 1) < 0 ||
-      std::string(target).find(memoryName(ticket)) == std::string::npos) {
+      std::string(target).find(memoryName(uniqueId)) == std::string::npos) {
     return nullptr;
   }
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
@@ -45,73 +50,74 @@ std::byte* mapMemory(const Ticket& ticket, int size) {
 
 }  // namespace
 
-Ticket Ticket::issue() {
-  Ticket ticket{0, getpid(), -1};
-  require(getrandom(&ticket.nonce, sizeof ticket.nonce, 0) > 0, "no random bytes");
-  ticket.descriptor = memfd_create(memoryName(ticket).c_str(), MFD_CLOEXEC);
-  require(ticket.descriptor >= 0 && ftruncate(ticket.descriptor, bytesFor(kMostRanks)) == 0,
+UniqueId UniqueId::create() {
+  UniqueId uniqueId{0, getpid(), -1};
+  require(getrandom(&uniqueId.nonce, sizeof uniqueId.nonce, 0) > 0, "no random bytes");
+  uniqueId.descriptor = memfd_create(memoryName(uniqueId).c_str(), MFD_CLOEXEC);
+  require(uniqueId.descriptor >= 0 && ftruncate(uniqueId.descriptor, bytesFor(kMostRanks)) == 0,
           "no descriptor is left for an id");
-  return ticket;
+  return uniqueId;
 }
 
-std::shared_ptr<Fabric> Fabric::join(const Ticket& ticket, int rank, int size, int card,
-                                     Deadline deadline) {
+std::shared_ptr<Interconnect> Interconnect::join(const UniqueId& uniqueId, int rank, int size,
+                                                 int card, Deadline deadline) {
   require(size >= 1 && size_t(size) <= kMostRanks, "the rank count is out of range");
   require(rank >= 0 && rank < size, "the rank is out of range");
-  std::byte* memory = mapMemory(ticket, size);
+  std::byte* memory = mapMemory(uniqueId, size);
   if (!memory) return nullptr;
-  auto fabric = std::make_shared<Fabric>(memory, rank, size);
-  Seat& own = fabric->seat(rank);
+  auto interconnect = std::make_shared<Interconnect>(memory, rank, size);
+  RankRegion& own = interconnect->region(rank);
   require(own.taken.exchange(1) == 0, "the rank has already joined with this id");
   own.size = size;
   own.card = card;
   own.host = std::hash<std::string>()(setting("HOST"));
   ++issued().collectives;
-  fabric->arrive();
-  const bool complete = fabric->sleepUntil([&] { return fabric->allArrived(); }, deadline);
-  if (ticket.process == getpid()) close(ticket.descriptor);
+  interconnect->arrive();
+  const bool complete =
+      interconnect->sleepUntil([&] { return interconnect->allArrived(); }, deadline);
+  if (uniqueId.process == getpid()) close(uniqueId.descriptor);
   if (!complete) return nullptr;
-  fabric->endStep();
+  interconnect->endStep();
   for (int peer = 0; peer < size; ++peer) {
-    const Seat& other = fabric->seat(peer);
+    const RankRegion& other = interconnect->region(peer);
     require(other.size == size, "the ranks gave different rank counts");
     require(peer == rank || other.host != own.host || other.card != card, "two ranks share a card");
   }
-  return fabric;
+  return interconnect;
 }
 
-Fabric::~Fabric() { munmap(memory_, bytesFor(size)); }
+Interconnect::~Interconnect() { munmap(memory_, bytesFor(size)); }
 
-std::atomic<uint64_t>& Fabric::arrivals() const {
+std::atomic<uint64_t>& Interconnect::arrivals() const {
   return *reinterpret_cast<std::atomic<uint64_t>*>(memory_);
 }
 
-Fabric::Seat& Fabric::seat(int owner) const {
-  return reinterpret_cast<Seat*>(memory_ + kSeatsAt)[owner];
+Interconnect::RankRegion& Interconnect::region(int owner) const {
+  return reinterpret_cast<RankRegion*>(memory_ + kRegionsOffset)[owner];
 }
 
-Fabric::Wire& Fabric::wire(int from, int to) const {
-  return reinterpret_cast<Wire*>(memory_ + wiresAt(size))[from * size + to];
+Interconnect::Link& Interconnect::link(int from, int to) const {
+  return reinterpret_cast<Link*>(memory_ + linksOffset(size))[from * size + to];
 }
 
-std::byte* Fabric::board(int owner) const {
-  return memory_ + kBoardsAt + (step_ % 2 * size + owner) * kBoardBytes;
+std::byte* Interconnect::sendBuffer(int owner) const {
+  return memory_ + kSendBuffersOffset + (step_ % 2 * size + owner) * kSendBufferBytes;
 }
 
-void Fabric::arrive() {
+void Interconnect::arrive() {
   if (++arrivals() % size != 0) return;
-  for (int owner = 0; owner < size; ++owner) ring(owner);
+  for (int owner = 0; owner < size; ++owner) wake(owner);
 }
 
-bool Fabric::allArrived() const { return arrivals() >= (step_ + 1) * size; }
+bool Interconnect::allArrived() const { return arrivals() >= (step_ + 1) * size; }
 
-void Fabric::ring(int owner) const {
-  Seat& target = seat(owner);
-  ++target.bell;
-  if (target.sleepers > 0) syscall(SYS_futex, &target.bell, FUTEX_WAKE, INT_MAX);
+void Interconnect::wake(int owner) const {
+  RankRegion& target = region(owner);
+  ++target.wakeups;
+  if (target.sleepers > 0) syscall(SYS_futex, &target.wakeups, FUTEX_WAKE, INT_MAX);
 }
 
-bool Fabric::sleep(uint32_t rings, Deadline deadline) {
+bool Interconnect::sleep(uint32_t wakeups, Deadline deadline) {
   timespec left{};
   if (deadline) {
     const std::chrono::nanoseconds span = *deadline - std::chrono::steady_clock::now();
@@ -119,17 +125,17 @@ bool Fabric::sleep(uint32_t rings, Deadline deadline) {
     left = {span.count() / 1'000'000'000, span.count() % 1'000'000'000};
   }
   const auto keepMapped = shared_from_this();
-  Seat& own = seat(rank);
+  RankRegion& own = region(rank);
   ++own.sleepers;
   sleepUnlocked(
-      [&] { syscall(SYS_futex, &own.bell, FUTEX_WAIT, rings, deadline ? &left : nullptr); });
+      [&] { syscall(SYS_futex, &own.wakeups, FUTEX_WAIT, wakeups, deadline ? &left : nullptr); });
   --own.sleepers;
   return true;
 }
 
-bool Fabric::sleepUntil(const std::function<bool()>& condition, Deadline deadline) {
+bool Interconnect::sleepUntil(const std::function<bool()>& condition, Deadline deadline) {
   for (;;) {
-    const uint32_t before = rings();
+    const uint32_t before = wakeups();
     if (condition()) return true;
     if (!sleep(before, deadline)) return false;
   }

@@ -1,5 +1,5 @@
-// The links between the cards of one communicator: memory that all its ranks map. It needs no
-// network and leaves no file. Like real links, it says nothing when a peer dies.
+// The simulated interconnect between the cards of one communicator: memory that all its ranks map.
+// It needs no network and leaves no file. Like a real one, it reports nothing when a peer dies.
 #pragma once
 
 #include <atomic>
@@ -14,76 +14,80 @@ namespace standin {
 
 using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
-// The contents of a unique id. Its maker must live until every rank has joined.
-struct Ticket {
+// The contents of a vendor's unique id. The process that created it must live until every rank has
+// joined.
+struct UniqueId {
   uint64_t nonce;
   int32_t process;
   int32_t descriptor;
 
-  static Ticket issue();
+  static UniqueId create();
 };
 
-// What a rank claims to be doing. Ranks that meet must claim the same.
-struct Claim {
+// Describes the call that a rank is making. Matching calls must have equal signatures.
+struct Signature {
   uint64_t count;
   uint64_t details;
 
-  bool operator==(const Claim& other) const {
+  bool operator==(const Signature& other) const {
     return count == other.count && details == other.details;
   }
 };
 
-class Fabric : public std::enable_shared_from_this<Fabric> {
+class Interconnect : public std::enable_shared_from_this<Interconnect> {
  public:
-  static constexpr size_t kBoardBytes = 2 << 20;
-  static constexpr size_t kWireBytes = 512 << 10;
+  static constexpr size_t kSendBufferBytes = 2 << 20;
+  static constexpr size_t kLinkBytes = 512 << 10;
 
-  struct Seat {
-    std::atomic<uint32_t> bell;
+  struct RankRegion {
+    std::atomic<uint32_t> wakeups;
     std::atomic<uint32_t> sleepers;
     std::atomic<uint32_t> taken;
     int size;
     int card;
     uint64_t host;
-    Claim claims[2];  // alternating, like the boards
+    Signature signatures[2];  // alternating, like the send buffers
   };
 
-  // From one rank to another. It carries one piece at a time.
-  struct Wire {
+  // A one-way link from one rank to another. It carries one piece of a message at a time.
+  struct Link {
     std::atomic<uint32_t> opened;
     std::atomic<uint32_t> full;
-    Claim claim;
-    std::byte piece[kWireBytes];
+    Signature signature;
+    std::byte piece[kLinkBytes];
   };
 
-  // Blocks until every rank has joined. Null if the deadline passes or the ticket's maker has gone.
-  static std::shared_ptr<Fabric> join(const Ticket& ticket, int rank, int size, int card,
-                                      Deadline deadline);
+  // Blocks until every rank has joined. Returns null if the deadline passes, or if the process that
+  // created the id has gone.
+  static std::shared_ptr<Interconnect> join(const UniqueId& uniqueId, int rank, int size, int card,
+                                            Deadline deadline);
 
-  Fabric(std::byte* memory, int rank, int size) : rank(rank), size(size), memory_(memory) {}
-  ~Fabric();
+  Interconnect(std::byte* memory, int rank, int size) : rank(rank), size(size), memory_(memory) {}
+  ~Interconnect();
 
-  Seat& seat(int owner) const;
-  Wire& wire(int from, int to) const;
+  RankRegion& region(int owner) const;
+  Link& link(int from, int to) const;
 
-  // Ranks take steps together: each fills its board and arrives, and once all have arrived, reads
-  // the others' boards. Two boards alternate, so nobody overwrites one that is being read.
-  std::byte* board(int owner) const;
-  Claim& claim(int owner) const { return seat(owner).claims[step_ % 2]; }
+  // Ranks take steps together: each fills its send buffer and arrives, and once all have arrived,
+  // reads the others' buffers. Each rank alternates between two buffers, so that it never
+  // overwrites one that is being read.
+  std::byte* sendBuffer(int owner) const;
+  Signature& signature(int owner) const { return region(owner).signatures[step_ % 2]; }
   void arrive();
   bool allArrived() const;
   void endStep() { ++step_; }
 
-  void ring(int owner) const;
-  uint32_t rings() const { return seat(rank).bell; }
-  // Sleeps until this rank's bell has rung more than `rings` times. False at the deadline.
-  bool sleep(uint32_t rings, Deadline deadline);
+  void wake(int owner) const;
+  uint32_t wakeups() const { return region(rank).wakeups; }
+  // Sleeps until this rank has been woken more than `wakeups` times in all. Returns false if the
+  // deadline has passed.
+  bool sleep(uint32_t wakeups, Deadline deadline);
   bool sleepUntil(const std::function<bool()>& condition, Deadline deadline);
 
   const int rank;
   const int size;
   bool aborted = false;
-  const void* user = nullptr;  // the collective that is part-way through its steps
+  const void* activeCollective = nullptr;  // the collective that is part-way through its steps
 
  private:
   std::atomic<uint64_t>& arrivals() const;

@@ -11,19 +11,26 @@
 
 namespace standin {
 
-enum class Pattern : uint8_t { AllReduce, Reduce, ReduceScatter, Broadcast, AllGather, AllToAll };
+enum class CollectiveType : uint8_t {
+  AllReduce,
+  Reduce,
+  ReduceScatter,
+  Broadcast,
+  AllGather,
+  AllToAll
+};
 
 struct Collective {
-  Pattern pattern;
+  CollectiveType kind;
   const void* send;
   void* receive;
   size_t count;  // of one rank's block
   Type type;
-  Fold fold = Fold::None;
+  ReduceOp op = ReduceOp::None;
   int root = 0;
-  bool blockInPlace = false;   // whether a rank's own block may serve as the smaller buffer
-  bool needsReceive = false;   // whether a reduce needs `receive` off the root
-  bool spoilsReceive = false;  // and writes junk to it
+  bool blockInPlace = false;     // whether a rank's own block may serve as the smaller buffer
+  bool needsReceive = false;     // whether a reduce needs `receive` off the root
+  bool clobbersReceive = false;  // and writes junk to it
 };
 
 struct Transfer {
@@ -34,12 +41,12 @@ struct Transfer {
   int peer;
 };
 
-// It finishes on no rank until every rank has begun it.
-Work collectiveWork(Device& device, const std::shared_ptr<Fabric>& fabric,
+// A collective. It finishes on no rank until every rank has begun it.
+Work collectiveWork(Device& device, const std::shared_ptr<Interconnect>& interconnect,
                     const Collective& collective);
 
 // Transfers that progress together. A send finishes only once it has been received.
-Work transferWork(Device& device, const std::shared_ptr<Fabric>& fabric,
+Work transferWork(Device& device, const std::shared_ptr<Interconnect>& interconnect,
                   const std::vector<Transfer>& transfers);
 
 }  // namespace standin

@@ -18,10 +18,10 @@ namespace {
 struct Fault {
   std::string effect;  // "fail", "hang" or "skip"
   long after = 0;      // calls still to let through
-  long times = 0;      // calls still to strike; negative for all
+  long times = 0;      // calls still to fire on; negative for all
   int status = 0;
 
-  bool strikes() {
+  bool fires() {
     if (after > 0) {
       --after;
       return false;
@@ -39,7 +39,7 @@ struct Process {
   std::mutex mutex;
   std::map<std::string, Function, std::less<>> functions;
   std::vector<std::string> misuses;
-  size_t struck = 0;
+  size_t faultsFired = 0;
 
   void arm(const std::string& faults) {
     for (auto& entry : functions) entry.second.fault = {};
@@ -51,20 +51,20 @@ struct Process {
   }
 };
 
-void leave();
+void reportAtExit();
 
 // Never destroyed: a thread may be inside a call while the process exits.
 Process& process() {
   static Process* const instance = [] {
     auto* fresh = new Process;
     fresh->arm(setting("FAULTS"));
-    std::atexit(leave);
+    std::atexit(reportAtExit);
     return fresh;
   }();
   return *instance;
 }
 
-void leave() {
+void reportAtExit() {
   const std::string folder = setting("REPORTS");
   const std::string path = folder + "/" + std::to_string(getpid()) + ".json";
   if (std::FILE* file = folder.empty() ? nullptr : std::fopen(path.c_str(), "we")) {
@@ -89,8 +89,8 @@ Status attempt(const Library& library, const char* function, const std::function
   auto found = functions.find(function);
   if (found == functions.end()) found = functions.emplace(function, Function{}).first;
   ++found->second.calls;
-  if (Fault& fault = found->second.fault; fault.strikes()) {
-    ++process().struck;
+  if (Fault& fault = found->second.fault; fault.fires()) {
+    ++process().faultsFired;
     if (fault.effect == "skip") return {};
     if (fault.effect == "hang") {
       sleepUnlocked([] {
@@ -178,10 +178,11 @@ std::string report() {
   for (const std::string& line : process().misuses) append(misuses, '"' + line + '"');
   std::string cards;
   for (const Device* device : Device::used()) append(cards, std::to_string(device->index()));
-  const Holdings held = Device::holdings();
+  const ResourceUsage held = Device::resourceUsage();
   return "{\"calls\":{" + calls + "},\"misuses\":[" + misuses + "],\"cards\":[" + cards + "]," +
-         field("struck", process().struck) + "," + field("peakCardBytes", held.peakCardBytes) +
-         "," + field("peakHostBytes", held.peakHostBytes) + ",\"held\":{" +
+         field("faultsFired", process().faultsFired) + "," +
+         field("peakCardBytes", held.peakCardBytes) + "," +
+         field("peakHostBytes", held.peakHostBytes) + ",\"held\":{" +
          field("cardBlocks", held.cardBlocks) + "," + field("hostBlocks", held.hostBlocks) + "," +
          field("streams", held.streams) + "," + field("events", held.events) + "," +
          field("communicators", held.communicators) + "},\"issued\":{" +

@@ -1,4 +1,6 @@
-// What every stand-in function shares: one lock, call counts, injected faults and misuse.
+// The vendor-neutral core of the stand-ins. Every function that bkcl/ and hccl/ export runs its
+// body through `serve`, on the caller's thread and under one process-wide lock. That is where calls
+// are counted, faults are injected and misuse is recorded.
 #pragma once
 
 #include <cstddef>
@@ -39,13 +41,15 @@ struct Library {
 // Runs the body of an exported function under the lock, and gives its status.
 int serve(const Library& library, const char* function, const std::function<void()>& body);
 
-// Within serve: lets other threads into the libraries while this one sleeps.
+// Releases the lock while `sleep` runs, so that other threads can call the libraries. It may only
+// be called inside `serve`.
 void sleepUnlocked(const std::function<void()>& sleep);
 
-// Unlike a thread id, never reused.
+// Identifies the calling thread. Unlike a thread id, the number is never reused.
 uint64_t threadNumber();
 
-// What this process has begun that needs a peer to end. Joining counts as a collective.
+// Counts the operations that this process has started and that need a peer to finish. Joining
+// counts as a collective.
 struct Issued {
   size_t collectives = 0;
   size_t sends = 0;
@@ -53,12 +57,12 @@ struct Issued {
 };
 Issued& issued();
 
-// The variable STAND_IN_`name`, or nothing.
+// The value of the variable STAND_IN_`name`, or an empty string.
 std::string setting(const char* name);
 bool hasQuirk(const char* quirk);
 std::vector<std::string> split(const std::string& text, char separator);
 
-// Replaces the faults. Each is "function:effect:after:times:status"; commas part them.
+// Replaces the faults with a comma-separated list of "function:effect:after:times:status".
 void inject(const std::string& faults);
 
 // The calls made, the resources held and the misuse seen, as JSON.

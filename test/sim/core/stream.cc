@@ -4,21 +4,22 @@
 
 namespace standin {
 
-Mark Stream::push(Work work) {
+StreamPoint Stream::push(Work work) {
   queue_.push_back(std::move(work));
   return end();
 }
 
-Stream::Obstacle Stream::advanceTo(uint64_t position) {
+Stream::Blocker Stream::advanceTo(uint64_t position) {
   for (; finished_ < position; ++finished_) {
     Work& work = queue_.front();
     if (const auto earlier = work.after.stream.lock(); earlier && earlier.get() != this) {
-      if (Obstacle obstacle = earlier->advanceTo(work.after.position); obstacle.fabric) {
-        return obstacle;
+      if (Blocker blocker = earlier->advanceTo(work.after.position); blocker.interconnect) {
+        return blocker;
       }
     }
-    const uint32_t rings = work.fabric ? work.fabric->rings() : 0;
-    if ((work.fabric && work.fabric->aborted) || !work.advance()) return {work.fabric, rings};
+    const uint32_t wakeups = work.interconnect ? work.interconnect->wakeups() : 0;
+    if ((work.interconnect && work.interconnect->aborted) || !work.advance())
+      return {work.interconnect, wakeups};
     queue_.pop_front();
   }
   return {};
@@ -33,9 +34,9 @@ bool Stream::wait(Deadline deadline) {
   const auto keepAlive = shared_from_this();
   const uint64_t position = end().position;
   for (;;) {
-    const auto [fabric, rings] = advanceTo(position);
-    if (!fabric) return true;
-    if (fabric->aborted || !fabric->sleep(rings, deadline)) return false;
+    const auto [interconnect, wakeups] = advanceTo(position);
+    if (!interconnect) return true;
+    if (interconnect->aborted || !interconnect->sleep(wakeups, deadline)) return false;
   }
 }
 
@@ -48,9 +49,9 @@ bool Stream::touches(const Range& range) const {
   return false;
 }
 
-bool Stream::uses(const Fabric& fabric) const {
+bool Stream::uses(const Interconnect& interconnect) const {
   for (const Work& work : queue_) {
-    if (work.fabric.get() == &fabric) return true;
+    if (work.interconnect.get() == &interconnect) return true;
   }
   return false;
 }

@@ -1,4 +1,4 @@
-// A queue of work that lands only while somebody polls it or waits for it.
+// A queue of work that makes progress only while some thread polls it or waits for it.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/fabric.h"
+#include "core/interconnect.h"
 
 namespace standin {
 
@@ -24,7 +24,7 @@ struct Range {
 };
 
 // The moment at which a stream has finished its first `position` pieces of work.
-struct Mark {
+struct StreamPoint {
   std::weak_ptr<Stream> stream;
   uint64_t position = 0;
 };
@@ -33,35 +33,37 @@ struct Work {
   // Does what it can without waiting, and says whether it has finished.
   std::function<bool()> advance;
   std::vector<Range> touches;
-  std::shared_ptr<Fabric> fabric = nullptr;  // what it waits on, if it ever waits
-  Mark after = {};
+  std::shared_ptr<Interconnect> interconnect = nullptr;  // what it waits on, if it ever waits
+  StreamPoint after = {};
 };
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
-  Mark push(Work work);
-  Mark end() { return {weak_from_this(), finished_ + queue_.size()}; }
+  StreamPoint push(Work work);
+  StreamPoint end() { return {weak_from_this(), finished_ + queue_.size()}; }
 
   // Does what it can of the first `position` pieces of work, and says whether they have finished.
-  bool reach(uint64_t position) { return !advanceTo(position).fabric; }
+  bool reach(uint64_t position) { return !advanceTo(position).interconnect; }
 
-  // Whether the stream is idle. Work outlasts the first poll that sees it, so one poll is no wait.
+  // Returns whether the stream is idle. Work never finishes in the first poll that sees it, which
+  // catches a caller that polls once instead of waiting.
   bool poll();
 
-  // False if the deadline passes or the work's communicator is aborted.
+  // Waits for all queued work. Returns false if the deadline passes or the work's communicator is
+  // aborted.
   bool wait(Deadline deadline = {});
 
   bool idle() const { return queue_.empty(); }
   bool touches(const Range& range) const;
-  bool uses(const Fabric& fabric) const;
+  bool uses(const Interconnect& interconnect) const;
 
  private:
-  struct Obstacle {
-    std::shared_ptr<Fabric> fabric;  // null if there is none
-    uint32_t rings = 0;
+  struct Blocker {
+    std::shared_ptr<Interconnect> interconnect;  // null if there is none
+    uint32_t wakeups = 0;
   };
 
-  Obstacle advanceTo(uint64_t position);
+  Blocker advanceTo(uint64_t position);
 
   std::deque<Work> queue_;
   uint64_t finished_ = 0;

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/operations.h"
 #include "core/process.h"
-#include "core/traffic.h"
 #include "hccl/api.h"
 #include "hccl/state.h"
 
@@ -47,42 +47,44 @@ int hccl(const char* function, const std::function<void()>& body) {
   });
 }
 
-std::shared_ptr<Fabric> fabricOf(void* comm) {
+std::shared_ptr<Interconnect> interconnectOf(void* comm) {
   const Device::Communicator* communicator = acquiredCard->findCommunicator(comm);
   require(communicator, "this is no live communicator");
-  return communicator->fabric;
+  return communicator->interconnect;
 }
 
 Type typeOf(int type) {
-  if (type == hcclFloat32) return Type::Single;
-  if (type == hcclFloat16) return Type::Half;
-  if (type == hcclBfloat16) return Type::Brain;
-  if (STAND_IN_RELEASE >= 20 && type == hcclInt32) return Type::Int;
-  if (STAND_IN_RELEASE >= 20 && type == hcclUint32) return Type::Unsigned;
+  if (type == hcclFloat32) return Type::Float32;
+  if (type == hcclFloat16) return Type::Float16;
+  if (type == hcclBfloat16) return Type::Bfloat16;
+  if (STAND_IN_RELEASE >= 20 && type == hcclInt32) return Type::Int32;
+  if (STAND_IN_RELEASE >= 20 && type == hcclUint32) return Type::Uint32;
   throw Status{hcclInvalidArgument, "the data type is not supported"};
 }
 
-Fold foldOf(int op) {
-  if (op == hcclSum) return Fold::Add;
-  if (op == hcclMin) return Fold::Least;
-  if (op == hcclMax) return Fold::Greatest;
+ReduceOp reduceOpOf(int op) {
+  if (op == hcclSum) return ReduceOp::Sum;
+  if (op == hcclMin) return ReduceOp::Min;
+  if (op == hcclMax) return ReduceOp::Max;
   throw Status{hcclInvalidArgument, "the reduction is not supported"};
 }
 
-int ranksPerHost(const Fabric& fabric) {
+int ranksPerHost(const Interconnect& interconnect) {
   int count = 0;
-  for (int rank = 0; rank < fabric.size; ++rank) {
-    count += fabric.seat(rank).host == fabric.seat(fabric.rank).host;
+  for (int rank = 0; rank < interconnect.size; ++rank) {
+    count += interconnect.region(rank).host == interconnect.region(interconnect.rank).host;
   }
   return count;
 }
 
-// The real library assumes this layout, and does not always notice another.
-void requireEqualRuns(const Fabric& fabric) {
-  const int run = ranksPerHost(fabric);
-  bool equal = fabric.size % run == 0;
-  for (int rank = 1; rank < fabric.size; ++rank) {
-    equal &= (fabric.seat(rank).host != fabric.seat(rank - 1).host) == (rank % run == 0);
+// The real library assumes that every host has the same number of consecutive ranks, and does not
+// always notice when that is false.
+void requireEqualRuns(const Interconnect& interconnect) {
+  const int run = ranksPerHost(interconnect);
+  bool equal = interconnect.size % run == 0;
+  for (int rank = 1; rank < interconnect.size; ++rank) {
+    equal &=
+        (interconnect.region(rank).host != interconnect.region(rank - 1).host) == (rank % run == 0);
   }
   require(equal, "the hosts lack equal runs of consecutive ranks", hcclInternalError);
 }
@@ -90,8 +92,9 @@ void requireEqualRuns(const Fabric& fabric) {
 // A stream is tied to a hardware queue at its first job, and a queue runs its jobs in order.
 void submit(void* stream, Work work) {
   static auto& queueOf = *new std::map<void*, size_t>;
-  static auto* const lastJobs = new Mark[kHardwareQueues];
-  Mark& last = lastJobs[queueOf.emplace(stream, queueOf.size() % kHardwareQueues).first->second];
+  static auto* const lastJobs = new StreamPoint[kHardwareQueues];
+  StreamPoint& last =
+      lastJobs[queueOf.emplace(stream, queueOf.size() % kHardwareQueues).first->second];
   work.after = last;
   last = acquiredCard->stream(stream).push(std::move(work));
 }
@@ -108,14 +111,14 @@ class Group {
 
   void add(void* comm, void* stream, Collective collective) {
     collective.blockInPlace = true;
-    Work work = collectiveWork(*acquiredCard, fabricOf(comm), collective);
+    Work work = collectiveWork(*acquiredCard, interconnectOf(comm), collective);
     admit(stream);
     collectives_.emplace_back(stream, std::move(work));
     if (depth_ == 0) flush();
   }
 
   void add(void* comm, void* stream, const Transfer& transfer) {
-    const int size = fabricOf(comm)->size;
+    const int size = interconnectOf(comm)->size;
     require(transfer.peer >= 0 && transfer.peer < size, "the peer is out of range");
     admit(stream);
     transfers_[{comm, stream}].push_back(transfer);
@@ -135,10 +138,10 @@ class Group {
     const auto transfers = std::exchange(transfers_, {});
     for (auto& [stream, work] : std::exchange(collectives_, {})) submit(stream, std::move(work));
     for (const auto& [route, list] : transfers) {
-      const std::shared_ptr<Fabric> fabric = fabricOf(route.first);
-      verifyOwnTransfers(fabric->rank, list);
-      Work work = transferWork(*acquiredCard, fabric, list);
-      openWires(*fabric, list);
+      const std::shared_ptr<Interconnect> interconnect = interconnectOf(route.first);
+      verifyOwnTransfers(interconnect->rank, list);
+      Work work = transferWork(*acquiredCard, interconnect, list);
+      openLinks(*interconnect, list);
       submit(route.second, std::move(work));
     }
   }
@@ -153,18 +156,20 @@ class Group {
   }
 
   // The first exchange with a card at another position on another host blocks the thread.
-  static void openWires(Fabric& fabric, const std::vector<Transfer>& list) {
-    const int run = ranksPerHost(fabric);
+  static void openLinks(Interconnect& interconnect, const std::vector<Transfer>& list) {
+    const int run = ranksPerHost(interconnect);
     std::vector<int> peers;
     for (const Transfer& transfer : list) {
       const int peer = transfer.peer;
-      if (peer / run == fabric.rank / run || peer % run == fabric.rank % run) continue;
-      fabric.wire(fabric.rank, peer).opened = 1;
-      fabric.ring(peer);
+      if (peer / run == interconnect.rank / run || peer % run == interconnect.rank % run) continue;
+      interconnect.link(interconnect.rank, peer).opened = 1;
+      interconnect.wake(peer);
       peers.push_back(peer);
     }
-    const auto opened = [&](int peer) { return fabric.wire(peer, fabric.rank).opened != 0; };
-    fabric.sleepUntil([&] { return std::all_of(peers.begin(), peers.end(), opened); }, {});
+    const auto opened = [&](int peer) {
+      return interconnect.link(peer, interconnect.rank).opened != 0;
+    };
+    interconnect.sleepUntil([&] { return std::all_of(peers.begin(), peers.end(), opened); }, {});
   }
 
   int depth_ = 0;
@@ -176,7 +181,7 @@ class Group {
 Group& group = *new Group;
 
 void destroy(void* comm) {
-  acquiredCard->drain(fabricOf(comm).get());
+  acquiredCard->drain(interconnectOf(comm).get());
   acquiredCard->removeCommunicator(comm);
 }
 
@@ -208,9 +213,9 @@ const char* hcclCommGetAsyncErrorMessage(void* /*comm*/) { return nullptr; }
 
 int hcclGetUniqueId(hcclUniqueId* id) {
   return hccl(__func__, [&] {
-    const Ticket ticket = Ticket::issue();
+    const UniqueId uniqueId = UniqueId::create();
     std::memset(id->internal, 0, sizeof id->internal);
-    std::memcpy(id->internal + kIdLength - sizeof ticket, &ticket, sizeof ticket);
+    std::memcpy(id->internal + kIdLength - sizeof uniqueId, &uniqueId, sizeof uniqueId);
     id->length = kIdLength;
   });
 }
@@ -218,18 +223,18 @@ int hcclGetUniqueId(hcclUniqueId* id) {
 int hcclCommInitRank(void** comm, int size, hcclUniqueId id, int rank) {
   return hccl(__func__, [&] {
     verify(id.length == kIdLength, "the id has the right length");
-    Ticket ticket{};
-    std::memcpy(&ticket, id.internal + kIdLength - sizeof ticket, sizeof ticket);
+    UniqueId uniqueId{};
+    std::memcpy(&uniqueId, id.internal + kIdLength - sizeof uniqueId, sizeof uniqueId);
     const auto deadline = std::chrono::steady_clock::now() + kCoordinatorTimeout;
-    auto fabric = Fabric::join(ticket, rank, size, acquiredCard->index(), deadline);
-    if (!fabric) throw Status{hcclInternalError, "the handshake with the coordinator failed"};
-    requireEqualRuns(*fabric);
-    *comm = acquiredCard->addCommunicator(std::move(fabric));
+    auto interconnect = Interconnect::join(uniqueId, rank, size, acquiredCard->index(), deadline);
+    if (!interconnect) throw Status{hcclInternalError, "the handshake with the coordinator failed"};
+    requireEqualRuns(*interconnect);
+    *comm = acquiredCard->addCommunicator(std::move(interconnect));
   });
 }
 
 int hcclCommFinalize(void* comm) {
-  return hccl(__func__, [&] { acquiredCard->drain(fabricOf(comm).get()); });
+  return hccl(__func__, [&] { acquiredCard->drain(interconnectOf(comm).get()); });
 }
 
 int hcclCommDestroy(void* comm) {
@@ -244,23 +249,24 @@ int hcclCommAbort(void* comm) {
 int hcclCommGetAsyncError(void* comm, int* result) {
   constexpr int kPortDown = 16;
   return hccl(__func__, [&] {
-    fabricOf(comm);
+    interconnectOf(comm);
     *result = hasQuirk("port-down") ? kPortDown : 0;
   });
 }
 
 int hcclCommCount(void* comm, int* size) {
-  return hccl(__func__, [&] { *size = fabricOf(comm)->size; });
+  return hccl(__func__, [&] { *size = interconnectOf(comm)->size; });
 }
 
 int hcclCommUserRank(void* comm, int* rank) {
-  return hccl(__func__, [&] { *rank = fabricOf(comm)->rank; });
+  return hccl(__func__, [&] { *rank = interconnectOf(comm)->rank; });
 }
 
 int hcclAllReduce(const void* send, void* receive, size_t count, int type, int op, void* comm,
                   void* stream) {
   return hccl(__func__, [&] {
-    group.add(comm, stream, {Pattern::AllReduce, send, receive, count, typeOf(type), foldOf(op)});
+    group.add(comm, stream,
+              {CollectiveType::AllReduce, send, receive, count, typeOf(type), reduceOpOf(op)});
   });
 }
 
@@ -268,7 +274,7 @@ int hcclReduce(const void* send, void* receive, size_t count, int type, int op, 
                void* comm, void* stream) {
   return hccl(__func__, [&] {
     group.add(comm, stream,
-              {Pattern::Reduce, send, receive, count, typeOf(type), foldOf(op), root});
+              {CollectiveType::Reduce, send, receive, count, typeOf(type), reduceOpOf(op), root});
   });
 }
 
@@ -276,7 +282,7 @@ int hcclReduceScatter(const void* send, void* receive, size_t count, int type, i
                       void* stream) {
   return hccl(__func__, [&] {
     group.add(comm, stream,
-              {Pattern::ReduceScatter, send, receive, count, typeOf(type), foldOf(op)});
+              {CollectiveType::ReduceScatter, send, receive, count, typeOf(type), reduceOpOf(op)});
   });
 }
 
@@ -285,26 +291,28 @@ int hcclBroadcast(const void* send, void* receive, size_t count, int type, int r
   return hccl(__func__, [&] {
     require(acquiredCard->memory().holds(static_cast<const std::byte*>(send), 1),
             "both addresses must be on the card, on every rank");
-    group.add(comm, stream,
-              {Pattern::Broadcast, send, receive, count, typeOf(type), Fold::None, root});
+    group.add(
+        comm, stream,
+        {CollectiveType::Broadcast, send, receive, count, typeOf(type), ReduceOp::None, root});
   });
 }
 
 int hcclAllGather(const void* send, void* receive, size_t count, int type, void* comm,
                   void* stream) {
   return hccl(__func__, [&] {
-    group.add(comm, stream, Collective{Pattern::AllGather, send, receive, count, typeOf(type)});
+    group.add(comm, stream,
+              Collective{CollectiveType::AllGather, send, receive, count, typeOf(type)});
   });
 }
 
 int hcclAlltoAll(const void* send, void* receive, size_t count, int type, void* comm,
                  void* stream) {
   return hccl(__func__, [&] {
-    const size_t size = fabricOf(comm)->size;
+    const size_t size = interconnectOf(comm)->size;
     require(count % size == 0, "the count is the whole buffer's, and must divide among the ranks");
     verify(size == 1 || send != receive, "an all-to-all is not in place");
     group.add(comm, stream,
-              Collective{Pattern::AllToAll, send, receive, count / size, typeOf(type)});
+              Collective{CollectiveType::AllToAll, send, receive, count / size, typeOf(type)});
   });
 }
 

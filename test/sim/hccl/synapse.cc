@@ -37,12 +37,12 @@ Device& card(uint32_t device = 0, uint64_t mustBeZero = 0) {
   return *acquiredCard;
 }
 
-void acquire(uint32_t* device, const std::function<bool(const Slot&)>& wanted) {
+void acquire(uint32_t* device, const std::function<bool(const CardInfo&)>& wanted) {
   if (acquiredCard) throw Status{synDeviceAlreadyAcquired, "a device is already acquired"};
   require(!everAcquired, "HCCL does not survive a second acquisition in one process");
-  for (const Slot& slot : slots()) {
-    if (!wanted(slot)) continue;
-    acquiredCard = &Device::at(slot.index);
+  for (const CardInfo& info : hostCards()) {
+    if (!wanted(info)) continue;
+    acquiredCard = &Device::at(info.index);
     everAcquired = true;
     *device = 0;
     return;
@@ -107,40 +107,41 @@ const char* synGetLastErrorMessage() { return synapseMessage[0] ? synapseMessage
 #endif
 
 int synDeviceGetCount(uint32_t* count) {
-  return synapse(__func__, [&] { *count = slots().size(); });
+  return synapse(__func__, [&] { *count = hostCards().size(); });
 }
 
 int synDeviceGetModuleIDs(uint32_t* modules, uint32_t* count) {
   return synapse(__func__, [&] {
-    require(*count >= slots().size(), "the list is too short");
-    *count = slots().size();
-    for (const Slot& slot : slots()) modules[slot.index] = slot.module;
+    require(*count >= hostCards().size(), "the list is too short");
+    *count = hostCards().size();
+    for (const CardInfo& info : hostCards()) modules[info.index] = info.module;
   });
 }
 
 int synDeviceAcquire(uint32_t* device, const char* busId) {
   return synapse(__func__, [&] {
-    acquire(device, [&](const Slot& slot) { return !busId || slot.busId == busId; });
+    acquire(device, [&](const CardInfo& info) { return !busId || info.busId == busId; });
   });
 }
 
 int synDeviceAcquireByDeviceType(uint32_t* device, int type) {
   return synapse(__func__, [&] {
     if (type != kGaudi2) throw Status{synDeviceTypeMismatch, "the cards are Gaudi 2"};
-    acquire(device, [](const Slot&) { return true; });
+    acquire(device, [](const CardInfo&) { return true; });
   });
 }
 
 int synDeviceAcquireByModuleId(uint32_t* device, uint32_t module) {
-  return synapse(__func__,
-                 [&] { acquire(device, [&](const Slot& slot) { return slot.module == module; }); });
+  return synapse(__func__, [&] {
+    acquire(device, [&](const CardInfo& info) { return info.module == module; });
+  });
 }
 
 int synDeviceRelease(uint32_t device) {
   return synapse(__func__, [&] {
     card(device);
     require(!hcclDisabled, "after an internal failure, teardown hangs for minutes");
-    const Holdings held = Device::holdings();
+    const ResourceUsage held = Device::resourceUsage();
     require(held.communicators == 0, "a communicator has leaked");
     require(held.streams == 0, "a stream has leaked");
     require(held.events == 0, "an event has leaked");
@@ -169,7 +170,8 @@ int synDeviceGetName(char* text, int capacity, uint32_t device) {
 }
 
 int synDeviceGetPCIBusId(char* text, int capacity, uint32_t device) {
-  return synapse(__func__, [&] { giveText(text, capacity, slots()[card(device).index()].busId); });
+  return synapse(__func__,
+                 [&] { giveText(text, capacity, hostCards()[card(device).index()].busId); });
 }
 
 int synDeviceMalloc(uint32_t device, uint64_t bytes, uint64_t at, uint32_t flags, uint64_t* out) {
@@ -240,9 +242,9 @@ int synEventRecord(void* event, void* stream) {
 int synEventQuery(void* event) {
   bool reached = true;
   const int status = synapse(__func__, [&] {
-    auto& [mark, polled] = card().event(event);
-    const auto stream = mark.stream.lock();
-    reached = std::exchange(polled, true) && (!stream || stream->reach(mark.position));
+    auto& [point, polled] = card().event(event);
+    const auto stream = point.stream.lock();
+    reached = std::exchange(polled, true) && (!stream || stream->reach(point.position));
   });
   return reached ? status : synBusy;
 }

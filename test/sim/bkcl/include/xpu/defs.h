@@ -21,7 +21,7 @@ typedef enum {
   XPUERR_NOIOC = 807,
 } XPUError_t;
 
-// Inline, so the library has no such symbol.
+// This is inline, so the library exports no such symbol.
 static inline const char* xpu_strerror(int code) {
   const int size = code < 0 ? -code : code;
   if (size < 700) return strerror(size);
@@ -32,7 +32,7 @@ static inline const char* xpu_strerror(int code) {
   return "the card failed";
 }
 
-// Short names in the global scope, which whatever includes this must not clash with.
+// These short names are in the global scope, so code that includes this must not clash with them.
 typedef enum {
   K200 = 0,
   K100 = 1,
