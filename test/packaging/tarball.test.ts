@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { outputOf, SLOW, useFolder } from '../support/commands.js';
 import { ROOT } from '../support/processes.js';
+import { brokenLinks, relativeLinks } from './links.js';
 import { pack, Project } from './project.js';
 
 const folder = useFolder();
@@ -44,11 +45,26 @@ test('it holds what a source build and the bridge need, and no tests or stand-in
     /^(package\.json|README\.md|LICENSE|binding\.gyp|CMakeLists\.txt|fleetrun\.py)$/,
     /^dist\/.*\.(js|mjs|cjs|d\.[cm]?ts)$/,
     /^docs\/.*\.(md|svg)$/,
+    /^examples\/[\w.-]+\.(ts|mjs)$/,
     /^native\/(.*\.(cc|h)|sources\.txt|exports\.map)$/,
     /^prebuilds\/linux-\w+\/collectives\.node$/,
     /^scripts\/(install|tools)\.mjs$/,
   ];
   expect(files.filter((file) => !allowed.some((pattern) => pattern.test(file)))).toEqual([]);
+});
+
+test('every relative link in its README and docs leads to a file and heading that it holds', () => {
+  const pages = files.filter((file) => file.endsWith('.md'));
+  const links = pages.flatMap((page) => relativeLinks(project.installed, page));
+  expect(links).toContainEqual({ page: 'docs/api.md', target: '../examples/threads.mjs' });
+  expect(brokenLinks(project.installed, files, links)).toEqual([]);
+});
+
+test('its examples run once they are copied out, as docs/install.md says', async () => {
+  await project.run(['cp', '-r', 'node_modules/node-collectives/examples', '.']);
+  const run = ['npx', '--no', 'collectives', 'run', '-n', '2', 'examples/allreduce.ts'];
+  expect(await project.run(run)).toContain('summed over 2 ranks on cpu is [3, 30, 300]');
+  expect(await project.run(['node', 'examples/threads.mjs'])).toContain('pi 3.1415926536');
 });
 
 test('import and require give the same objects, and one default communicator', async () => {
