@@ -16,7 +16,7 @@
 namespace collectives::binding {
 namespace {
 
-using EntranceHandle = std::unique_ptr<Entrance>;
+using ListenerHandle = std::unique_ptr<Listener>;
 
 std::optional<std::string> hostOf(Napi::Value value) {
   return value.IsUndefined() ? std::nullopt : std::optional(textOf(value));
@@ -34,12 +34,12 @@ Vendor& load(const std::string& backend, Napi::Value list) {
 std::unique_ptr<Backend> createBackend(Napi::Object plan) {
   const std::string name = textOf(plan.Get("backend"));
   if (name == "cpu") return createCpuBackend();
-  const AcceleratorBackend::Settings settings{
-      integerOf(plan.Get("card")), flagOf(plan.Get("check")), flagOf(plan.Get("reproducible"))};
-  return std::make_unique<AcceleratorBackend>(load(name, plan.Get("libraries")), settings);
+  const CclBackend::Settings settings{integerOf(plan.Get("card")), flagOf(plan.Get("check")),
+                                      flagOf(plan.Get("reproducible"))};
+  return std::make_unique<CclBackend>(load(name, plan.Get("libraries")), settings);
 }
 
-Contact contactOf(Napi::Value value) {
+PeerAddress peerAddressOf(Napi::Value value) {
   const auto contact = value.As<Napi::Object>();
   return {hostOf(contact.Get("host")), textOf(contact.Get("door")),
           textOf(contact.Get("ourTicket")), textOf(contact.Get("theirTicket"))};
@@ -59,16 +59,16 @@ Napi::Value peerOf(const Arguments& arguments) {
 }
 
 Napi::Value listen(const Arguments& arguments) {
-  auto entrance = std::make_unique<Entrance>(hostOf(arguments[0]));
+  auto listener = std::make_unique<Listener>(hostOf(arguments[0]));
   Napi::Object listening = Napi::Object::New(arguments.Env());
-  listening.Set("door", entrance->door());
+  listening.Set("door", listener->port());
   listening.Set("handle",
-                wrap(arguments.Env(), std::make_unique<EntranceHandle>(std::move(entrance))));
+                wrap(arguments.Env(), std::make_unique<ListenerHandle>(std::move(listener))));
   return listening;
 }
 
 Napi::Value stopListening(const Arguments& arguments) {
-  unwrap<EntranceHandle>(arguments[0]).reset();
+  unwrap<ListenerHandle>(arguments[0]).reset();
   return {};
 }
 
@@ -80,7 +80,7 @@ Napi::Value create(const Arguments& arguments) {
     members.push_back({static_cast<int>(members.size()), 0, host});
   }
   auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
-  group->assemble(std::move(members), rank);
+  group->setMembers(std::move(members), rank);
   return Handle::create(arguments.Env(),
                         Communicator::create(std::move(group), createBackend(plan)),
                         durationOf(plan.Get("timeout")));
@@ -92,8 +92,8 @@ Napi::Value open(const Arguments& arguments) {
   auto task = std::make_shared<OpenTask>(communicator);
   task->timeout = durationOf(arguments[1]);
   if (!arguments[2].IsUndefined()) {
-    task->entrance = std::move(unwrap<EntranceHandle>(arguments[2]));
-    task->contacts = vectorOf(arguments[3], contactOf);
+    task->listener = std::move(unwrap<ListenerHandle>(arguments[2]));
+    task->addresses = vectorOf(arguments[3], peerAddressOf);
   }
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *task);
   communicator.submit(std::move(task));

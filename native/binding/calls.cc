@@ -15,15 +15,15 @@ namespace {
 // A hand-off to the background costs as much as moving a megabyte, so short calls avoid it.
 constexpr Budget kSyncBudget{kForever, 2ms};
 constexpr Budget kAsyncBudget{700us, 300us};
-constexpr size_t kHopelessBytes = 4 * kMiB;
+constexpr size_t kMaxCallerBytes = 4 * kMiB;
 
 // A call's small arguments in one integer, as lib/addon/index.ts packs them.
-struct Word {
-  explicit Word(Napi::Value value) : bits(value.As<Napi::Number>().Uint32Value()) {}
+struct PackedArgs {
+  explicit PackedArgs(Napi::Value value) : bits(value.As<Napi::Number>().Uint32Value()) {}
 
   void fill(Call& call) const {
-    call.operation = static_cast<Operation>(bits & 15U);
-    call.op = static_cast<Op>(bits >> 4U & 7U);
+    call.collective = static_cast<CollectiveType>(bits & 15U);
+    call.op = static_cast<ReduceOp>(bits >> 4U & 7U);
     call.dtype = dtype();
     call.root = static_cast<int>(bits >> 14U);
   }
@@ -37,25 +37,25 @@ struct Word {
 
 // Promises that are already resolved never let the event loop turn, so once in each tick of the
 // kernel's clock, which is the cheapest to read, an outcome goes the long way round.
-bool mustPause(Handle& handle) {
+bool mustYield(Handle& handle) {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   const int64_t tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
-  return std::exchange(handle.lastPause, tick) != tick;
+  return std::exchange(handle.lastYield, tick) != tick;
 }
 
-bool tryOnCaller(Handle& handle, Task& task, Word word, size_t bytes) {
-  if (word.blocking()) return handle.communicator->tryOnCaller(task, kSyncBudget);
-  return bytes <= kHopelessBytes && handle.communicator->tryOnCaller(task, kAsyncBudget);
+bool tryOnCaller(Handle& handle, Task& task, PackedArgs args, size_t bytes) {
+  if (args.blocking()) return handle.communicator->tryOnCaller(task, kSyncBudget);
+  return bytes <= kMaxCallerBytes && handle.communicator->tryOnCaller(task, kAsyncBudget);
 }
 
-bool mayReturnAtOnce(Handle& handle, Word word) {
-  return word.blocking() || !(mustPause(handle) || word.behindOthers());
+bool mayReturnAtOnce(Handle& handle, PackedArgs args) {
+  return args.blocking() || !(mustYield(handle) || args.behindOthers());
 }
 
-Napi::Value settleLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
+Napi::Value completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
   const Napi::Value id = Environment::of(env).expect(env, *finished);
-  finished->listener->settled(finished, std::nullopt);
+  finished->handler->settled(finished, std::nullopt);
   return id;
 }
 
@@ -64,12 +64,13 @@ Error invalid(const std::string& message) { return {ErrorCode::InvalidArgument, 
 // lib has checked the lengths, but by asking the arrays, and a subclass can answer what it likes.
 size_t blockBytes(const Call& call, const Group& group, const Operand& input,
                   const Operand& output) {
-  const Pattern pattern = patternOf(call.operation);
+  const CollectiveShape shape = shapeOf(call.collective);
   const size_t inputs =
-      pattern.gives(group.rank(), call.root) ? pattern.inputBlocks(group.size()) : 0;
+      shape.isSource(group.rank(), call.root) ? shape.inputBlocks(group.size()) : 0;
   const size_t outputs =
-      pattern.takes(group.rank(), call.root) ? pattern.outputBlocks(group.size()) : 0;
-  const size_t bytes = inputs == 1 ? input.bytes : output.bytes / (pattern.perGiver ? outputs : 1);
+      shape.isDestination(group.rank(), call.root) ? shape.outputBlocks(group.size()) : 0;
+  const size_t bytes =
+      inputs == 1 ? input.bytes : output.bytes / (shape.blockPerSource ? outputs : 1);
   if ((inputs > 0 && input.bytes != bytes * inputs) ||
       (outputs > 0 && output.bytes != bytes * outputs)) {
     throw invalid("An array's length property does not tell its real length");
@@ -85,27 +86,27 @@ size_t blockBytes(const Call& call, const Group& group, const Operand& input,
 Napi::Value call(const Arguments& arguments) {
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
-  const Word word(arguments[1]);
-  const Operand input(env, arguments[2], word.dtype());
-  const Operand output = word.inPlace() ? input : Operand(env, arguments[3], word.dtype());
+  const PackedArgs args(arguments[1]);
+  const Operand input(env, arguments[2], args.dtype());
+  const Operand output = args.inPlace() ? input : Operand(env, arguments[3], args.dtype());
 
   if (!handle.spare) handle.spare = std::make_shared<CollectiveTask>(*handle.communicator);
   Call& call = handle.spare->call;
-  word.fill(call);
+  args.fill(call);
   call.bytes = blockBytes(call, handle.communicator->group(), input, output);
   call.input = input.buffer;
   call.output = output.buffer;
   call.name.clear();
   if (arguments.Length() > 4) call.name = textOf(arguments[4]);
 
-  if (tryOnCaller(handle, *handle.spare, word, call.bytes)) {
-    if (mayReturnAtOnce(handle, word)) return {};
-    return settleLater(env, std::exchange(handle.spare, nullptr));
+  if (tryOnCaller(handle, *handle.spare, args, call.bytes)) {
+    if (mayReturnAtOnce(handle, args)) return {};
+    return completeLater(env, std::exchange(handle.spare, nullptr));
   }
-  Holdings holdings;
-  holdings.hold(env, *handle.spare, input);
-  if (!word.inPlace()) holdings.hold(env, *handle.spare, output);
-  return handle.submit(env, std::exchange(handle.spare, nullptr), holdings);
+  PinnedBuffers pinned;
+  pinned.pin(env, *handle.spare, input);
+  if (!args.inPlace()) pinned.pin(env, *handle.spare, output);
+  return handle.submit(env, std::exchange(handle.spare, nullptr), pinned);
 }
 
 void requireDisjoint(const std::vector<Operand>& arrays) {
@@ -113,8 +114,8 @@ void requireDisjoint(const std::vector<Operand>& arrays) {
   std::vector<std::pair<uintptr_t, size_t>> starts;
   starts.reserve(arrays.size());
   for (size_t index = 0; index < arrays.size(); ++index) {
-    const auto [address, onCard] = arrays[index].buffer;
-    const uintptr_t side = onCard ? ~(UINTPTR_MAX >> 1U) : 0;
+    const auto [address, onDevice] = arrays[index].buffer;
+    const uintptr_t side = onDevice ? ~(UINTPTR_MAX >> 1U) : 0;
     if (arrays[index].bytes > 0)
       starts.emplace_back(reinterpret_cast<uintptr_t>(address) | side, index);
   }
@@ -134,7 +135,7 @@ Napi::Value callList(const Arguments& arguments) {
   constexpr size_t kFirstArray = 4;
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
-  const Word word(arguments[1]);
+  const PackedArgs args(arguments[1]);
   const auto codes = arguments[2].As<Napi::Uint8Array>();
   const DType* dtypes = reinterpret_cast<const DType*>(codes.Data());
   const size_t count = codes.ElementLength();
@@ -151,17 +152,17 @@ Napi::Value callList(const Arguments& arguments) {
 
   auto task = std::make_shared<CollectiveTask>(*handle.communicator);
   Call& call = task->call;
-  word.fill(call);
+  args.fill(call);
   call.name = textOf(arguments[3]);
   call.list.emplace().reserve(arrays.size());
   for (const Operand& array : arrays) call.append(array.buffer, *dtypes++, array.bytes);
 
-  if (tryOnCaller(handle, *task, word, call.bytes)) {
-    return mayReturnAtOnce(handle, word) ? Napi::Value() : settleLater(env, task);
+  if (tryOnCaller(handle, *task, args, call.bytes)) {
+    return mayReturnAtOnce(handle, args) ? Napi::Value() : completeLater(env, task);
   }
-  Holdings holdings;
-  for (const Operand& array : arrays) holdings.hold(env, *task, array);
-  return handle.submit(env, std::move(task), holdings);
+  PinnedBuffers pinned;
+  for (const Operand& array : arrays) pinned.pin(env, *task, array);
+  return handle.submit(env, std::move(task), pinned);
 }
 
 Batch& openBatch(Handle& handle) {
@@ -173,7 +174,7 @@ Batch& openBatch(Handle& handle) {
 Napi::Value transfer(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   Transfer transfer;
-  Word(arguments[1]).fill(transfer.call);
+  PackedArgs(arguments[1]).fill(transfer.call);
   const Operand array(arguments.Env(), arguments[2], transfer.call.dtype);
   transfer.call.bytes = array.bytes;
   transfer.call.input = transfer.call.output = array.buffer;
@@ -190,35 +191,35 @@ Napi::Value transfer(const Arguments& arguments) {
   }
   openBatch(handle).push_back(std::move(transfer));
   handle.transferred.push_back(array);
-  handle.transferHoldings.hold(arguments.Env(), *handle.transfers, array);
+  handle.batchPinned.pin(arguments.Env(), *handle.transfers, array);
   return {};
 }
 
 // (handle, word)
 Napi::Value flush(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
-  const Word word(arguments[1]);
+  const PackedArgs args(arguments[1]);
   std::shared_ptr<BatchTask> task = std::move(handle.transfers);
-  const Holdings holdings = std::exchange(handle.transferHoldings, {});
+  const PinnedBuffers pinned = std::exchange(handle.batchPinned, {});
   size_t bytes = 0;
   for (const Operand& array : handle.transferred) bytes += array.bytes;
   handle.transferred.clear();
 
-  if (!tryOnCaller(handle, *task, word, bytes))
-    return handle.submit(arguments.Env(), std::move(task), holdings);
+  if (!tryOnCaller(handle, *task, args, bytes))
+    return handle.submit(arguments.Env(), std::move(task), pinned);
   const auto hasError = [](const Transfer& transfer) { return transfer.error.has_value(); };
   const bool clean = std::none_of(task->batch.begin(), task->batch.end(), hasError);
-  return clean && mayReturnAtOnce(handle, word) ? Napi::Value()
-                                                : settleLater(arguments.Env(), task);
+  return clean && mayReturnAtOnce(handle, args) ? Napi::Value()
+                                                : completeLater(arguments.Env(), task);
 }
 
 // (handle, word, reason). A send or receive joins the open batch.
 Napi::Value refuse(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   Call call;
-  Word(arguments[1]).fill(call);
+  PackedArgs(arguments[1]).fill(call);
   call.refusal = textOf(arguments[2]);
-  if (call.operation == Operation::Send || call.operation == Operation::Recv) {
+  if (call.collective == CollectiveType::Send || call.collective == CollectiveType::Recv) {
     openBatch(handle).push_back({std::move(call), std::nullopt});
     handle.transferred.emplace_back();
     return {};
@@ -232,10 +233,10 @@ Napi::Value refuse(const Arguments& arguments) {
 Napi::Value callObject(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   auto task = std::make_shared<ObjectTask>(*handle.communicator);
-  Word(arguments[1]).fill(task->call);
+  PackedArgs(arguments[1]).fill(task->call);
   const Operand given(arguments.Env(), arguments[2]);
   if (given.bytes > 0)
-    task->given.assign(reinterpret_cast<const char*>(given.buffer.address), given.bytes);
+    task->input.assign(reinterpret_cast<const char*>(given.buffer.address), given.bytes);
   task->call.name = textOf(arguments[3]);
   return handle.submit(arguments.Env(), std::move(task));
 }

@@ -17,38 +17,38 @@ namespace collectives::binding {
 
 // Holds settled tasks until their thread of JavaScript comes for them: from its event loop, or
 // from inside a Sync call.
-class Outbox final : public Listener {
+class CompletionQueue final : public CompletionHandler {
  public:
-  struct Outcome {
+  struct Completion {
     std::shared_ptr<Task> task;
     std::optional<Error> error;
     std::vector<std::shared_ptr<void>> memory;  // best freed on the thread that it came from
   };
 
-  explicit Outbox(Napi::Function notify);
+  explicit CompletionQueue(Napi::Function notify);
 
   void settled(const std::shared_ptr<Task>& task, const std::optional<Error>& error) override;
   void warn(const std::string& message) override;
 
   // The rest is for the thread of JavaScript.
-  std::vector<Outcome> takeAll();  // until it gives none, nothing more is notified
-  std::optional<Outcome> waitFor(uint64_t id, Duration limit);
+  std::vector<Completion> takeAll();  // until it gives none, nothing more is notified
+  std::optional<Completion> waitFor(uint64_t id, Duration limit);
   std::vector<std::string> takeWarnings();
   void holdEventLoop(Napi::Env env, bool hold);
   void detach();
 
  private:
   void notifyLocked();
-  std::optional<Outcome> take(uint64_t id);
+  std::optional<Completion> take(uint64_t id);
 
-  BriefMutex mutex_;
+  AdaptiveMutex mutex_;
   Napi::ThreadSafeFunction notify_;
   bool attached_ = true;
   bool notified_ = false;  // and not yet found empty
-  std::vector<Outcome> outcomes_;
+  std::vector<Completion> completions_;
   std::vector<std::string> warnings_;
   std::atomic<uint64_t> arrivals_{0};
-  Doorbell bell_;
+  Futex futex_;
 };
 
 }  // namespace collectives::binding

@@ -18,7 +18,7 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
     });
   }
   if (const auto* objects = dynamic_cast<ObjectTask*>(&task)) {
-    return arrayOf(env, objects->taken, [&](const std::string& bytes) {
+    return arrayOf(env, objects->results, [&](const std::string& bytes) {
       return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());
     });
   }
@@ -31,36 +31,40 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
 }
 
 // Just the id, if there is nothing more to say.
-Napi::Value toJs(Napi::Env env, const Outbox::Outcome& outcome) {
-  const Napi::Value id = Napi::Number::New(env, static_cast<double>(outcome.task->id));
+Napi::Value toJs(Napi::Env env, const CompletionQueue::Completion& completion) {
+  const Napi::Value id = Napi::Number::New(env, static_cast<double>(completion.task->id));
   const Napi::Value detail =
-      outcome.error ? binding::toJs(env, *outcome.error) : resultOf(env, *outcome.task);
+      completion.error ? binding::toJs(env, *completion.error) : resultOf(env, *completion.task);
   if (detail.IsUndefined()) return id;
   Napi::Object object = Napi::Object::New(env);
   object.Set("id", id);
-  object.Set(outcome.error ? "failure" : "result", detail);
+  object.Set(completion.error ? "failure" : "result", detail);
   return object;
 }
 
-Outbox& outboxOf(const Arguments& arguments) { return *Environment::of(arguments.Env()).outbox; }
+CompletionQueue& completionsOf(const Arguments& arguments) {
+  return *Environment::of(arguments.Env()).completions;
+}
 
 Napi::Value takeOutcomes(const Arguments& arguments) {
-  return arrayOf(arguments.Env(), outboxOf(arguments).takeAll(),
-                 [&](const Outbox::Outcome& outcome) { return toJs(arguments.Env(), outcome); });
+  return arrayOf(arguments.Env(), completionsOf(arguments).takeAll(),
+                 [&](const CompletionQueue::Completion& completion) {
+                   return toJs(arguments.Env(), completion);
+                 });
 }
 
 Napi::Value waitFor(const Arguments& arguments) {
-  const auto outcome = outboxOf(arguments).waitFor(longOf(arguments[0]), kWaitSlice);
-  return outcome ? toJs(arguments.Env(), *outcome) : arguments.Env().Undefined();
+  const auto completion = completionsOf(arguments).waitFor(longOf(arguments[0]), kWaitSlice);
+  return completion ? toJs(arguments.Env(), *completion) : arguments.Env().Undefined();
 }
 
 Napi::Value takeWarnings(const Arguments& arguments) {
-  const std::vector<std::string> warnings = outboxOf(arguments).takeWarnings();
+  const std::vector<std::string> warnings = completionsOf(arguments).takeWarnings();
   return warnings.empty() ? arguments.Env().Undefined() : arrayOf(arguments.Env(), warnings);
 }
 
 Napi::Value holdEventLoop(const Arguments& arguments) {
-  outboxOf(arguments).holdEventLoop(arguments.Env(), flagOf(arguments[0]));
+  completionsOf(arguments).holdEventLoop(arguments.Env(), flagOf(arguments[0]));
   return {};
 }
 

@@ -7,9 +7,9 @@ namespace collectives::binding {
 namespace {
 
 // It must not keep the card: only communicators and arrays do.
-using DeviceHandle = std::weak_ptr<Device>;
+using DeviceHandle = std::weak_ptr<DeviceContext>;
 
-std::shared_ptr<Device> deviceIn(Napi::Value handle) {
+std::shared_ptr<DeviceContext> deviceIn(Napi::Value handle) {
   if (auto device = unwrap<DeviceHandle>(handle).lock()) return device;
   throw Error(ErrorCode::Closed,
               "This card has been released, since all its communicators were closed and all "
@@ -19,12 +19,12 @@ std::shared_ptr<Device> deviceIn(Napi::Value handle) {
 Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
                    size_t ownedBytes) {
   std::byte* address = memory.get();
-  auto allocation = std::make_shared<CardView::Allocation>(env, std::move(memory), ownedBytes);
-  return wrap(env, std::make_unique<CardView>(CardView{std::move(allocation), address, bytes}));
+  auto allocation = std::make_shared<DeviceView::Allocation>(env, std::move(memory), ownedBytes);
+  return wrap(env, std::make_unique<DeviceView>(DeviceView{std::move(allocation), address, bytes}));
 }
 
 Napi::Value deviceOf(const Arguments& arguments) {
-  const std::shared_ptr<Device> device = unwrap<Handle>(arguments[0]).device();
+  const std::shared_ptr<DeviceContext> device = unwrap<Handle>(arguments[0]).device();
   if (!device) return {};
   Napi::Object description = Napi::Object::New(arguments.Env());
   description.Set("handle", wrap(arguments.Env(), std::make_unique<DeviceHandle>(device)));
@@ -49,7 +49,7 @@ Napi::Value wrapOnCard(const Arguments& arguments) {
 }
 
 Napi::Value subview(const Arguments& arguments) {
-  auto view = std::make_unique<CardView>(*Operand(arguments.Env(), arguments[0]).view);
+  auto view = std::make_unique<DeviceView>(*Operand(arguments.Env(), arguments[0]).view);
   view->address += longOf(arguments[1]);
   view->bytes = longOf(arguments[2]);
   return wrap(arguments.Env(), std::move(view));
@@ -61,7 +61,7 @@ Napi::Value addressOf(const Arguments& arguments) {
 }
 
 Napi::Value freeOnCard(const Arguments& arguments) {
-  unwrap<CardView>(arguments[0]).allocation->free();
+  unwrap<DeviceView>(arguments[0]).allocation->free();
   return {};
 }
 
@@ -71,16 +71,16 @@ Napi::Value copy(const Arguments& arguments) {
   const auto dtype = static_cast<DType>(integerOf(arguments[3]));
   const Operand to(env, arguments[1], dtype);
   const Operand from(env, arguments[2], dtype);
-  const std::shared_ptr<Device> device = deviceIn(arguments[0]);
+  const std::shared_ptr<DeviceContext> device = deviceIn(arguments[0]);
   std::shared_ptr<Task> task =
       device->makeCopy(to.buffer, from.buffer, std::min(to.bytes, from.bytes));
   task->timeout = durationOf(arguments[4]);
   task->keepAlive.push_back(device);
-  Holdings holdings;
-  holdings.hold(env, *task, to);
-  holdings.hold(env, *task, from);
+  PinnedBuffers pinned;
+  pinned.pin(env, *task, to);
+  pinned.pin(env, *task, from);
   const Napi::Value id = Environment::of(env).expect(env, *task);
-  device->submitCopy(std::move(task), holdings.extents());
+  device->submitCopy(std::move(task), pinned.extents());
   return id;
 }
 

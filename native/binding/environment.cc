@@ -19,19 +19,19 @@ void Environment::setUp(Napi::Function makeError, Napi::Function notify, bool pi
   env.SetInstanceData(environment);
   environment->makeError = Napi::Persistent(makeError);
   environment->pinsArrays = pinsArrays;
-  environment->outbox = std::make_shared<Outbox>(notify);
+  environment->completions = std::make_shared<CompletionQueue>(notify);
   // Hooks run in reverse, so this comes before the outbox's function is torn down.
   env.AddCleanupHook([environment] { environment->end(); });
 }
 
-void Environment::own(const std::shared_ptr<Queue>& queue) {
-  const auto isGone = [](const std::weak_ptr<Queue>& each) { return each.expired(); };
+void Environment::own(const std::shared_ptr<WorkQueue>& queue) {
+  const auto isGone = [](const std::weak_ptr<WorkQueue>& each) { return each.expired(); };
   queues_.erase(std::remove_if(queues_.begin(), queues_.end(), isGone), queues_.end());
   queues_.push_back(queue);
 }
 
 Napi::Value Environment::expect(Napi::Env env, Task& task) {
-  task.listener = outbox;
+  task.handler = completions;
   task.id = ++lastId_;
   return Napi::Number::New(env, static_cast<double>(task.id));
 }
@@ -39,15 +39,15 @@ Napi::Value Environment::expect(Napi::Env env, Task& task) {
 // The thread's arrays are about to be freed, and peers must not be left waiting for it.
 void Environment::end() {
   const auto remaining = std::make_shared<std::atomic<int>>(0);
-  for (const std::weak_ptr<Queue>& each : queues_) {
-    const std::shared_ptr<Queue> queue = each.lock();
+  for (const std::weak_ptr<WorkQueue>& each : queues_) {
+    const std::shared_ptr<WorkQueue> queue = each.lock();
     if (!queue) continue;
     ++*remaining;
-    queue->whenGone([remaining] { --*remaining; });
+    queue->whenTornDown([remaining] { --*remaining; });
     queue->close();
   }
   waitUntil([&] { return *remaining == 0; }, kEndLimit, 100us);
-  outbox->detach();
+  completions->detach();
 }
 
 }  // namespace collectives::binding

@@ -19,12 +19,12 @@ class Environment {
   static void setUp(Napi::Function makeError, Napi::Function notify, bool pinsArrays);
 
   // Has the queue closed when this thread ends.
-  void own(const std::shared_ptr<Queue>& queue);
+  void own(const std::shared_ptr<WorkQueue>& queue);
 
   // Has the task's outcome come to this thread, and returns the id that it will bear.
   Napi::Value expect(Napi::Env env, Task& task);
 
-  std::shared_ptr<Outbox> outbox;
+  std::shared_ptr<CompletionQueue> completions;
   Napi::FunctionReference makeError;
   bool pinsArrays = false;
 
@@ -32,7 +32,7 @@ class Environment {
   void end();
 
   uint64_t lastId_ = 0;
-  std::vector<std::weak_ptr<Queue>> queues_;
+  std::vector<std::weak_ptr<WorkQueue>> queues_;
 };
 
 }  // namespace collectives::binding

@@ -22,19 +22,19 @@ Handle::~Handle() {
   if (communicator) communicator->close();
 }
 
-std::shared_ptr<Device> Handle::device() const {
-  const auto* backend = dynamic_cast<AcceleratorBackend*>(&communicator->backend());
+std::shared_ptr<DeviceContext> Handle::device() const {
+  const auto* backend = dynamic_cast<CclBackend*>(&communicator->backend());
   return backend != nullptr ? backend->device() : nullptr;
 }
 
-Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task, const Holdings& holdings) {
+Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task, const PinnedBuffers& pinned) {
   const Napi::Value id = Environment::of(env).expect(env, *task);
   task->timeout = timeout;
   if (sabotage) task->thrown = std::exchange(sabotage, nullptr);
-  if (holdings.extents().empty()) {
+  if (pinned.extents().empty()) {
     communicator->submit(std::move(task));
   } else {
-    device()->submit(communicator, std::move(task), holdings.extents());
+    device()->submit(communicator, std::move(task), pinned.extents());
   }
   return id;
 }
@@ -60,12 +60,12 @@ Napi::Value place(const Arguments& arguments) {
 }
 
 Napi::Value allocate(const Arguments& arguments) {
-  const std::shared_ptr<HostBlock> block =
+  const std::shared_ptr<HostAllocation> block =
       communicatorOf(arguments).backend().allocate(longOf(arguments[1]));
   if (!block) return {};
-  auto owner = std::make_unique<std::shared_ptr<HostBlock>>(block);
+  auto owner = std::make_unique<std::shared_ptr<HostAllocation>>(block);
   const auto release = [](napi_env, void*, void* hint) {
-    delete static_cast<std::shared_ptr<HostBlock>*>(hint);
+    delete static_cast<std::shared_ptr<HostAllocation>*>(hint);
   };
   napi_value buffer = nullptr;
   // Electron forbids external memory; the caller then takes the ordinary kind.
@@ -91,12 +91,13 @@ Napi::Value fail(const Arguments& arguments) {
 Napi::Value close(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   // A communicator that has failed has told its cause, which a second error would only hide.
-  const std::shared_ptr<Device> device = handle.communicator->failed() ? nullptr : handle.device();
+  const std::shared_ptr<DeviceContext> device =
+      handle.communicator->failed() ? nullptr : handle.device();
   const std::shared_ptr<Communicator> communicator = std::move(handle.communicator);
-  const std::shared_ptr<Task> farewell = std::make_shared<Farewell>();
-  const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *farewell);
-  communicator->whenGone([farewell, card = device ? device->card() : nullptr] {
-    farewell->listener->settled(farewell, card ? card->deferred().take() : std::nullopt);
+  const std::shared_ptr<Task> notice = std::make_shared<Farewell>();
+  const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *notice);
+  communicator->whenTornDown([notice, card = device ? device->card() : nullptr] {
+    notice->handler->settled(notice, card ? card->deferred().take() : std::nullopt);
   });
   communicator->close();
   return id;
@@ -111,19 +112,19 @@ Napi::Value sabotage(const Arguments& arguments) {
     unwrap<Handle>(arguments[0]).sabotage =
         std::make_exception_ptr(backendError("The mock's collective", 1, "as failNext() asked"));
   } else if (const auto mesh = communicator.group().mesh()) {
-    mesh->sever();
+    mesh->disconnect();
   }
   return {};
 }
 
 Napi::Value route(const Arguments& arguments) {
   const auto dtype = static_cast<DType>(integerOf(arguments[1]));
-  const auto op = static_cast<Op>(integerOf(arguments[2]));
+  const auto op = static_cast<ReduceOp>(integerOf(arguments[2]));
   return Napi::String::New(arguments.Env(), communicatorOf(arguments).backend().route(dtype, op));
 }
 
 Napi::Value traffic(const Arguments& arguments) {
-  const Backend::Traffic counts = communicatorOf(arguments).backend().traffic();
+  const Backend::ByteCounts counts = communicatorOf(arguments).backend().traffic();
   Napi::Object traffic = Napi::Object::New(arguments.Env());
   traffic.Set("movedBytes", static_cast<double>(counts.movedBytes));
   traffic.Set("sharedBytes", static_cast<double>(counts.sharedBytes));

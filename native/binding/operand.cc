@@ -33,14 +33,14 @@ bool isDetached(napi_env env, napi_value array) {
 
 }  // namespace
 
-CardView::Allocation::Allocation(Napi::Env env, std::shared_ptr<std::byte> memory,
-                                 size_t ownedBytes)
+DeviceView::Allocation::Allocation(Napi::Env env, std::shared_ptr<std::byte> memory,
+                                   size_t ownedBytes)
     : env(env), memory(std::move(memory)), ownedBytes(static_cast<int64_t>(ownedBytes)) {
   int64_t total = 0;
   napi_adjust_external_memory(env, this->ownedBytes, &total);
 }
 
-void CardView::Allocation::free() {
+void DeviceView::Allocation::free() {
   int64_t total = 0;
   if (ownedBytes > 0) napi_adjust_external_memory(env, -std::exchange(ownedBytes, 0), &total);
   memory.reset();
@@ -58,7 +58,7 @@ Operand::Operand(napi_env env, napi_value value, DType dtype) : value(value) {
     buffer = {static_cast<std::byte*>(data), false};
     bytes = length * sizeOf(dtype);
   } else if (napi_get_value_external(env, value, &data) == napi_ok) {
-    view = static_cast<const CardView*>(data);
+    view = static_cast<const DeviceView*>(data);
     if (view->allocation->memory.use_count() == 0) {
       throw Error(ErrorCode::InvalidArgument,
                   "A DeviceArray's memory has been freed. Call free() only after its last use");
@@ -69,12 +69,12 @@ Operand::Operand(napi_env env, napi_value value, DType dtype) : value(value) {
 }
 
 bool Operand::overlaps(const Operand& other) const {
-  return buffer.onCard == other.buffer.onCard && bytes > 0 && other.bytes > 0 &&
+  return buffer.onDevice == other.buffer.onDevice && bytes > 0 && other.bytes > 0 &&
          buffer.address < other.buffer.address + other.bytes &&
          other.buffer.address < buffer.address + bytes;
 }
 
-void Holdings::hold(Napi::Env env, Task& task, const Operand& operand) {
+void PinnedBuffers::pin(Napi::Env env, Task& task, const Operand& operand) {
   if (operand.bytes == 0) return;
   if (operand.view != nullptr) {
     task.keepAlive.push_back(operand.view->allocation->memory);
@@ -84,7 +84,7 @@ void Holdings::hold(Napi::Env env, Task& task, const Operand& operand) {
   if (Environment::of(env).pinsArrays)
     task.keepAlive.push_back(backingStoreOf(arrayBufferOf(env, operand.value)));
   // Node frees the memory of alloc() when its thread ends, whoever holds V8's pointer.
-  if (auto block = HostBlock::holding(operand.buffer.address))
+  if (auto block = HostAllocation::containing(operand.buffer.address))
     task.keepAlive.push_back(std::move(block));
 }
 

@@ -12,7 +12,7 @@
 namespace collectives::binding {
 
 // The handle behind a DeviceArray.
-struct CardView {
+struct DeviceView {
   // Shared with subarrays, and emptied by free().
   struct Allocation {
     Allocation(Napi::Env env, std::shared_ptr<std::byte> memory, size_t ownedBytes);
@@ -32,7 +32,7 @@ struct CardView {
   size_t bytes;
 };
 
-// A TypedArray or a CardView, valid while its JavaScript value is. Empty for undefined.
+// A TypedArray or a DeviceView, valid while its JavaScript value is. Empty for undefined.
 struct Operand {
   Operand() = default;
   // lib has read `dtype` off a TypedArray's built-in class, in far less time than Node-API takes.
@@ -41,20 +41,20 @@ struct Operand {
   bool overlaps(const Operand& other) const;
 
   napi_value value = nullptr;
-  const CardView* view = nullptr;
+  const DeviceView* view = nullptr;
   Buffer buffer;
   size_t bytes = 0;
 };
 
 // Keeps the memory of a task's operands, whatever becomes of their JavaScript values.
-class Holdings {
+class PinnedBuffers {
  public:
-  void hold(Napi::Env env, Task& task, const Operand& operand);
+  void pin(Napi::Env env, Task& task, const Operand& operand);
 
-  const std::vector<Device::Extent>& extents() const { return extents_; }
+  const std::vector<DeviceContext::Extent>& extents() const { return extents_; }
 
  private:
-  std::vector<Device::Extent> extents_;
+  std::vector<DeviceContext::Extent> extents_;
 };
 
 }  // namespace collectives::binding

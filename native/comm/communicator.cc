@@ -11,9 +11,9 @@ namespace {
 // A library often notices a dead peer before we do, but cannot say who it was.
 constexpr Duration kDeathNoticeLag = 50ms;
 
-Strand::Thread threadFor(const Backend& backend) {
-  return backend.runs() == Backend::Runs::OnSharedThread ? Strand::Thread::Shared
-                                                         : Strand::Thread::Own;
+Executor::Thread threadFor(const Backend& backend) {
+  return backend.threading() == Backend::Threading::SharedThread ? Executor::Thread::Shared
+                                                                 : Executor::Thread::Own;
 }
 
 }  // namespace
@@ -27,12 +27,12 @@ std::shared_ptr<Communicator> Communicator::create(std::unique_ptr<Group> group,
 }
 
 Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend)
-    : Queue(threadFor(*backend), backend->runs() != Backend::Runs::OnCaller),
+    : WorkQueue(threadFor(*backend), backend->threading() != Backend::Threading::Caller),
       group_(std::move(group)),
       backend_(std::move(backend)),
-      runsOnCaller_(backend_->runs() == Backend::Runs::OnCaller),
-      ledger_(group_->size()),
-      rollCall_(*group_, ledger_) {}
+      runsOnCaller_(backend_->threading() == Backend::Threading::Caller),
+      counters_(group_->size()),
+      diagnosis_(*group_, counters_) {}
 
 void Communicator::abort(const std::string& reason) {
   const int rank = group_->rank();
@@ -42,16 +42,16 @@ void Communicator::abort(const std::string& reason) {
 }
 
 void Communicator::wake() {
-  Queue::wake();
+  WorkQueue::wake();
   backend_->wake();
 }
 
 void Communicator::checkIn(Waiter& waiter) {
-  rollCall_.post(running_, previous_);
+  diagnosis_.setCalls(running_, previous_);
   // With the fence in departed(): we see the departure, or it sees that this call has begun.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (group_->anyoneGone()) departed();
-  waiter.check();
+  if (group_->anyoneDeparted()) onDeparture();
+  waiter.throwIfFailed();
 }
 
 void Communicator::holdBack(Waiter& waiter) {
@@ -59,16 +59,16 @@ void Communicator::holdBack(Waiter& waiter) {
   waiter.await([] { return false; });
 }
 
-void Communicator::heard(Letter::Kind kind) {
-  if (kind == Letter::Kind::RollCall) return rollCall_.answer();
+void Communicator::onMessage(Message::Kind kind) {
+  if (kind == Message::Kind::ProgressQuery) return diagnosis_.answerQueries();
   wake();
 }
 
-void Communicator::departed() {
+void Communicator::onDeparture() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  const auto consequence = consequenceOfDepartures(*group_, ledger_);
-  if (!consequence) return;
-  consequence->sparesRunningCall ? failSoon(consequence->error) : fail(consequence->error);
+  const auto failure = failureFromDepartures(*group_, counters_);
+  if (!failure) return;
+  failure->sparesRunningCall ? failAfterGrace(failure->error) : fail(failure->error);
 }
 
 Error Communicator::explain(Error error, Waiter& waiter) {
@@ -86,8 +86,8 @@ Error Communicator::explain(Error error, Waiter& waiter) {
 
 void Communicator::announce(const Error& error) {
   const bool orderly = error.code == ErrorCode::Closed || error.code == ErrorCode::InvalidArgument;
-  if (!orderly || !idle()) spoilCleanExit();
-  sayFarewell(*group_, ledger_, error);
+  if (!orderly || !idle()) markExitUnclean();
+  sendShutdownNotice(*group_, counters_, error);
 }
 
 bool Communicator::tearDown() noexcept {
@@ -95,15 +95,15 @@ bool Communicator::tearDown() noexcept {
   return backend_->close();
 }
 
-std::optional<Delay> Communicator::findings(bool lastTime) {
-  std::optional<Delay> delay = rollCall_.findings(lastTime);
+std::optional<Diagnosis> Communicator::diagnose(bool isFinal) {
+  std::optional<Diagnosis> diagnosis = diagnosis_.diagnose(isFinal);
   // A departure that has cut the inquiry short is the better explanation, so it must come first.
-  if (delay) departed();
-  if (delay && stalled_) {
-    delay->ranks = {group_->rank()};
-    delay->reason = describeRanks(delay->ranks) + " never reached it (it was stalled)";
+  if (diagnosis) onDeparture();
+  if (diagnosis && stalled_) {
+    diagnosis->ranks = {group_->rank()};
+    diagnosis->reason = describeRanks(diagnosis->ranks) + " never reached it (it was stalled)";
   }
-  return delay;
+  return diagnosis;
 }
 
 }  // namespace collectives

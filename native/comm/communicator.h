@@ -15,7 +15,7 @@ namespace collectives {
 
 // A queue whose tasks involve other ranks. It fails when they do, and tells them when it does.
 // See tasks.h for what it runs; the first must be an OpenTask.
-class Communicator final : public Queue, private Group::Observer {
+class Communicator final : public WorkQueue, private Group::Observer {
  public:
   static std::shared_ptr<Communicator> create(std::unique_ptr<Group> group,
                                               std::unique_ptr<Backend> backend);
@@ -27,7 +27,7 @@ class Communicator final : public Queue, private Group::Observer {
 
   // False if the task must still be submitted.
   bool tryOnCaller(Task& task, Budget budget) {
-    return runsOnCaller_ && Queue::tryOnCaller(task, budget);
+    return runsOnCaller_ && WorkQueue::tryOnCaller(task, budget);
   }
 
   void abort(const std::string& reason);
@@ -39,15 +39,15 @@ class Communicator final : public Queue, private Group::Observer {
 
   // For tasks: does `run` as this rank's part in a Call or a Batch. If `run` returns false, the
   // turn goes on when this is called again.
-  template <typename Work, typename Run>
-  bool inTurn(Work& work, Waiter& waiter, Run run) {
+  template <typename Work, typename Fragment>
+  bool inTurn(Work& work, Waiter& waiter, Fragment run) {
     if (!turnOpen_) {
       label(work);
       if (stalled_.load(std::memory_order_relaxed)) holdBack(waiter);
-      ledger_.begin(work);
+      counters_.begin(work);
       turnOpen_ = true;
     }
-    if (!waiter.onCaller() || group_->anyoneGone()) checkIn(waiter);
+    if (!waiter.onCaller() || group_->anyoneDeparted()) checkIn(waiter);
     try {
       if (!run()) return false;
     } catch (const Recoverable&) {
@@ -62,46 +62,46 @@ class Communicator final : public Queue, private Group::Observer {
   void label(const Call& call) {
     running_.signature = signatureOf(call);
     if (!call.name.empty() || !running_.name.empty()) running_.name = call.name;
-    running_.companions = 0;
+    running_.othersInBatch = 0;
   }
   void label(const Batch& batch) {
     label(batch.front().call);
-    running_.companions = batch.size() - 1;
+    running_.othersInBatch = batch.size() - 1;
   }
   void endTurn(const Call& call) {
-    ledger_.end(call);
+    counters_.end(call);
     previous_.signature = running_.signature;
     if (!running_.name.empty() || !previous_.name.empty()) previous_.name = running_.name;
     turnOpen_ = false;
   }
   void endTurn(const Batch& batch) {
-    ledger_.end(batch);
+    counters_.end(batch);
     turnOpen_ = false;
   }
   void checkIn(Waiter& waiter);
   void holdBack(Waiter& waiter);
 
-  void heard(Letter::Kind kind) override;
-  void departed() override;
+  void onMessage(Message::Kind kind) override;
+  void onDeparture() override;
 
   Error explain(Error error, Waiter& waiter) override;
   void announce(const Error& error) override;
-  void withdraw() noexcept override { backend_->withdraw(); }
+  void abandonCall() noexcept override { backend_->abandonCall(); }
   bool tearDown() noexcept override;
-  void inquire() override { rollCall_.ask(); }
-  std::optional<Delay> findings(bool lastTime) override;
+  void startDiagnosis() override { diagnosis_.queryPeers(); }
+  std::optional<Diagnosis> diagnose(bool isFinal) override;
 
   const std::unique_ptr<Group> group_;
   const std::unique_ptr<Backend> backend_;
   const bool runsOnCaller_;
-  Ledger ledger_;
-  RollCall rollCall_;
+  SequenceCounters counters_;
+  HangDiagnosis diagnosis_;
   std::atomic<bool> stalled_{false};
 
   // Only for the thread that runs tasks.
   bool turnOpen_ = false;
-  Label running_;
-  Label previous_;
+  CallLabel running_;
+  CallLabel previous_;
 };
 
 }  // namespace collectives

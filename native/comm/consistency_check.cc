@@ -41,7 +41,8 @@ std::string testify(const Call& call, int ranks) {
   Writer writer;
   writer.put(call.refusal.has_value()).putText(describeCall(call, ranks));
   if (call.list) {
-    for (const Part& part : *call.list) writer.putText(describeArray(part.dtype, part.bytes));
+    for (const ListEntry& entry : *call.list)
+      writer.putText(describeArray(entry.dtype, entry.bytes));
   }
   return writer.take();
 }
@@ -96,21 +97,22 @@ bool agree(Group& group, const Call& call, bool wish, Waiter& waiter) {
   Opinion opinion{signatureOf(call), true, wish};
   for (int stride = 1; stride < size; stride *= kFanOut) {
     const int reach = std::min(size, stride * kFanOut);
-    const Letter letter{Letter::Kind::Exchange, opinion.pack(), {}};
+    const Message message{Message::Kind::Allgather, opinion.pack(), {}};
     for (int distance = stride; distance < reach; distance += stride) {
-      group.send((group.rank() + distance) % size, letter);
+      group.send((group.rank() + distance) % size, message);
     }
     for (int distance = stride; distance < reach; distance += stride) {
       opinion.merge(
-          group.receive((group.rank() + size - distance) % size, letter.kind, waiter).bytes);
+          group.receive((group.rank() + size - distance) % size, message.kind, waiter).bytes);
     }
   }
-  if (!opinion.unanimous) explainMismatch(group, call, waiter);
+  if (!opinion.unanimous) throwMismatch(group, call, waiter);
   return opinion.wished;
 }
 
-void explainMismatch(Group& group, const Call& call, Waiter& waiter) {
-  const std::vector<Party> parties = partiesOf(group.exchange(testify(call, group.size()), waiter));
+void throwMismatch(Group& group, const Call& call, Waiter& waiter) {
+  const std::vector<Party> parties =
+      partiesOf(group.allgather(testify(call, group.size()), waiter));
   std::string message = "The ranks made different calls, so nothing was written:";
   for (size_t index = 0; index < std::min(parties.size(), kMostPartiesShown); ++index) {
     const Party& party = parties[index];

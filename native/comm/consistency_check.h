@@ -7,11 +7,11 @@
 namespace collectives {
 
 // Returns once every rank has arrived with the same call, and says whether all of them passed
-// `wish`. Otherwise does as explainMismatch.
+// `wish`. Otherwise does as throwMismatch.
 bool agree(Group& group, const Call& call, bool wish, Waiter& waiter);
 
 // Collective, once all ranks know that their calls differ. Throws the same Recoverable on each.
-[[noreturn]] void explainMismatch(Group& group, const Call& call, Waiter& waiter);
+[[noreturn]] void throwMismatch(Group& group, const Call& call, Waiter& waiter);
 
 // The call in words, with the reason if it was refused.
 std::string describeCall(const Call& call, int ranks);

@@ -11,99 +11,99 @@ namespace {
 
 // Joining counts as the first collective.
 constexpr uint64_t kJoining = 1;
-constexpr size_t kMostComplaintsShown = 8;
+constexpr size_t kMaxReportsShown = 8;
 
 }  // namespace
 
-void RollCall::post(const Label& running, const Label& previous) {
+void HangDiagnosis::setCalls(const CallLabel& running, const CallLabel& previous) {
   const std::lock_guard lock(mutex_);
   running_ = running;
   previous_ = previous;
 }
 
-void RollCall::ask() {
+void HangDiagnosis::queryPeers() {
   const std::lock_guard lock(mutex_);
-  positions_.clear();
-  group_.sendToAll({Letter::Kind::RollCall, Writer().put(++inquiry_).take(), {}});
+  progress_.clear();
+  group_.sendToAll({Message::Kind::ProgressQuery, Writer().put(++query_).take(), {}});
 }
 
-RollCall::Position::Dealings RollCall::Position::with(int peer) const {
-  const auto found = special.find(peer);
-  return found == special.end() ? usual : found->second;
+HangDiagnosis::RankProgress::PeerProgress HangDiagnosis::RankProgress::with(int peer) const {
+  const auto found = p2p.find(peer);
+  return found == p2p.end() ? collectives : found->second;
 }
 
-RollCall::Position RollCall::ownPosition() const {
-  Position position{{{ledger_.begun(0).collectives, 0, 0}, ledger_.inCollective()}, {}, ""};
-  bool waiting = position.usual.busy;
+HangDiagnosis::RankProgress HangDiagnosis::ownProgress() const {
+  RankProgress progress{{{counters_.begun(0).collectives, 0, 0}, counters_.inCollective()}, {}, ""};
+  bool waiting = progress.collectives.busy;
   for (const int peer : group_.peers()) {
-    const Position::Dealings dealings{ledger_.begun(peer), ledger_.busyWith(peer)};
-    if (dealings.begun.sends + dealings.begun.receives > 0) position.special[peer] = dealings;
-    waiting |= dealings.busy;
+    const RankProgress::PeerProgress withPeer{counters_.begun(peer), counters_.busyWith(peer)};
+    if (withPeer.begun.sends + withPeer.begun.receives > 0) progress.p2p[peer] = withPeer;
+    waiting |= withPeer.busy;
   }
-  if (waiting) position.waitingIn = describe(running_);
-  return position;
+  if (waiting) progress.waitingIn = describe(running_);
+  return progress;
 }
 
-void RollCall::answer() {
+void HangDiagnosis::answerQueries() {
   const std::lock_guard lock(mutex_);
-  const Position position = ownPosition();
+  const RankProgress progress = ownProgress();
   Writer writer;
-  writer.put(position.usual.begun).put(position.usual.busy).putText(position.waitingIn);
-  for (const auto& [peer, dealings] : position.special) {
-    writer.put(peer).put(dealings.begun).put(dealings.busy);
+  writer.put(progress.collectives.begun).put(progress.collectives.busy).putText(progress.waitingIn);
+  for (const auto& [peer, withPeer] : progress.p2p) {
+    writer.put(peer).put(withPeer.begun).put(withPeer.busy);
   }
   const std::string bytes = writer.take();
   for (const int peer : group_.peers()) {
-    while (const auto question = group_.take(peer, Letter::Kind::RollCall)) {
-      group_.send(peer, {Letter::Kind::Answer, question->bytes + bytes, {}});
+    while (const auto query = group_.take(peer, Message::Kind::ProgressQuery)) {
+      group_.send(peer, {Message::Kind::ProgressReply, query->bytes + bytes, {}});
     }
   }
 }
 
-void RollCall::collectAnswers() {
+void HangDiagnosis::collectReplies() {
   for (const int peer : group_.peers()) {
-    while (const auto letter = group_.take(peer, Letter::Kind::Answer)) {
-      Reader reader(letter->bytes);
-      if (reader.get<uint64_t>() != inquiry_) continue;
-      Position& position = positions_[peer];
-      position = {{reader.get<Tally>(), reader.get<bool>()}, {}, reader.getText()};
+    while (const auto message = group_.take(peer, Message::Kind::ProgressReply)) {
+      Reader reader(message->bytes);
+      if (reader.get<uint64_t>() != query_) continue;
+      RankProgress& progress = progress_[peer];
+      progress = {{reader.get<CallCounts>(), reader.get<bool>()}, {}, reader.getText()};
       while (!reader.atEnd()) {
         const int other = reader.get<int>();
-        position.special[other] = {reader.get<Tally>(), reader.get<bool>()};
+        progress.p2p[other] = {reader.get<CallCounts>(), reader.get<bool>()};
       }
     }
   }
   // One that left in good order has done its part, or the call would have failed by now.
   for (const Group::Departure& departure : group_.departures()) {
-    positions_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, ""};
+    progress_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, ""};
   }
-  positions_[group_.rank()] = ownPosition();
+  progress_[group_.rank()] = ownProgress();
 }
 
 // Nothing while an answer may yet come.
-std::optional<std::vector<int>> RollCall::awaitedBy(int rank, bool lastTime) const {
+std::optional<std::vector<int>> HangDiagnosis::awaitedBy(int rank, bool isFinal) const {
   std::vector<int> awaited;
-  const auto waiter = positions_.find(rank);
-  if (waiter == positions_.end()) return awaited;
+  const auto waiter = progress_.find(rank);
+  if (waiter == progress_.end()) return awaited;
   for (int peer = 0; peer < group_.size(); ++peer) {
-    const Position::Dealings dealings = waiter->second.with(peer);
-    if (peer == rank || !dealings.busy) continue;
-    const auto theirs = positions_.find(peer);
-    const bool silent = theirs == positions_.end();
-    if (silent && !lastTime) return std::nullopt;
-    if (silent || !theirs->second.with(rank).begun.covers(dealings.begun)) awaited.push_back(peer);
+    const RankProgress::PeerProgress withPeer = waiter->second.with(peer);
+    if (peer == rank || !withPeer.busy) continue;
+    const auto theirs = progress_.find(peer);
+    const bool silent = theirs == progress_.end();
+    if (silent && !isFinal) return std::nullopt;
+    if (silent || !theirs->second.with(rank).begun.covers(withPeer.begun)) awaited.push_back(peer);
   }
   return awaited;
 }
 
-std::optional<Delay> RollCall::findings(bool lastTime) {
+std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
   const std::lock_guard lock(mutex_);
-  collectAnswers();
-  const auto late = awaitedBy(group_.rank(), lastTime);
+  collectReplies();
+  const auto late = awaitedBy(group_.rank(), isFinal);
   if (!late) return std::nullopt;
   const auto isWaiting = [&](int rank) {
-    const auto found = positions_.find(rank);
-    return found != positions_.end() && !found->second.waitingIn.empty();
+    const auto found = progress_.find(rank);
+    return found != progress_.end() && !found->second.waitingIn.empty();
   };
 
   std::set<int> absent;  // awaited by some rank
@@ -112,14 +112,14 @@ std::optional<Delay> RollCall::findings(bool lastTime) {
   for (std::vector<int> unvisited{group_.rank()}; !unvisited.empty();) {
     const int rank = unvisited.back();
     unvisited.pop_back();
-    auto next = awaitedBy(rank, lastTime);
+    auto next = awaitedBy(rank, isFinal);
     if (!next) return std::nullopt;
     absent.insert(next->begin(), next->end());
     if (next->empty()) {
       ends.insert(rank);
       // A partner that has arrived may be held up by another transfer of its batch.
       for (int peer = 0; peer < group_.size() && isWaiting(rank); ++peer) {
-        if (positions_.at(rank).with(peer).busy) next->push_back(peer);
+        if (progress_.at(rank).with(peer).busy) next->push_back(peer);
       }
     }
     for (const int peer : *next) {
@@ -128,59 +128,60 @@ std::optional<Delay> RollCall::findings(bool lastTime) {
   }
 
   // Those in no call; else those in one that the backend has not finished; else a circle.
-  std::set<int> culprits;
+  std::set<int> blamed;
   for (const bool waiting : {false, true}) {
     for (const int rank : absent) {
-      if (ends.count(rank) > 0 && isWaiting(rank) == waiting) culprits.insert(rank);
+      if (ends.count(rank) > 0 && isWaiting(rank) == waiting) blamed.insert(rank);
     }
-    if (!culprits.empty()) break;
+    if (!blamed.empty()) break;
   }
-  if (culprits.empty()) culprits.insert(late->begin(), late->end());
+  if (blamed.empty()) blamed.insert(late->begin(), late->end());
 
-  std::map<std::pair<bool, std::string>, std::vector<int>> complaints;  // the culprits' first
+  std::map<std::pair<bool, std::string>, std::vector<int>> reports;  // the culprits' first
   for (const int rank : seen) {
     const bool isLate = std::binary_search(late->begin(), late->end(), rank);
-    const bool innocent = culprits.count(rank) == 0;
-    if (isLate || !innocent) complaints[{innocent, whereaboutsOf(rank, isLate)}].push_back(rank);
+    const bool notBlamed = blamed.count(rank) == 0;
+    if (isLate || !notBlamed) reports[{notBlamed, describeProgress(rank, isLate)}].push_back(rank);
   }
-  Delay delay{describe(running_), "", {culprits.begin(), culprits.end()}};
+  Diagnosis diagnosis{describe(running_), "", {blamed.begin(), blamed.end()}};
   size_t shown = 0;
-  for (const auto& [complaint, ranks] : complaints) {
-    if (++shown > kMostComplaintsShown) break;
-    delay.reason += describeRanks(ranks) + " " + complaint.second + ". ";
+  for (const auto& [report, ranks] : reports) {
+    if (++shown > kMaxReportsShown) break;
+    diagnosis.reason += describeRanks(ranks) + " " + report.second + ". ";
   }
-  delay.reason += complaints.empty()
-                      ? "every rank reached it, but the backend has not finished it. Check the "
-                        "library's logs, or raise the timeout"
-                      : "See what is holding that up, or raise the timeout";
-  return delay;
+  diagnosis.reason += reports.empty()
+                          ? "every rank reached it, but the backend has not finished it. Check the "
+                            "library's logs, or raise the timeout"
+                          : "See what is holding that up, or raise the timeout";
+  return diagnosis;
 }
 
-std::string RollCall::whereaboutsOf(int rank, bool awaitedHere) const {
-  const auto found = positions_.find(rank);
-  if (found == positions_.end()) {
+std::string HangDiagnosis::describeProgress(int rank, bool awaitedHere) const {
+  const auto found = progress_.find(rank);
+  if (found == progress_.end()) {
     return "did not answer, as when a process is stopped (last known " +
-           lastCollective(ledger_.ended(0).collectives) + ")";
+           lastCollective(counters_.ended(0).collectives) + ")";
   }
-  const Position& position = found->second;
+  const RankProgress& progress = found->second;
   return (awaitedHere ? "never reached it (" : "kept other ranks from it (") +
-         (position.waitingIn.empty() ? "last " + lastCollective(position.usual.begun.collectives)
-                                     : "waiting in " + position.waitingIn) +
+         (progress.waitingIn.empty()
+              ? "last " + lastCollective(progress.collectives.begun.collectives)
+              : "waiting in " + progress.waitingIn) +
          ")";
 }
 
-std::string RollCall::lastCollective(uint64_t count) const {
+std::string HangDiagnosis::lastCollective(uint64_t count) const {
   if (count <= kJoining) return "collective: none since joining";
   const std::string number = "collective: number " + std::to_string(count - kJoining);
   // Ranks make the same collectives, so this rank's last one is also theirs.
-  return count == ledger_.ended(0).collectives ? number + ", " + describe(previous_) : number;
+  return count == counters_.ended(0).collectives ? number + ", " + describe(previous_) : number;
 }
 
-std::string RollCall::describe(const Label& label) const {
-  if (ledger_.ended(0).collectives < kJoining) return "Joining";
+std::string HangDiagnosis::describe(const CallLabel& label) const {
+  if (counters_.ended(0).collectives < kJoining) return "Joining";
   std::string call = collectives::describe(label.signature, label.name, group_.size());
-  if (label.companions == 0) return call;
-  return call + " with " + std::to_string(label.companions) + " more in its batch";
+  if (label.othersInBatch == 0) return call;
+  return call + " with " + std::to_string(label.othersInBatch) + " more in its batch";
 }
 
 }  // namespace collectives

@@ -15,56 +15,57 @@
 namespace collectives {
 
 // A call, kept so that it can be put in words later.
-struct Label {
+struct CallLabel {
   Signature signature;
   std::string name;
-  size_t companions = 0;  // in its batch
+  size_t othersInBatch = 0;  // in its batch
 };
 
 // Finds out whom a slow call is waiting for, by asking. A rank that is stuck in JavaScript answers
 // from its mesh's thread; a stopped one does not answer. A rank that is late because it waits for
 // another is not at fault, so the waits are followed to their ends.
-class RollCall {
+class HangDiagnosis {
  public:
-  RollCall(Group& group, const Ledger& ledger) : group_(group), ledger_(ledger) {}
+  HangDiagnosis(Group& group, const SequenceCounters& counters)
+      : group_(group), counters_(counters) {}
 
   // What this rank waits in, and the last collective that it finished.
-  void post(const Label& running, const Label& previous);
+  void setCalls(const CallLabel& running, const CallLabel& previous);
 
-  void ask();
-  void answer();
-  std::optional<Delay> findings(bool lastTime);
+  void queryPeers();
+  void answerQueries();
+  std::optional<Diagnosis> diagnose(bool isFinal);
 
  private:
   // Where a rank is.
-  struct Position {
-    struct Dealings {
-      Tally begun;
+  struct RankProgress {
+    struct PeerProgress {
+      CallCounts begun;
       bool busy;
     };
 
-    Dealings with(int peer) const;
+    PeerProgress with(int peer) const;
 
-    Dealings usual;                   // with any peer that it has only had collectives with
-    std::map<int, Dealings> special;  // with the others
+    PeerProgress collectives;         // with any peer that it has only had collectives with
+    std::map<int, PeerProgress> p2p;  // with the others
     std::string waitingIn;            // empty if it is in no call
   };
 
-  Position ownPosition() const;
-  void collectAnswers();
-  std::optional<std::vector<int>> awaitedBy(int rank, bool lastTime) const;
-  std::string describe(const Label& label) const;
+  RankProgress ownProgress() const;
+  void collectReplies();
+  std::optional<std::vector<int>> awaitedBy(int rank, bool isFinal) const;
+  std::string describe(const CallLabel& label) const;
   std::string lastCollective(uint64_t count) const;
-  std::string whereaboutsOf(int rank, bool awaitedHere) const;
+  std::string describeProgress(int rank, bool awaitedHere) const;
 
   Group& group_;
-  const Ledger& ledger_;
+  const SequenceCounters& counters_;
 
   std::mutex mutex_;
-  Label running_;
-  Label previous_;
-  uint64_t inquiry_ = 0;
-  std::map<int, Position> positions_;  // of those that have answered
+  CallLabel running_;
+  CallLabel previous_;
+  uint64_t query_ = 0;
+  std::map<int, RankProgress> progress_;  // of those that have answered
 };
 
 }  // namespace collectives

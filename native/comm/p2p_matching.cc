@@ -10,16 +10,18 @@ namespace {
 
 struct Side {
   int rank;
-  Signature terms;
+  Signature signature;
   std::string call;
 
-  bool refused() const { return terms.form == Signature::Form::Refused; }
+  bool refused() const { return signature.form == Signature::Form::Refused; }
 };
 
-Side sideOf(int rank, const Call& call) { return {rank, termsOf(call), describeCall(call, 1)}; }
+Side sideOf(int rank, const Call& call) {
+  return {rank, p2pSignatureOf(call), describeCall(call, 1)};
+}
 
 std::optional<Error> compare(const Side& ours, const Side& theirs) {
-  if (ours.terms == theirs.terms) return std::nullopt;
+  if (ours.signature == theirs.signature) return std::nullopt;
   const Side& low = ours.rank <= theirs.rank ? ours : theirs;
   const Side& high = ours.rank <= theirs.rank ? theirs : ours;
   const auto line = [](const Side& side) {
@@ -31,39 +33,39 @@ std::optional<Error> compare(const Side& ours, const Side& theirs) {
                {low.refused() ? low.rank : high.rank});
 }
 
-Letter::Kind kindOf(bool outgoing) { return outgoing ? Letter::Kind::Send : Letter::Kind::Recv; }
+Message::Kind kindOf(bool outgoing) { return outgoing ? Message::Kind::Send : Message::Kind::Recv; }
 
 }  // namespace
 
-std::vector<Lane> lanesOf(Batch& batch, int rank) {
-  std::vector<Lane> lanes;
+std::vector<P2pQueue> p2pQueuesOf(Batch& batch, int rank) {
+  std::vector<P2pQueue> queues;
   std::map<std::pair<int, bool>, size_t> places;
   for (Transfer& transfer : batch) {
     if (transfer.peer() == rank) continue;
     const auto [place, isNew] =
-        places.insert({{transfer.peer(), transfer.outgoing()}, lanes.size()});
-    if (isNew) lanes.emplace_back();
-    lanes[place->second].push_back(&transfer);
+        places.insert({{transfer.peer(), transfer.outgoing()}, queues.size()});
+    if (isNew) queues.emplace_back();
+    queues[place->second].push_back(&transfer);
   }
-  return lanes;
+  return queues;
 }
 
-Signature termsOf(const Call& call) {
-  Signature terms = signatureOf(call);
-  terms.operation = Operation::Send;
-  terms.root = 0;
-  return terms;
+Signature p2pSignatureOf(const Call& call) {
+  Signature signature = signatureOf(call);
+  signature.collective = CollectiveType::Send;
+  signature.root = 0;
+  return signature;
 }
 
-void postTerms(Group& group, const Transfer& transfer) {
+void sendSignature(Group& group, const Transfer& transfer) {
   const Side side = sideOf(group.rank(), transfer.call);
-  std::string bytes = Writer().put(transfer.number).put(side.terms).putText(side.call).take();
+  std::string bytes = Writer().put(transfer.number).put(side.signature).putText(side.call).take();
   group.send(transfer.peer(), {kindOf(transfer.outgoing()), std::move(bytes), {}});
 }
 
-bool matchTerms(Group& group, Transfer& transfer) {
-  while (const auto letter = group.take(transfer.peer(), kindOf(!transfer.outgoing()))) {
-    Reader reader(letter->bytes);
+bool matchSignature(Group& group, Transfer& transfer) {
+  while (const auto message = group.take(transfer.peer(), kindOf(!transfer.outgoing()))) {
+    Reader reader(message->bytes);
     if (reader.get<uint64_t>() != transfer.number) continue;  // for one that this rank refused
     const Side theirs{transfer.peer(), reader.get<Signature>(), reader.getText()};
     transfer.error = compare(sideOf(group.rank(), transfer.call), theirs);
@@ -73,8 +75,8 @@ bool matchTerms(Group& group, Transfer& transfer) {
 }
 
 std::vector<std::pair<Transfer*, Transfer*>> pairWithSelf(Batch& batch, int rank) {
-  Lane sends;
-  Lane receives;
+  P2pQueue sends;
+  P2pQueue receives;
   for (Transfer& transfer : batch) {
     if (transfer.peer() == rank) (transfer.outgoing() ? sends : receives).push_back(&transfer);
   }

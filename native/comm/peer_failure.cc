@@ -26,35 +26,36 @@ Error earlyExit(std::vector<int> ranks) {
 
 }  // namespace
 
-void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause) {
+void sendShutdownNotice(const Group& group, const SequenceCounters& counters, const Error& cause) {
   for (const int peer : group.peers()) {
     Writer writer;
-    writer.put(ledger.ended(peer));
+    writer.put(counters.ended(peer));
     if (cause.code != ErrorCode::Closed) writer.putError(cause);
-    group.send(peer, {Letter::Kind::Farewell, writer.take(), {}});
+    group.send(peer, {Message::Kind::Shutdown, writer.take(), {}});
   }
 }
 
-std::optional<Consequence> consequenceOfDepartures(const Group& group, const Ledger& ledger) {
+std::optional<PeerFailure> failureFromDepartures(const Group& group,
+                                                 const SequenceCounters& counters) {
   std::vector<int> leftEarly;
-  std::optional<Consequence> deferred;
-  for (const auto& [rank, farewell] : group.departures()) {
+  std::optional<PeerFailure> deferred;
+  for (const auto& [rank, notice] : group.departures()) {
     // Only the first cause is named: whatever came later may have followed from it.
-    if (!farewell) {
+    if (!notice) {
       if (!leftEarly.empty()) break;
-      return Consequence{deferred ? deferred->error : death(rank)};
+      return PeerFailure{deferred ? deferred->error : death(rank)};
     }
-    Reader reader(*farewell);
-    const bool covered = reader.get<Tally>().covers(ledger.begun(rank));
+    Reader reader(*notice);
+    const bool covered = reader.get<CallCounts>().covers(counters.begun(rank));
     if (reader.atEnd()) {
       if (!covered) leftEarly.push_back(rank);
     } else if (leftEarly.empty()) {
-      if (!deferred) deferred = Consequence{reader.getError(), true};
-      if (!covered || !ledger.busyWith(rank)) return Consequence{deferred->error};
+      if (!deferred) deferred = PeerFailure{reader.getError(), true};
+      if (!covered || !counters.busyWith(rank)) return PeerFailure{deferred->error};
     }
   }
   if (leftEarly.empty()) return deferred;
-  return Consequence{deferred ? deferred->error : earlyExit(leftEarly)};
+  return PeerFailure{deferred ? deferred->error : earlyExit(leftEarly)};
 }
 
 }  // namespace collectives

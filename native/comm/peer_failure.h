@@ -9,14 +9,15 @@
 namespace collectives {
 
 // Tells each peer how far this rank got and, unless it is merely closing, why it stops.
-void sayFarewell(const Group& group, const Ledger& ledger, const Error& cause);
+void sendShutdownNotice(const Group& group, const SequenceCounters& counters, const Error& cause);
 
-struct Consequence {
+struct PeerFailure {
   Error error;
   bool sparesRunningCall = false;  // those that have gone had done their part in it
 };
 
 // Why this rank cannot go on without those that have gone, if it cannot.
-std::optional<Consequence> consequenceOfDepartures(const Group& group, const Ledger& ledger);
+std::optional<PeerFailure> failureFromDepartures(const Group& group,
+                                                 const SequenceCounters& counters);
 
 }  // namespace collectives

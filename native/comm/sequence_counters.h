@@ -9,21 +9,21 @@
 namespace collectives {
 
 // How many calls one rank has made that involve another.
-struct Tally {
+struct CallCounts {
   uint64_t collectives = 0;
   uint64_t sends = 0;
   uint64_t receives = 0;
 
   // Whether these calls of a peer's are all that `ours` need from it.
-  bool covers(const Tally& ours) const {
+  bool covers(const CallCounts& ours) const {
     return collectives >= ours.collectives && receives >= ours.sends && sends >= ours.receives;
   }
 };
 
 // Counts a rank's calls. The thread that runs them writes, with no lock; any thread may read.
-class Ledger {
+class SequenceCounters {
  public:
-  explicit Ledger(int ranks) : sends_(ranks), receives_(ranks) {}
+  explicit SequenceCounters(int ranks) : sends_(ranks), receives_(ranks) {}
 
   void begin(const Call& /*call*/) { collectives_.begun.set(collectives_.ended.get() + 1); }
   void end(const Call& /*call*/) { collectives_.ended.set(collectives_.begun.get()); }
@@ -31,19 +31,19 @@ class Ledger {
   // Also numbers the transfers.
   void begin(Batch& batch) {
     for (Transfer& transfer : batch) {
-      Account& account = accountOf(transfer);
-      transfer.number = ++account.numbered;
+      Counter& counter = counterOf(transfer);
+      transfer.number = ++counter.numbered;
       // A refused one needs nothing from its peer.
-      if (!transfer.call.refusal) account.begun.set(transfer.number);
+      if (!transfer.call.refusal) counter.begun.set(transfer.number);
     }
   }
 
   void end(const Batch& batch) {
-    for (const Transfer& transfer : batch) accountOf(transfer).ended.set(transfer.number);
+    for (const Transfer& transfer : batch) counterOf(transfer).ended.set(transfer.number);
   }
 
-  Tally begun(int peer) const { return tally(&Account::begun, peer); }
-  Tally ended(int peer) const { return tally(&Account::ended, peer); }
+  CallCounts begun(int peer) const { return countsOf(&Counter::begun, peer); }
+  CallCounts ended(int peer) const { return countsOf(&Counter::ended, peer); }
 
   bool inCollective() const { return collectives_.open(); }
 
@@ -53,7 +53,7 @@ class Ledger {
   }
 
  private:
-  class Count {
+  class RelaxedCount {
    public:
     uint64_t get() const { return value_.load(std::memory_order_relaxed); }
     void set(uint64_t value) { value_.store(value, std::memory_order_relaxed); }
@@ -62,26 +62,26 @@ class Ledger {
     std::atomic<uint64_t> value_{0};
   };
 
-  struct Account {
-    Count begun;
-    Count ended;
+  struct Counter {
+    RelaxedCount begun;
+    RelaxedCount ended;
     uint64_t numbered = 0;
 
     bool open() const { return begun.get() > ended.get(); }
   };
 
-  Account& accountOf(const Transfer& transfer) {
+  Counter& counterOf(const Transfer& transfer) {
     return (transfer.outgoing() ? sends_ : receives_)[transfer.peer()];
   }
 
-  Tally tally(Count Account::*count, int peer) const {
+  CallCounts countsOf(RelaxedCount Counter::*count, int peer) const {
     return {(collectives_.*count).get(), (sends_[peer].*count).get(),
             (receives_[peer].*count).get()};
   }
 
-  Account collectives_;
-  std::vector<Account> sends_;
-  std::vector<Account> receives_;
+  Counter collectives_;
+  std::vector<Counter> sends_;
+  std::vector<Counter> receives_;
 };
 
 }  // namespace collectives

@@ -17,7 +17,7 @@ Buffer bufferOf(Value* values) {
 }
 
 // Tells a split that its child has opened, or why not.
-class OpeningListener final : public Listener {
+class OpenHandler final : public CompletionHandler {
  public:
   void settled(const std::shared_ptr<Task>& /*task*/, const std::optional<Error>& error) override {
     const std::lock_guard lock(mutex_);
@@ -41,9 +41,9 @@ bool OpenTask::run(Waiter& waiter) {
   const Call joining;
   Group& group = communicator.group();
   return communicator.inTurn(joining, waiter, [&] {
-    if (entrance) {
-      group.mesh()->connect(wire(group.rank(), *entrance, contacts, waiter));
-      entrance.reset();
+    if (listener) {
+      group.mesh()->connect(connectMesh(group.rank(), *listener, addresses, waiter));
+      listener.reset();
     }
     communicator.backend().open(group, waiter);
     return true;
@@ -80,29 +80,29 @@ bool ObjectTask::run(Waiter& waiter) {
   };
   const auto buffers = std::make_shared<Buffers>();
   keepAlive.push_back(buffers);
-  const auto move = [&](Operation operation, Buffer input, Buffer output, size_t bytes) {
+  const auto move = [&](CollectiveType collective, Buffer input, Buffer output, size_t bytes) {
     Call step = call;
-    step.purpose = call.operation;
-    std::tie(step.operation, step.input, step.output, step.bytes) =
-        std::tie(operation, input, output, bytes);
+    step.issuedAs = call.collective;
+    std::tie(step.collective, step.input, step.output, step.bytes) =
+        std::tie(collective, input, output, bytes);
     communicator.backend().run(step, waiter);
   };
 
   return communicator.inTurn(call, waiter, [&] {
     auto& [size, sizes, all] = *buffers;
-    size = given.size();
+    size = input.size();
     sizes.resize(communicator.group().size());
-    move(Operation::Allgather, bufferOf(&size), bufferOf(sizes.data()), sizeof size);
+    move(CollectiveType::Allgather, bufferOf(&size), bufferOf(sizes.data()), sizeof size);
     const size_t longest = *std::max_element(sizes.begin(), sizes.end());
-    given.resize(longest);
-    if (call.operation == Operation::BroadcastObject) {
-      move(Operation::Broadcast, bufferOf(given.data()), bufferOf(given.data()), longest);
-      taken.push_back(std::move(given));
+    input.resize(longest);
+    if (call.collective == CollectiveType::BroadcastObject) {
+      move(CollectiveType::Broadcast, bufferOf(input.data()), bufferOf(input.data()), longest);
+      results.push_back(std::move(input));
       return true;
     }
     all.resize(longest * sizes.size());
-    move(Operation::Allgather, bufferOf(given.data()), bufferOf(all.data()), longest);
-    for (const uint64_t each : sizes) taken.push_back(all.substr(taken.size() * longest, each));
+    move(CollectiveType::Allgather, bufferOf(input.data()), bufferOf(all.data()), longest);
+    for (const uint64_t each : sizes) results.push_back(all.substr(results.size() * longest, each));
     return true;
   });
 }
@@ -113,12 +113,12 @@ SplitTask::~SplitTask() {
 
 bool SplitTask::run(Waiter& waiter) {
   Call call;
-  call.purpose = Operation::Split;
+  call.issuedAs = CollectiveType::Split;
   call.name = name;
   return communicator.inTurn(call, waiter, [&] {
     communicator.backend().run(call, waiter);
     if (auto group = formGroup(waiter)) {
-      child = Communicator::create(std::move(group), communicator.backend().spawn());
+      child = Communicator::create(std::move(group), communicator.backend().createChild());
       openChild(waiter);
     }
     return true;
@@ -128,35 +128,35 @@ bool SplitTask::run(Waiter& waiter) {
 std::unique_ptr<Group> SplitTask::formGroup(Waiter& waiter) {
   Group& parent = communicator.group();
   auto group = std::make_unique<Group>(parent.mesh());
-  const std::vector<std::string> wishes = parent.exchange(
-      color ? Writer().put(*color).put(key).put(group->mailbox()).take() : "", waiter);
+  const std::vector<std::string> requests = parent.allgather(
+      color ? Writer().put(*color).put(key).put(group->contextId()).take() : "", waiter);
   if (!color) return nullptr;
 
-  std::vector<std::tuple<int64_t, int, uint32_t>> fellows;  // key, rank in the parent, mailbox
+  std::vector<std::tuple<int64_t, int, uint32_t>> entries;  // key, rank in the parent, mailbox
   for (int rank = 0; rank < parent.size(); ++rank) {
-    Reader reader(wishes[rank]);
+    Reader reader(requests[rank]);
     if (reader.atEnd() || reader.get<int64_t>() != *color) continue;
     const auto theirKey = reader.get<int64_t>();
-    fellows.emplace_back(theirKey, rank, reader.get<uint32_t>());
+    entries.emplace_back(theirKey, rank, reader.get<uint32_t>());
   }
-  std::sort(fellows.begin(), fellows.end());
+  std::sort(entries.begin(), entries.end());
 
   std::vector<Group::Member> members;
   int ownRank = 0;
-  for (const auto& fellow : fellows) {
-    if (std::get<int>(fellow) == parent.rank()) ownRank = static_cast<int>(members.size());
-    members.push_back(parent.members()[std::get<int>(fellow)]);
-    members.back().mailbox = std::get<uint32_t>(fellow);
+  for (const auto& entry : entries) {
+    if (std::get<int>(entry) == parent.rank()) ownRank = static_cast<int>(members.size());
+    members.push_back(parent.members()[std::get<int>(entry)]);
+    members.back().contextId = std::get<uint32_t>(entry);
   }
-  group->assemble(std::move(members), ownRank);
+  group->setMembers(std::move(members), ownRank);
   return group;
 }
 
 // Within the parent's turn, so that a library sees every rank's calls in one order.
 void SplitTask::openChild(Waiter& waiter) {
-  const auto opening = std::make_shared<OpeningListener>();
+  const auto opening = std::make_shared<OpenHandler>();
   auto task = std::make_shared<OpenTask>(*child);
-  task->listener = opening;
+  task->handler = opening;
   child->submit(std::move(task));
   waiter.poll([&] { return opening->outcome().has_value(); }, 200us);
   std::optional<Error> error = opening->outcome().value();

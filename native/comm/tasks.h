@@ -22,8 +22,8 @@ struct OpenTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
 
-  std::unique_ptr<Entrance> entrance;
-  std::vector<Contact> contacts;
+  std::unique_ptr<Listener> listener;
+  std::vector<PeerAddress> addresses;
 };
 
 struct CollectiveTask final : CommunicatorTask {
@@ -46,8 +46,8 @@ struct ObjectTask final : CommunicatorTask {
   bool run(Waiter& waiter) override;
 
   Call call;  // operation, root and name
-  std::string given;
-  std::vector<std::string> taken;
+  std::string input;
+  std::vector<std::string> results;
 };
 
 struct SplitTask final : CommunicatorTask {

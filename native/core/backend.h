@@ -17,15 +17,15 @@ class Group;
 // An Error fails the communicator, unless it is Recoverable.
 class Backend {
  public:
-  enum class Runs {
-    OnCaller,     // it starts a call there, and finishes a long one on a thread of its own
-    OnOwnThread,  // this and the next call a library, which may never return
-    OnSharedThread,
+  enum class Threading {
+    Caller,     // it starts a call there, and finishes a long one on a thread of its own
+    OwnThread,  // this and the next call a library, which may never return
+    SharedThread,
   };
 
   virtual ~Backend() = default;
 
-  virtual Runs runs() const = 0;
+  virtual Threading threading() const = 0;
 
   // Collective. `group` outlives the backend.
   virtual void open(Group& group, Waiter& waiter) = 0;
@@ -39,26 +39,26 @@ class Backend {
   virtual void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) = 0;
 
   // An unopened backend of the same kind, for a part of this group.
-  virtual std::unique_ptr<Backend> spawn() const = 0;
+  virtual std::unique_ptr<Backend> createChild() const = 0;
 
   // Zeroed memory that this backend moves fastest, or null if ordinary memory is as good.
-  virtual std::shared_ptr<HostBlock> allocate(size_t bytes) const = 0;
+  virtual std::shared_ptr<HostAllocation> allocate(size_t bytes) const = 0;
 
   // How a pair is reduced: "native", "composed", "distrusted" or "untried".
-  virtual const char* route(DType /*dtype*/, Op /*op*/) const { return "native"; }
+  virtual const char* route(DType /*dtype*/, ReduceOp /*op*/) const { return "native"; }
 
   // For counting what an algorithm costs, where timing cannot show it.
-  struct Traffic {
+  struct ByteCounts {
     uint64_t movedBytes = 0;  // read and written by this rank so far
     uint64_t sharedBytes = 0;
   };
-  virtual Traffic traffic() const { return {}; }
+  virtual ByteCounts traffic() const { return {}; }
 
   // Ends any sleep that is not on the queue's strand.
   virtual void wake() {}
 
   // The current call has failed and is about to settle: nothing may write to its arrays again.
-  virtual void withdraw() noexcept = 0;
+  virtual void abandonCall() noexcept = 0;
 
   // Lets go of everything, unless a library may still touch it or the last call's arrays. It then
   // returns false, and is called again from time to time.

@@ -15,13 +15,13 @@ namespace collectives {
 
 struct Buffer {
   std::byte* address = nullptr;
-  bool onCard = false;
+  bool onDevice = false;
 
-  Buffer operator+(size_t bytes) const { return {address + bytes, onCard}; }
+  Buffer operator+(size_t bytes) const { return {address + bytes, onDevice}; }
 };
 
 // One array of a fused list. The list is reduced as if its arrays lay end to end.
-struct Part {
+struct ListEntry {
   Buffer buffer;
   DType dtype;
   size_t bytes;
@@ -29,16 +29,17 @@ struct Part {
 };
 
 struct Call {
-  Operation operation = Operation::Barrier;
-  Op op = Op::Sum;
+  CollectiveType collective = CollectiveType::Barrier;
+  ReduceOp op = ReduceOp::Sum;
   DType dtype = DType::Uint8;
   int root = 0;      // for a send or receive, the peer
-  size_t bytes = 0;  // of one block (see Pattern), or of a list as a whole
+  size_t bytes = 0;  // of one block (see CollectiveShape), or of a list as a whole
   Buffer input;
   Buffer output;
   std::string name;
-  std::optional<std::vector<Part>> list;
-  std::optional<Operation> purpose;    // what the program asked for, if this is only a step of it
+  std::optional<std::vector<ListEntry>> list;
+  std::optional<CollectiveType>
+      issuedAs;                        // what the program asked for, if this is only a step of it
   std::optional<std::string> refusal;  // why this rank's call was refused; it only takes its turn
 
   void append(Buffer buffer, DType type, size_t size);
@@ -50,7 +51,7 @@ struct Transfer {
   std::optional<Error> error;
   uint64_t number = 0;  // 1, 2, 3, ... among those with this peer, in this direction
 
-  bool outgoing() const { return call.operation == Operation::Send; }
+  bool outgoing() const { return call.collective == CollectiveType::Send; }
   int peer() const { return call.root; }
 };
 using Batch = std::vector<Transfer>;
@@ -68,34 +69,34 @@ struct Range {
 };
 
 // Who gives what to whom in a collective. Arrays are made of equal blocks.
-struct Pattern {
-  bool fromRoot;  // only the root gives
-  bool toRoot;    // only the root takes
-  bool perTaker;  // the input has a block for each rank, rather than one for all
-  bool perGiver;  // the output has a block from each rank, rather than one in all
+struct CollectiveShape {
+  bool fromRoot;             // only the root gives
+  bool toRoot;               // only the root takes
+  bool blockPerDestination;  // the input has a block for each rank, rather than one for all
+  bool blockPerSource;       // the output has a block from each rank, rather than one in all
 
-  bool gives(int rank, int root) const { return !fromRoot || rank == root; }
-  bool takes(int rank, int root) const { return !toRoot || rank == root; }
-  size_t inputBlocks(int ranks) const { return perTaker ? ranks : 1; }
-  size_t outputBlocks(int ranks) const { return perGiver ? ranks : 1; }
-  size_t mostBlocks(int ranks) const { return perTaker || perGiver ? ranks : 1; }
+  bool isSource(int rank, int root) const { return !fromRoot || rank == root; }
+  bool isDestination(int rank, int root) const { return !toRoot || rank == root; }
+  size_t inputBlocks(int ranks) const { return blockPerDestination ? ranks : 1; }
+  size_t outputBlocks(int ranks) const { return blockPerSource ? ranks : 1; }
+  size_t maxBlocks(int ranks) const { return blockPerDestination || blockPerSource ? ranks : 1; }
 };
 
-constexpr Pattern patternOf(Operation operation) {
-  switch (operation) {
-    case Operation::Reduce:
+constexpr CollectiveShape shapeOf(CollectiveType collective) {
+  switch (collective) {
+    case CollectiveType::Reduce:
       return {false, true, false, false};
-    case Operation::ReduceScatter:
+    case CollectiveType::ReduceScatter:
       return {false, false, true, false};
-    case Operation::Broadcast:
+    case CollectiveType::Broadcast:
       return {true, false, false, false};
-    case Operation::Allgather:
+    case CollectiveType::Allgather:
       return {false, false, false, true};
-    case Operation::Gather:
+    case CollectiveType::Gather:
       return {false, true, false, true};
-    case Operation::Scatter:
+    case CollectiveType::Scatter:
       return {true, false, true, false};
-    case Operation::Alltoall:
+    case CollectiveType::Alltoall:
       return {false, false, true, true};
     default:
       return {false, false, false, false};
@@ -103,38 +104,38 @@ constexpr Pattern patternOf(Operation operation) {
 }
 
 // A stretch of a block that lies within one array.
-struct Run {
+struct Fragment {
   Buffer input;
   Buffer output;
   DType dtype;
-  size_t skipped;  // bytes from the start of the range that was asked for
+  size_t offsetInRange;  // bytes from the start of the range that was asked for
   size_t bytes;
 };
 
 // Visits a range of the first block, array by array.
 template <typename Visit>
-void forEachRun(const Call& call, Range range, Visit visit) {
+void forEachFragment(const Call& call, Range range, Visit visit) {
   const size_t offset = range.offset;
   const size_t length = range.length;
   if (length == 0) return;
   if (!call.list) {
     // An array that this rank does not have stays null.
     const auto at = [&](Buffer buffer) { return buffer.address ? buffer + offset : buffer; };
-    return visit(Run{at(call.input), at(call.output), call.dtype, 0, length});
+    return visit(Fragment{at(call.input), at(call.output), call.dtype, 0, length});
   }
-  auto part = std::partition_point(call.list->begin(), call.list->end(), [&](const Part& each) {
-    return each.start + each.bytes <= offset;
-  });
-  for (; part != call.list->end() && part->start < offset + length; ++part) {
-    const size_t begin = std::max(offset, part->start);
-    const size_t end = std::min(offset + length, part->start + part->bytes);
-    const Buffer buffer = part->buffer + (begin - part->start);
+  auto entry = std::partition_point(
+      call.list->begin(), call.list->end(),
+      [&](const ListEntry& each) { return each.start + each.bytes <= offset; });
+  for (; entry != call.list->end() && entry->start < offset + length; ++entry) {
+    const size_t begin = std::max(offset, entry->start);
+    const size_t end = std::min(offset + length, entry->start + entry->bytes);
+    const Buffer buffer = entry->buffer + (begin - entry->start);
     // The hardware cannot guess where the next array lies.
-    if (const auto next = part + 1; next != call.list->end()) {
+    if (const auto next = entry + 1; next != call.list->end()) {
       for (size_t at = 0; at < std::min<size_t>(next->bytes, 512); at += 64)
         __builtin_prefetch(next->buffer.address + at);
     }
-    if (begin < end) visit(Run{buffer, buffer, part->dtype, begin - offset, end - begin});
+    if (begin < end) visit(Fragment{buffer, buffer, entry->dtype, begin - offset, end - begin});
   }
 }
 

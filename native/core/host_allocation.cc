@@ -9,9 +9,9 @@ namespace {
 
 struct Registry {
   struct Entry {
-    const HostBlock* identity;
+    const HostAllocation* identity;
     const std::byte* end;
-    std::weak_ptr<HostBlock> block;
+    std::weak_ptr<HostAllocation> block;
   };
 
   std::mutex mutex;
@@ -25,7 +25,7 @@ Registry& registry() {
 
 }  // namespace
 
-HostBlock::~HostBlock() {
+HostAllocation::~HostAllocation() {
   const std::lock_guard lock(registry().mutex);
   // The memory is already free, so a newer block may have taken this address.
   const auto found = registry().byAddress.find(data_);
@@ -34,13 +34,13 @@ HostBlock::~HostBlock() {
   }
 }
 
-std::shared_ptr<HostBlock> HostBlock::enrol(std::shared_ptr<HostBlock> block) {
+std::shared_ptr<HostAllocation> HostAllocation::add(std::shared_ptr<HostAllocation> block) {
   const std::lock_guard lock(registry().mutex);
   registry().byAddress[block->data_] = {block.get(), block->data_ + block->bytes_, block};
   return block;
 }
 
-std::shared_ptr<HostBlock> HostBlock::holding(const std::byte* address) {
+std::shared_ptr<HostAllocation> HostAllocation::containing(const std::byte* address) {
   const std::lock_guard lock(registry().mutex);
   const auto found = registry().byAddress.lower_bound(address);
   if (found == registry().byAddress.end() || address >= found->second.end) return nullptr;

@@ -6,23 +6,23 @@
 namespace collectives {
 
 // The memory behind an array from alloc(). Backends know their own by its address.
-class HostBlock {
+class HostAllocation {
  public:
-  HostBlock(const HostBlock&) = delete;
-  HostBlock& operator=(const HostBlock&) = delete;
-  virtual ~HostBlock();
+  HostAllocation(const HostAllocation&) = delete;
+  HostAllocation& operator=(const HostAllocation&) = delete;
+  virtual ~HostAllocation();
 
-  // Makes a new block known to `holding`.
-  static std::shared_ptr<HostBlock> enrol(std::shared_ptr<HostBlock> block);
+  // Makes a new block known to `containing`.
+  static std::shared_ptr<HostAllocation> add(std::shared_ptr<HostAllocation> block);
 
   // The block that holds `address`, or null.
-  static std::shared_ptr<HostBlock> holding(const std::byte* address);
+  static std::shared_ptr<HostAllocation> containing(const std::byte* address);
 
   std::byte* data() const { return data_; }
   size_t bytes() const { return bytes_; }
 
  protected:
-  HostBlock(std::byte* data, size_t bytes) : data_(data), bytes_(bytes) {}
+  HostAllocation(std::byte* data, size_t bytes) : data_(data), bytes_(bytes) {}
 
  private:
   std::byte* data_;

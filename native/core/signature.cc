@@ -14,10 +14,10 @@ uint64_t mix(uint64_t digest, uint64_t value) {
 
 uint64_t digestOf(const Call& call) {
   uint64_t digest = mix(1, call.name.size());
-  for (const char letter : call.name) digest = mix(digest, static_cast<uint8_t>(letter));
+  for (const char character : call.name) digest = mix(digest, static_cast<uint8_t>(character));
   if (call.list) {
-    for (const Part& part : *call.list) {
-      digest = mix(digest, part.bytes * kDTypeCount + static_cast<size_t>(part.dtype));
+    for (const ListEntry& entry : *call.list) {
+      digest = mix(digest, entry.bytes * kDTypeCount + static_cast<size_t>(entry.dtype));
     }
   }
   return digest;
@@ -28,30 +28,30 @@ std::string describeArray(DType dtype, size_t bytes) {
 }
 
 std::string describe(const Signature& signature, const std::string& name, int ranks) {
-  const Operation operation = signature.operation;
+  const CollectiveType collective = signature.collective;
   if (signature.form == Signature::Form::Refused)
-    return std::string("a refused ") + nameOf(operation);
+    return std::string("a refused ") + nameOf(collective);
 
-  const Pattern pattern = patternOf(operation);
-  const bool transfer = operation == Operation::Send || operation == Operation::Recv;
+  const CollectiveShape shape = shapeOf(collective);
+  const bool transfer = collective == CollectiveType::Send || collective == CollectiveType::Recv;
   std::vector<std::string> arguments;
   if (signature.form == Signature::Form::List) {
     arguments.push_back("a list of " + std::to_string(signature.size));
-  } else if (operation < Operation::Barrier || transfer) {
-    const size_t blocks = pattern.perTaker && !pattern.fromRoot ? ranks : 1;
+  } else if (collective < CollectiveType::Barrier || transfer) {
+    const size_t blocks = shape.blockPerDestination && !shape.fromRoot ? ranks : 1;
     arguments.push_back(describeArray(signature.dtype, signature.size * blocks));
   }
-  if (reduces(operation)) arguments.push_back(std::string("op ") + nameOf(signature.op));
+  if (reduces(collective)) arguments.push_back(std::string("op ") + nameOf(signature.op));
   const std::string root = std::to_string(signature.root);
-  if (pattern.fromRoot || pattern.toRoot || operation == Operation::BroadcastObject) {
+  if (shape.fromRoot || shape.toRoot || collective == CollectiveType::BroadcastObject) {
     arguments.push_back("root " + root);
   }
-  if (transfer) arguments.push_back((operation == Operation::Send ? "to " : "from ") + root);
+  if (transfer) arguments.push_back((collective == CollectiveType::Send ? "to " : "from ") + root);
   if (!name.empty()) arguments.push_back("name \"" + name + "\"");
 
   std::string text;
   for (const std::string& argument : arguments) text += (text.empty() ? "" : ", ") + argument;
-  return nameOf(operation) + ("(" + text + ")");
+  return nameOf(collective) + ("(" + text + ")");
 }
 
 }  // namespace collectives

@@ -13,8 +13,8 @@ struct Signature {
   uint64_t size = 0;    // bytes of a block; for a list, how many arrays
   uint64_t digest = 0;  // of the name and of a list's arrays
   int32_t root = 0;
-  Operation operation = Operation::Barrier;
-  Op op = Op::Sum;
+  CollectiveType collective = CollectiveType::Barrier;
+  ReduceOp op = ReduceOp::Sum;
   DType dtype = DType::Uint8;
   enum class Form : uint8_t { Array, List, Refused } form = Form::Array;
 
@@ -31,7 +31,7 @@ inline Signature signatureOf(const Call& call) {
   return {call.list ? call.list->size() : call.bytes,
           call.list || !call.name.empty() ? digestOf(call) : 0,
           call.root,
-          call.purpose.value_or(call.operation),
+          call.issuedAs.value_or(call.collective),
           call.op,
           call.dtype,
           call.refusal ? Form::Refused : (call.list ? Form::List : Form::Array)};

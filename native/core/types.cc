@@ -9,17 +9,17 @@ const char* nameOf(DType dtype) {
   return kNames[static_cast<size_t>(dtype)];
 }
 
-const char* nameOf(Op op) {
+const char* nameOf(ReduceOp op) {
   static constexpr const char* kNames[] = {"sum", "prod", "max", "min", "avg"};
   return kNames[static_cast<size_t>(op)];
 }
 
-const char* nameOf(Operation operation) {
+const char* nameOf(CollectiveType collective) {
   static constexpr const char* kNames[] = {
       "allreduce", "reduce",          "reduceScatter",   "broadcast", "allgather",
       "gather",    "scatter",         "alltoall",        "barrier",   "send",
       "recv",      "broadcastObject", "allgatherObject", "split"};
-  return kNames[static_cast<size_t>(operation)];
+  return kNames[static_cast<size_t>(collective)];
 }
 
 }  // namespace collectives

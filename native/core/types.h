@@ -22,10 +22,10 @@ enum class DType : uint8_t {
 };
 constexpr size_t kDTypeCount = 12;
 
-enum class Op : uint8_t { Sum, Prod, Max, Min, Avg };
-constexpr size_t kOpCount = 5;
+enum class ReduceOp : uint8_t { Sum, Prod, Max, Min, Avg };
+constexpr size_t kReduceOpCount = 5;
 
-enum class Operation : uint8_t {
+enum class CollectiveType : uint8_t {
   Allreduce,
   Reduce,
   ReduceScatter,
@@ -54,10 +54,12 @@ constexpr size_t countOf(DType dtype, size_t bytes) {
 
 constexpr bool isFloat(DType dtype) { return dtype >= DType::Float16; }
 
-constexpr bool reduces(Operation operation) { return operation <= Operation::ReduceScatter; }
+constexpr bool reduces(CollectiveType collective) {
+  return collective <= CollectiveType::ReduceScatter;
+}
 
 const char* nameOf(DType dtype);
-const char* nameOf(Op op);
-const char* nameOf(Operation operation);
+const char* nameOf(ReduceOp op);
+const char* nameOf(CollectiveType collective);
 
 }  // namespace collectives

@@ -22,33 +22,33 @@ struct ReleaseTask final : Task {
   }
 };
 
-bool overlap(Device::Extent a, Device::Extent b) {
+bool overlap(DeviceContext::Extent a, DeviceContext::Extent b) {
   return a.address < b.address + b.bytes && b.address < a.address + a.bytes;
 }
 
 }  // namespace
 
 // The queue of a card's reads, writes and releases.
-class Device::Porter final : public Queue {
+class DeviceContext::CopyQueue final : public WorkQueue {
  public:
-  explicit Porter(std::shared_ptr<Card> card)
-      : Queue(Strand::Thread::Own, true), card_(std::move(card)) {}
+  explicit CopyQueue(std::shared_ptr<Device> card)
+      : WorkQueue(Executor::Thread::Own, true), card_(std::move(card)) {}
 
   struct Copy final : Task {
-    Copy(Porter& porter, Buffer to, Buffer from, size_t bytes)
+    Copy(CopyQueue& porter, Buffer to, Buffer from, size_t bytes)
         : porter(porter), to(to), from(from), bytes(bytes) {}
 
     bool run(Waiter& waiter) override {
       try {
         porter.copy(*this, waiter);
       } catch (const Error& error) {
-        if (porter.ferry_ && !porter.ferry_->drain()) throw;
+        if (porter.copier_ && !porter.copier_->drain()) throw;
         throw Recoverable(error);
       }
       return true;
     }
 
-    Porter& porter;
+    CopyQueue& porter;
     const Buffer to;
     const Buffer from;
     const size_t bytes;
@@ -56,45 +56,45 @@ class Device::Porter final : public Queue {
 
  private:
   void copy(const Copy& task, Waiter& waiter) {
-    if (!ferry_) ferry_ = std::make_unique<Ferry>(*card_, false);
+    if (!copier_) copier_ = std::make_unique<StagedCopier>(*card_, false);
     const size_t chunk = chunkBytes();
-    ferry_->reserve(std::min(chunk, roundUp(task.bytes, 64 * kKiB)));
+    copier_->reserve(std::min(chunk, roundUp(task.bytes, 64 * kKiB)));
     card_->deferred().raise();
     for (size_t done = 0; done < task.bytes; done += chunk) {
       const size_t bytes = std::min(chunk, task.bytes - done);
-      if (task.to.onCard) {
-        ferry_->load(task.to.address + done, 0, task.from + done, bytes);
+      if (task.to.onDevice) {
+        copier_->load(task.to.address + done, 0, task.from + done, bytes);
       } else {
-        ferry_->unload(task.to + done, task.from.address + done, 0, bytes);
+        copier_->unload(task.to + done, task.from.address + done, 0, bytes);
       }
-      ferry_->finish(waiter);
+      copier_->finish(waiter);
     }
   }
 
-  std::optional<Delay> findings(bool /*lastTime*/) override {
-    return Delay{
+  std::optional<Diagnosis> diagnose(bool /*isFinal*/) override {
+    return Diagnosis{
         "A copy between host and card", "the library has not finished it. Check its logs", {}};
   }
 
-  void withdraw() noexcept override {
-    if (ferry_) ferry_->drain();
+  void abandonCall() noexcept override {
+    if (copier_) copier_->drain();
   }
 
   bool tearDown() noexcept override {
-    if (ferry_ && !ferry_->hasEnded()) return false;
-    ferry_.reset();
+    if (copier_ && !copier_->isIdle()) return false;
+    copier_.reset();
     card_.reset();
     return true;
   }
 
-  std::shared_ptr<Card> card_;
-  std::unique_ptr<Ferry> ferry_;
+  std::shared_ptr<Device> card_;
+  std::unique_ptr<StagedCopier> copier_;
 };
 
-std::shared_ptr<Device> Device::open(Vendor& vendor, int number) {
+std::shared_ptr<DeviceContext> DeviceContext::open(Vendor& vendor, int number) {
   struct Entry {
-    std::weak_ptr<Card> card;  // which may outlive its Device for a moment
-    std::weak_ptr<Device> device;
+    std::weak_ptr<Device> card;  // which may outlive its DeviceContext for a moment
+    std::weak_ptr<DeviceContext> device;
   };
   static auto* mutex = new std::mutex;
   static auto* entries = new std::map<std::pair<Vendor*, int>, Entry>;
@@ -102,22 +102,22 @@ std::shared_ptr<Device> Device::open(Vendor& vendor, int number) {
   const std::lock_guard lock(*mutex);
   Entry& entry = (*entries)[{&vendor, number}];
   if (auto device = entry.device.lock()) return device;
-  std::shared_ptr<Card> card = entry.card.lock();
-  if (!card) card = vendor.openCard(number);
-  auto device = std::make_shared<Device>(card);
+  std::shared_ptr<Device> card = entry.card.lock();
+  if (!card) card = vendor.openDevice(number);
+  auto device = std::make_shared<DeviceContext>(card);
   entry = {card, device};
   return device;
 }
 
-Device::Device(std::shared_ptr<Card> card)
-    : card_(std::move(card)), porter_(std::make_shared<Porter>(card_)) {
+DeviceContext::DeviceContext(std::shared_ptr<Device> card)
+    : card_(std::move(card)), porter_(std::make_shared<CopyQueue>(card_)) {
   porter_->start();
 }
 
-Device::~Device() { porter_->close(); }
+DeviceContext::~DeviceContext() { porter_->close(); }
 
-std::shared_ptr<std::byte> Device::own(std::byte* address,
-                                       void (Card::*release)(std::byte*) noexcept) {
+std::shared_ptr<std::byte> DeviceContext::own(std::byte* address,
+                                              void (Device::*release)(std::byte*) noexcept) {
   std::shared_ptr<std::byte> inner(
       address, [card = card_, release](std::byte* memory) { ((*card).*release)(memory); });
   return {address,
@@ -128,10 +128,10 @@ std::shared_ptr<std::byte> Device::own(std::byte* address,
           }};
 }
 
-std::shared_ptr<std::byte> Device::allocate(size_t bytes) {
+std::shared_ptr<std::byte> DeviceContext::allocate(size_t bytes) {
   card_->deferred().raise();
   const auto attempt = [&] {
-    return own(card_->allocate(std::max<size_t>(bytes, 1)), &Card::release);
+    return own(card_->allocate(std::max<size_t>(bytes, 1)), &Device::release);
   };
   try {
     return attempt();
@@ -145,30 +145,30 @@ std::shared_ptr<std::byte> Device::allocate(size_t bytes) {
   return attempt();
 }
 
-std::shared_ptr<HostBlock> Device::allocatePinned(size_t bytes) {
-  std::shared_ptr<std::byte> memory = own(card_->allocateHost(bytes), &Card::releaseHost);
+std::shared_ptr<HostAllocation> DeviceContext::allocatePinned(size_t bytes) {
+  std::shared_ptr<std::byte> memory = own(card_->allocateHost(bytes), &Device::releaseHost);
   std::memset(memory.get(), 0, bytes);
-  return HostBlock::enrol(std::make_shared<PinnedBlock>(*card_, std::move(memory), bytes));
+  return HostAllocation::add(std::make_shared<PinnedAllocation>(*card_, std::move(memory), bytes));
 }
 
-std::shared_ptr<Task> Device::makeCopy(Buffer to, Buffer from, size_t bytes) {
-  return std::make_shared<Porter::Copy>(*porter_, to, from, bytes);
+std::shared_ptr<Task> DeviceContext::makeCopy(Buffer to, Buffer from, size_t bytes) {
+  return std::make_shared<CopyQueue::Copy>(*porter_, to, from, bytes);
 }
 
-void Device::submitCopy(std::shared_ptr<Task> copy, const std::vector<Extent>& extents) {
+void DeviceContext::submitCopy(std::shared_ptr<Task> copy, const std::vector<Extent>& extents) {
   order(porter_, std::move(copy), extents, calls_, copies_);
 }
 
-void Device::submit(const std::shared_ptr<Queue>& queue, std::shared_ptr<Task> task,
-                    const std::vector<Extent>& extents) {
+void DeviceContext::submit(const std::shared_ptr<WorkQueue>& queue, std::shared_ptr<Task> task,
+                           const std::vector<Extent>& extents) {
   order(queue, std::move(task), extents, copies_, calls_);
 }
 
-void Device::order(const std::shared_ptr<Queue>& queue, std::shared_ptr<Task> task,
-                   const std::vector<Extent>& extents, Uses& earlier, Uses& own) {
+void DeviceContext::order(const std::shared_ptr<WorkQueue>& queue, std::shared_ptr<Task> task,
+                          const std::vector<Extent>& extents, Uses& earlier, Uses& own) {
   const std::lock_guard lock(mutex_);
   const auto isOver = [](const Use& use) {
-    const std::shared_ptr<Queue> its = use.queue.lock();
+    const std::shared_ptr<WorkQueue> its = use.queue.lock();
     return !its || its->settled(use.ticket);
   };
   earlier.erase(std::remove_if(earlier.begin(), earlier.end(), isOver), earlier.end());

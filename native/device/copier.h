@@ -17,10 +17,10 @@ size_t chunkBytes();
 // Copies between a program's arrays, wherever they live, and one buffer on the card. Ordinary host
 // arrays pass through pinned memory, where neighbours are joined into one copy.
 // A trip is `load` or `unload` in ascending order, then `depart`, then `finish`.
-class Ferry {
+class StagedCopier {
  public:
   // With `hostIsCard`, every array counts as lying on the card.
-  Ferry(Card& card, bool hostIsCard);
+  StagedCopier(Device& device, bool hostIsCard);
 
   // `at + bytes` may reach this far for ordinary host arrays.
   void reserve(size_t bytes);
@@ -30,9 +30,9 @@ class Ferry {
   void depart();
   void finish(Waiter& waiter);
 
-  // After a failure: drops the trip, and gives the copies under way a moment. Returns `hasEnded`.
+  // After a failure: drops the trip, and gives the copies under way a moment. Returns `isIdle`.
   bool drain() noexcept;
-  bool hasEnded() noexcept;
+  bool isIdle() noexcept;
 
  private:
   struct Delivery {
@@ -41,16 +41,16 @@ class Ferry {
     size_t bytes;
   };
 
-  bool copyAsItLies(Direction direction, Buffer array, std::byte* onCard, size_t bytes);
+  bool copyAsItLies(Direction direction, Buffer array, std::byte* onDevice, size_t bytes);
   void extend(Direction direction, std::byte* buffer, size_t at, size_t bytes);
-  void copy(Direction direction, Buffer array, std::byte* onCard, size_t bytes);
+  void copy(Direction direction, Buffer array, std::byte* onDevice, size_t bytes);
 
-  Card& card_;
+  Device& device_;
   const bool hostIsCard_;
   const size_t worthLookingUp_;
   Scratch pinned_;
   const std::unique_ptr<Stream> stream_;
-  Backlog backlog_;
+  PendingWork pendingWork_;
 
   // The stretch of pinned memory that has yet to depart.
   Direction direction_ = Direction::Upload;

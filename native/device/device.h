@@ -1,5 +1,5 @@
 // Card memory: the first of the two interfaces that a vendor implements.
-// Methods throw Error. Destructors and the release methods leave theirs in Card::deferred.
+// Methods throw Error. Destructors and the release methods leave theirs in Device::deferred.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace collectives {
 
-enum class Direction { Upload, Download, WithinCard };
+enum class Direction { Upload, Download, WithinDevice };
 
 // Copies that run in order. One thread uses a stream at a time.
 class Stream {
@@ -18,7 +18,7 @@ class Stream {
   virtual ~Stream() = default;
 
   // Starts a copy of at least one byte, or makes it at once where the library cannot queue one.
-  // The host side lies in memory from Card::allocateHost.
+  // The host side lies in memory from Device::allocateHost.
   virtual void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) = 0;
 
   // Whether every copy has landed. It may block where the library cannot be polled.
@@ -27,9 +27,9 @@ class Stream {
 
 // One acquired card, usable from any thread. It outlives its streams, memory and collectives.
 // Card addresses are pointers that the host never follows.
-class Card {
+class Device {
  public:
-  virtual ~Card() = default;
+  virtual ~Device() = default;
 
   virtual std::string name() const = 0;
 

@@ -1,4 +1,4 @@
-// Memory from a Card, owned.
+// Memory from a Device, owned.
 #pragma once
 
 #include <cstddef>
@@ -13,9 +13,9 @@ namespace collectives {
 // A buffer of ours, on the card or pinned on the host, that grows to the largest size asked of it.
 class Scratch {
  public:
-  enum class Place { Card, Host };
+  enum class Place { OnDevice, OnHost };
 
-  Scratch(Card& card, Place place) : card_(card), place_(place) {}
+  Scratch(Device& device, Place place) : device_(device), place_(place) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { release(); }
@@ -24,7 +24,7 @@ class Scratch {
   void reserve(size_t bytes) {
     if (bytes <= bytes_) return;
     release();
-    data_ = place_ == Place::Card ? card_.allocate(bytes) : card_.allocateHost(bytes);
+    data_ = place_ == Place::OnDevice ? device_.allocate(bytes) : device_.allocateHost(bytes);
     bytes_ = bytes;
   }
 
@@ -33,28 +33,28 @@ class Scratch {
  private:
   void release() {
     if (std::exchange(bytes_, 0) == 0) return;
-    place_ == Place::Card ? card_.release(data_) : card_.releaseHost(data_);
+    place_ == Place::OnDevice ? device_.release(data_) : device_.releaseHost(data_);
   }
 
-  Card& card_;
+  Device& device_;
   const Place place_;
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
 };
 
-// The memory of an array from alloc(), which `card` can copy to and from as it lies.
-class PinnedBlock final : public HostBlock {
+// The memory of an array from alloc(), which `device` can copy to and from as it lies.
+class PinnedAllocation final : public HostAllocation {
  public:
-  PinnedBlock(const Card& card, std::shared_ptr<std::byte> memory, size_t bytes)
-      : HostBlock(memory.get(), bytes), card_(card), memory_(std::move(memory)) {}
+  PinnedAllocation(const Device& device, std::shared_ptr<std::byte> memory, size_t bytes)
+      : HostAllocation(memory.get(), bytes), device_(device), memory_(std::move(memory)) {}
 
-  static bool pins(const Card& card, const std::byte* address) {
-    const auto block = std::dynamic_pointer_cast<PinnedBlock>(holding(address));
-    return block && &block->card_ == &card;
+  static bool pins(const Device& device, const std::byte* address) {
+    const auto block = std::dynamic_pointer_cast<PinnedAllocation>(containing(address));
+    return block && &block->device_ == &device;
   }
 
  private:
-  const Card& card_;
+  const Device& device_;
   const std::shared_ptr<std::byte> memory_;
 };
 

@@ -2,13 +2,13 @@
 
 namespace collectives {
 
-void Backlog::await(Condition poll, Waiter& waiter) {
+void PendingWork::await(FunctionRef<bool()> poll, Waiter& waiter) {
   // As if at 100 MB/s: MPI moves data only while it is polled, and networks can be that slow.
   if (!empty()) waiter.poll(poll, 2ms + bytes_ * 10ns);
   *this = {};
 }
 
-bool Backlog::hasEnded(Condition poll) noexcept {
+bool PendingWork::isIdle(FunctionRef<bool()> poll) noexcept {
   if (empty() || Clock::now() < pausedUntil_) return empty();
   try {
     if (poll()) *this = {};

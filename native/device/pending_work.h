@@ -9,17 +9,17 @@
 namespace collectives {
 
 // The work on one stream that may not have ended. `poll` asks the library whether all of it has.
-class Backlog {
+class PendingWork {
  public:
   // Before the library is asked, since an error does not prove that it has taken nothing.
   void add(size_t bytes) { bytes_ += bytes; }
 
   bool empty() const { return bytes_ == 0; }
 
-  void await(Condition poll, Waiter& waiter);
+  void await(FunctionRef<bool()> poll, Waiter& waiter);
 
   // After a failure: whether the work is known to have ended.
-  bool hasEnded(Condition poll) noexcept;
+  bool isIdle(FunctionRef<bool()> poll) noexcept;
 
  private:
   size_t bytes_ = 0;

@@ -39,10 +39,10 @@ struct Float16 {
 };
 
 template <typename Format>
-constexpr FoldsByOp kArithmetic = {fold<Format, Add>, fold<Format, Multiply>, nullptr, nullptr,
-                                   fold<Format, Add, Average<float>>};
+constexpr KernelsByOp kArithmetic = {reduce<Format, Add>, reduce<Format, Multiply>, nullptr,
+                                     nullptr, reduce<Format, Add, Average<float>>};
 
-constexpr FoldsByOp kNone = {};
+constexpr KernelsByOp kNone = {};
 
 }  // namespace
 

@@ -11,13 +11,13 @@ namespace collectives {
 
 struct KernelSet {
   const char* name;
-  std::array<std::array<Fold, kOpCount>, kDTypeCount> folds;
+  std::array<std::array<ReduceKernel, kReduceOpCount>, kDTypeCount> kernels;
   // Supplies the folds that are null here.
   const KernelSet* fallback = nullptr;
 
-  Fold foldFor(DType dtype, Op op) const {
-    const Fold own = folds[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
-    return own != nullptr || fallback == nullptr ? own : fallback->foldFor(dtype, op);
+  ReduceKernel reduceKernelFor(DType dtype, ReduceOp op) const {
+    const ReduceKernel own = kernels[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+    return own != nullptr || fallback == nullptr ? own : fallback->reduceKernelFor(dtype, op);
   }
 };
 

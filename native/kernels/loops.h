@@ -39,8 +39,8 @@ struct FewArrays {
 
 // Every source is read before any target is written, since a target may be a source.
 template <typename Format, typename Rule, typename Arrays, typename Span, typename Finish>
-COLLECTIVES_INLINE void foldSpan(const Arrays& arrays, size_t offset, Span span,
-                                 const Finish& finish) {
+COLLECTIVES_INLINE void reduceSpan(const Arrays& arrays, size_t offset, Span span,
+                                   const Finish& finish) {
   typename Format::Value values[Span::kVectors];
   const std::byte* from = arrays.source(0) + offset;
   for (size_t i = 0; i < Span::kVectors; ++i) {
@@ -63,66 +63,67 @@ COLLECTIVES_INLINE void foldSpan(const Arrays& arrays, size_t offset, Span span,
 }
 
 template <typename Format, typename Rule, typename Finish, typename Arrays>
-COLLECTIVES_INLINE void foldArrays(const Arrays& arrays, size_t count) {
+COLLECTIVES_INLINE void reduceArrays(const Arrays& arrays, size_t count) {
   constexpr size_t kStep = Arrays::kUnroll * sizeof(Bits);
   const Finish finish(arrays.sourceCount);
   const size_t bytes = count * Format::kElementBytes;
   size_t offset = 0;
   for (; offset < bytes / kStep * kStep; offset += kStep) {
-    foldSpan<Format, Rule>(arrays, offset, Whole<Arrays::kUnroll>{}, finish);
+    reduceSpan<Format, Rule>(arrays, offset, Whole<Arrays::kUnroll>{}, finish);
   }
   for (; offset + sizeof(Bits) <= bytes; offset += sizeof(Bits)) {
-    foldSpan<Format, Rule>(arrays, offset, Whole<1>{}, finish);
+    reduceSpan<Format, Rule>(arrays, offset, Whole<1>{}, finish);
   }
   if (offset < bytes) {
-    foldSpan<Format, Rule>(arrays, offset, Part<Format::kElementBytes>{bytes - offset}, finish);
+    reduceSpan<Format, Rule>(arrays, offset, Part<Format::kElementBytes>{bytes - offset}, finish);
   }
 }
 
 template <typename Format, typename Rule, typename Finish = Keep>
-void fold(const std::byte* const* sources, size_t sourceCount, std::byte* const* targets,
-          size_t targetCount, size_t count) {
+void reduce(const std::byte* const* sources, size_t sourceCount, std::byte* const* targets,
+            size_t targetCount, size_t count) {
   if (sourceCount == 2 && targetCount <= 2) {
     const FewArrays few{sources[0], sources[1], targets[0], targets[targetCount - 1], targetCount};
-    foldArrays<Format, Rule, Finish>(few, count);
+    reduceArrays<Format, Rule, Finish>(few, count);
   } else {
-    foldArrays<Format, Rule, Finish>(ManyArrays{sources, sourceCount, targets, targetCount}, count);
+    reduceArrays<Format, Rule, Finish>(ManyArrays{sources, sourceCount, targets, targetCount},
+                                       count);
   }
 }
 
-// In the order of Op.
-using FoldsByOp = std::array<Fold, kOpCount>;
+// In the order of ReduceOp.
+using KernelsByOp = std::array<ReduceKernel, kReduceOpCount>;
 
 // Unsigned arithmetic wraps, and gives a signed integer's bits too.
 template <typename Lane, typename Unsigned = Lane>
-constexpr FoldsByOp kIntegerFolds = {fold<Plain<Unsigned>, Add>, fold<Plain<Unsigned>, Multiply>,
-                                     fold<Plain<Lane>, Greater>, fold<Plain<Lane>, Lesser>,
-                                     nullptr};
+constexpr KernelsByOp kIntegerKernels = {
+    reduce<Plain<Unsigned>, Add>, reduce<Plain<Unsigned>, Multiply>, reduce<Plain<Lane>, Greater>,
+    reduce<Plain<Lane>, Lesser>, nullptr};
 
 template <typename Format, uint16_t kInfinity>
-constexpr FoldsByOp kNarrowFloatFolds = {
-    fold<Format, Add>, fold<Format, Multiply>, fold<Plain<uint16_t>, NarrowMax<kInfinity>>,
-    fold<Plain<int16_t>, NarrowMin<kInfinity>>, fold<Format, Add, Average<float>>};
+constexpr KernelsByOp kNarrowFloatKernels = {
+    reduce<Format, Add>, reduce<Format, Multiply>, reduce<Plain<uint16_t>, NarrowMax<kInfinity>>,
+    reduce<Plain<int16_t>, NarrowMin<kInfinity>>, reduce<Format, Add, Average<float>>};
 
 template <typename Lane>
-constexpr FoldsByOp kFloatFolds = {fold<Plain<Lane>, Add>, fold<Plain<Lane>, Multiply>,
-                                   fold<Plain<Lane>, FloatMax>, fold<Plain<Lane>, FloatMin>,
-                                   fold<Plain<Lane>, Add, Average<Lane>>};
+constexpr KernelsByOp kFloatKernels = {reduce<Plain<Lane>, Add>, reduce<Plain<Lane>, Multiply>,
+                                       reduce<Plain<Lane>, FloatMax>, reduce<Plain<Lane>, FloatMin>,
+                                       reduce<Plain<Lane>, Add, Average<Lane>>};
 
 // In the order of DType. Each set brings the Float16 format that its instructions allow.
 template <typename Float16>
-constexpr std::array<FoldsByOp, kDTypeCount> kFolds = {kIntegerFolds<int8_t, uint8_t>,
-                                                       kIntegerFolds<uint8_t>,
-                                                       kIntegerFolds<int16_t, uint16_t>,
-                                                       kIntegerFolds<uint16_t>,
-                                                       kIntegerFolds<int32_t, uint32_t>,
-                                                       kIntegerFolds<uint32_t>,
-                                                       kIntegerFolds<int64_t, uint64_t>,
-                                                       kIntegerFolds<uint64_t>,
-                                                       kNarrowFloatFolds<Float16, 0x7c00>,
-                                                       kNarrowFloatFolds<Bfloat16, 0x7f80>,
-                                                       kFloatFolds<float>,
-                                                       kFloatFolds<double>};
+constexpr std::array<KernelsByOp, kDTypeCount> kKernels = {kIntegerKernels<int8_t, uint8_t>,
+                                                           kIntegerKernels<uint8_t>,
+                                                           kIntegerKernels<int16_t, uint16_t>,
+                                                           kIntegerKernels<uint16_t>,
+                                                           kIntegerKernels<int32_t, uint32_t>,
+                                                           kIntegerKernels<uint32_t>,
+                                                           kIntegerKernels<int64_t, uint64_t>,
+                                                           kIntegerKernels<uint64_t>,
+                                                           kNarrowFloatKernels<Float16, 0x7c00>,
+                                                           kNarrowFloatKernels<Bfloat16, 0x7f80>,
+                                                           kFloatKernels<float>,
+                                                           kFloatKernels<double>};
 
 }  // namespace
 }  // namespace collectives

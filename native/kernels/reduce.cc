@@ -51,7 +51,9 @@ std::vector<const KernelSet*> runnableKernelSets() {
   return {&kBaselineKernels};
 }
 
-Fold foldFor(DType dtype, Op op) { return activeKernels().foldFor(dtype, op); }
+ReduceKernel reduceKernelFor(DType dtype, ReduceOp op) {
+  return activeKernels().reduceKernelFor(dtype, op);
+}
 
 std::string activeKernelSet() { return activeKernels().name; }
 

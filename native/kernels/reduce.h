@@ -12,13 +12,13 @@ namespace collectives {
 // Folds element i of sources 0, 1, 2, ... in that order, and writes the result to element i of
 // every target, in one pass. There is at least one of each. Pointers need no alignment. A target
 // may be exactly a source, but overlaps nothing in part. `avg` divides by `sourceCount`.
-using Fold = void (*)(const std::byte* const* sources, size_t sourceCount,
-                      std::byte* const* targets, size_t targetCount, size_t count);
+using ReduceKernel = void (*)(const std::byte* const* sources, size_t sourceCount,
+                              std::byte* const* targets, size_t targetCount, size_t count);
 
 // Null for the average of integers.
-Fold foldFor(DType dtype, Op op);
+ReduceKernel reduceKernelFor(DType dtype, ReduceOp op);
 
-// The kernels behind foldFor: the best for this CPU, or COLLECTIVES_INTERNAL_KERNELS.
+// The kernels behind reduceKernelFor: the best for this CPU, or COLLECTIVES_INTERNAL_KERNELS.
 std::string activeKernelSet();
 
 // Those that this CPU can run, best first.

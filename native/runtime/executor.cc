@@ -16,11 +16,11 @@ namespace collectives {
 namespace {
 
 // When a Wait should next be tested.
-class Pacing {
+class Backoff {
  public:
-  explicit Pacing(const Strand::Wait& wait) : wait_(wait), since_(Clock::now()) {}
+  explicit Backoff(const Executor::Wait& wait) : wait_(wait), since_(Clock::now()) {}
 
-  Duration rest() const {
+  Duration sleepTime() const {
     const Duration idle = Clock::now() - since_ - wait_.busyFor;
     if (idle < 0s) return 0s;
     // Naps grow with the wait, so they add little to its length and cost little when it is long.
@@ -28,39 +28,39 @@ class Pacing {
   }
 
  private:
-  const Strand::Wait& wait_;
+  const Executor::Wait& wait_;
   Instant since_;
 };
 
 // Short work is often done by the time it has been asked for twice, and a yield costs more.
-bool isReadySoon(const Strand::Wait& wait) {
+bool isReadySoon(const Executor::Wait& wait) {
   for (int tries = wait.polled ? 4 : 1; tries > 0; --tries) {
     if (wait.ready()) return true;
   }
   return false;
 }
 
-bool restUnless(Doorbell& bell, Condition ready, Duration rest) {
-  if (rest > 0s) return bell.sleepUnless(ready, rest);
+bool sleepUnless(Futex& futex, FunctionRef<bool()> ready, Duration sleepTime) {
+  if (sleepTime > 0s) return futex.waitUnless(ready, sleepTime);
   sched_yield();
   return ready();
 }
 
-class OwnThread final : public Strand {
+class ThreadExecutor final : public Executor {
  public:
   void start(std::function<void()> body) override { std::thread(std::move(body)).detach(); }
 
   void block(const Wait& wait) override {
     if (isReadySoon(wait)) return;
-    const Pacing pacing(wait);
-    while (!restUnless(bell_, wait.ready, pacing.rest())) {
+    const Backoff backoff(wait);
+    while (!sleepUnless(futex_, wait.ready, backoff.sleepTime())) {
     }
   }
 
-  void wake() override { bell_.ring(); }
+  void wake() override { futex_.notify(); }
 
  private:
-  Doorbell bell_;
+  Futex futex_;
 };
 
 // The shared thread. It tests the waits itself, so a fiber is resumed only to do work.
@@ -74,25 +74,25 @@ class Scheduler {
   void add(std::function<void()> body) {
     {
       const std::lock_guard lock(mutex_);
-      newcomers_.emplace_back(std::move(body));
+      added_.emplace_back(std::move(body));
     }
     wake();
   }
 
-  void park(const Strand::Wait& wait) {
-    const Pacing pacing(wait);
-    Member& self = *running_;
+  void park(const Executor::Wait& wait) {
+    const Backoff backoff(wait);
+    Entry& self = *running_;
     self.wait = &wait;
-    self.pacing = &pacing;
+    self.backoff = &backoff;
     self.fiber.suspend();
     if (self.thrown) std::rethrow_exception(std::exchange(self.thrown, nullptr));
   }
 
-  void wake() { bell_.ring(); }
+  void wake() { futex_.notify(); }
 
  private:
-  struct Member {
-    explicit Member(std::function<void()> body) : fiber(std::move(body)) {}
+  struct Entry {
+    explicit Entry(std::function<void()> body) : fiber(std::move(body)) {}
 
     bool runnable() {
       try {
@@ -105,17 +105,17 @@ class Scheduler {
     }
 
     Fiber fiber;
-    const Strand::Wait* wait = nullptr;
-    const Pacing* pacing = nullptr;
+    const Executor::Wait* wait = nullptr;
+    const Backoff* backoff = nullptr;
     std::exception_ptr thrown;
   };
 
   Scheduler() {
     std::thread([this] {
       while (true) {
-        if (restUnless(
-                bell_, [this] { return findWork(); }, shortestRest()))
-          runMembers();
+        if (sleepUnless(
+                futex_, [this] { return findWork(); }, shortestSleep()))
+          runEntries();
       }
     }).detach();
   }
@@ -123,34 +123,34 @@ class Scheduler {
   bool findWork() {
     {
       const std::lock_guard lock(mutex_);
-      members_.splice(members_.end(), newcomers_);
+      entries_.splice(entries_.end(), added_);
     }
     bool found = false;
-    for (Member& member : members_) found |= member.runnable();
+    for (Entry& entry : entries_) found |= entry.runnable();
     return found;
   }
 
-  Duration shortestRest() const {
-    Duration rest = kForever;
-    for (const Member& member : members_) rest = std::min(rest, member.pacing->rest());
-    return rest;
+  Duration shortestSleep() const {
+    Duration sleepTime = kForever;
+    for (const Entry& entry : entries_) sleepTime = std::min(sleepTime, entry.backoff->sleepTime());
+    return sleepTime;
   }
 
-  void runMembers() {
-    members_.remove_if([this](Member& member) {
-      running_ = &member;
-      return member.wait == nullptr && member.fiber.resume();
+  void runEntries() {
+    entries_.remove_if([this](Entry& entry) {
+      running_ = &entry;
+      return entry.wait == nullptr && entry.fiber.resume();
     });
   }
 
   std::mutex mutex_;
-  std::list<Member> newcomers_;
-  std::list<Member> members_;
-  Member* running_ = nullptr;
-  Doorbell bell_;
+  std::list<Entry> added_;
+  std::list<Entry> entries_;
+  Entry* running_ = nullptr;
+  Futex futex_;
 };
 
-class SharedThread final : public Strand {
+class FiberExecutor final : public Executor {
  public:
   void start(std::function<void()> body) override { scheduler_.add(std::move(body)); }
 
@@ -169,9 +169,9 @@ class SharedThread final : public Strand {
 
 }  // namespace
 
-std::unique_ptr<Strand> Strand::create(Thread thread) {
-  if (thread == Thread::Own) return std::make_unique<OwnThread>();
-  return std::make_unique<SharedThread>();
+std::unique_ptr<Executor> Executor::create(Thread thread) {
+  if (thread == Thread::Own) return std::make_unique<ThreadExecutor>();
+  return std::make_unique<FiberExecutor>();
 }
 
 }  // namespace collectives

@@ -10,19 +10,19 @@ namespace collectives {
 
 // Runs blocking code in the background: on a thread of its own or, for libraries that allow only
 // one thread, on a fiber of the thread that all such strands share.
-class Strand {
+class Executor {
  public:
   enum class Thread { Own, Shared };
 
   // What a strand waits for.
   struct Wait {
-    Condition ready;
+    FunctionRef<bool()> ready;
     Duration busyFor;  // how long to test it without a rest
     bool polled;       // nothing calls wake() when it comes true
   };
 
-  static std::unique_ptr<Strand> create(Thread thread);
-  virtual ~Strand() = default;
+  static std::unique_ptr<Executor> create(Thread thread);
+  virtual ~Executor() = default;
 
   // `body` throws nothing, and keeps the strand alive.
   virtual void start(std::function<void()> body) = 0;

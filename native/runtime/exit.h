@@ -8,12 +8,12 @@
 
 namespace collectives {
 
-class Queue;
+class WorkQueue;
 
 // Closes `queue`, so that its peers learn that this rank left rather than died.
 // The exit then waits a while for `forgetAtExit`, so that the queue is out of its library by then.
-void closeAtExit(const std::shared_ptr<Queue>& queue);
-void forgetAtExit(Queue& queue);
+void closeAtExit(const std::shared_ptr<WorkQueue>& queue);
+void forgetAtExit(WorkQueue& queue);
 
 bool isExiting();
 
@@ -22,9 +22,9 @@ bool isExiting();
 // started, so that all of our work at exit comes before the library's own.
 void finishAtCleanExit(std::function<void()> finish, Duration limit);
 
-void spoilCleanExit();
+void markExitUnclean();
 
 // For what a library is still using at exit. It stays where a leak checker can find it.
-void keepForGood(std::shared_ptr<void> thing);
+void keepUntilExit(std::shared_ptr<void> thing);
 
 }  // namespace collectives

@@ -13,7 +13,7 @@
 
 namespace collectives {
 
-class Queue;
+class WorkQueue;
 struct Task;
 
 // An error that costs one call, and leaves its queue usable.
@@ -22,9 +22,9 @@ struct Recoverable : Error {
 };
 
 // Hears what becomes of tasks, on any thread. It must not call back into a queue.
-class Listener {
+class CompletionHandler {
  public:
-  virtual ~Listener() = default;
+  virtual ~CompletionHandler() = default;
 
   // After an error, a stuck thread may still be changing the task's results.
   virtual void settled(const std::shared_ptr<Task>& task, const std::optional<Error>& error) = 0;
@@ -33,7 +33,7 @@ class Listener {
 
 // A place in a queue.
 struct Ticket {
-  std::shared_ptr<Queue> queue;
+  std::shared_ptr<WorkQueue> queue;
   uint64_t number;
 };
 
@@ -44,7 +44,7 @@ struct Task {
   // False when the Waiter turns it off the caller's thread; it is then run again.
   virtual bool run(Waiter& waiter) = 0;
 
-  std::shared_ptr<Listener> listener;
+  std::shared_ptr<CompletionHandler> handler;
   uint64_t id = 0;  // for the listener
   Duration timeout = kForever;
   std::vector<std::shared_ptr<void>> keepAlive;  // the memory that it uses

@@ -18,34 +18,34 @@ bool Waiter::withinBudget(Instant now) {
   return now - since_ < budget_.total;
 }
 
-bool Waiter::watch(Doorbell& bell, Condition ready, bool crowded) {
+bool Waiter::waitForMemory(Futex& futex, FunctionRef<bool()> ready, bool oversubscribed) {
   // Often the first yield is enough, and then the clock is not worth reading.
-  if (crowded && sched_yield() == 0 && ready()) return true;
+  if (oversubscribed && sched_yield() == 0 && ready()) return true;
   const Instant start = Clock::now();
   for (Instant now = start; now - start < budget_.idle && withinBudget(now); now = Clock::now()) {
-    const bool yielding = crowded || now - start > kYieldAfter;
+    const bool yielding = oversubscribed || now - start > kYieldAfter;
     if (yielding) sched_yield();
     for (int spins = yielding ? 1 : 16; spins > 0; --spins) {
       if (ready()) return true;
-      relax();
+      cpuRelax();
     }
-    check();
+    throwIfFailed();
   }
   if (onCaller()) return false;
-  while (!bell.sleepUnless([&] { return failed() || ready(); }, kForever)) {
+  while (!futex.waitUnless([&] { return failed() || ready(); }, kForever)) {
   }
-  check();
+  throwIfFailed();
   return true;
 }
 
 void Waiter::warn(const std::string& message) const {
-  if (listener_) listener_->warn(message);
+  if (handler_) handler_->warn(message);
 }
 
-void Waiter::block(const Strand::Wait& wait) {
+void Waiter::block(const Executor::Wait& wait) {
   const auto over = [&] { return failed() || wait.ready(); };
-  strand_->block({over, wait.busyFor, wait.polled});
-  check();
+  executor_->block({over, wait.busyFor, wait.polled});
+  throwIfFailed();
 }
 
 }  // namespace collectives

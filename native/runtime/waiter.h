@@ -11,7 +11,7 @@
 
 namespace collectives {
 
-class Listener;
+class CompletionHandler;
 
 // Thrown out of a wait when the queue has failed. The queue knows why.
 struct Interrupted {};
@@ -26,39 +26,40 @@ struct Budget {
 class Waiter {
  public:
   // In the background.
-  Waiter(const std::atomic<bool>& failed, Strand& strand, std::mutex& arrays, Listener* listener)
-      : failed_(failed), strand_(&strand), arrays_(&arrays), listener_(listener) {}
+  Waiter(const std::atomic<bool>& failed, Executor& executor, std::mutex& arrays,
+         CompletionHandler* handler)
+      : failed_(failed), executor_(&executor), arrays_(&arrays), handler_(handler) {}
 
-  // On the caller's thread, where only `watch` may wait.
+  // On the caller's thread, where only `waitForMemory` may wait.
   Waiter(const std::atomic<bool>& failed, Budget budget) : failed_(failed), budget_(budget) {}
 
-  bool onCaller() const { return strand_ == nullptr; }
+  bool onCaller() const { return executor_ == nullptr; }
 
   // Between the pieces of a long job: whether it may go on on this thread.
-  bool mayGoOn() {
-    check();
+  bool mayContinue() {
+    throwIfFailed();
     return budget_.total == kForever || withinBudget(Clock::now());
   }
 
-  void check() const {
+  void throwIfFailed() const {
     if (failed()) throw Interrupted{};
   }
 
   // Waits for shared memory to change. False when the task must move to the background.
-  // `crowded` says that ranks outnumber cores, so that spinning would only delay the peer.
-  bool watch(Doorbell& bell, Condition ready, bool crowded);
+  // `oversubscribed` says that ranks outnumber cores, so that spinning would only delay the peer.
+  bool waitForMemory(Futex& futex, FunctionRef<bool()> ready, bool oversubscribed);
 
   // Waits for something whose arrival wakes the queue.
-  void await(Condition ready) { block({ready, 100us, false}); }
+  void await(FunctionRef<bool()> ready) { block({ready, 100us, false}); }
 
   // Waits for something that must be asked, without a rest for as long as it may well take.
-  void poll(Condition ready, Duration busyFor) { block({ready, busyFor, true}); }
+  void poll(FunctionRef<bool()> ready, Duration busyFor) { block({ready, busyFor, true}); }
 
   // Hold this to write to the caller's arrays from a thread that a library might never give back.
   // The queue settles such a task without its thread, but never in the middle of a write.
   std::unique_lock<std::mutex> lockArrays() {
     std::unique_lock lock(*arrays_);
-    check();
+    throwIfFailed();
     return lock;
   }
 
@@ -68,12 +69,12 @@ class Waiter {
  private:
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   bool withinBudget(Instant now);
-  void block(const Strand::Wait& wait);
+  void block(const Executor::Wait& wait);
 
   const std::atomic<bool>& failed_;
-  Strand* strand_ = nullptr;
+  Executor* executor_ = nullptr;
   std::mutex* arrays_ = nullptr;
-  Listener* listener_ = nullptr;
+  CompletionHandler* handler_ = nullptr;
   Budget budget_{kForever, 200us};
   Instant since_{};  // the first look at the clock, which a short call never takes
 };

@@ -17,23 +17,23 @@ class Watchdog {
     return *watchdog;
   }
 
-  void schedule(const std::shared_ptr<Watched>& watched, Instant when) {
+  void schedule(const std::shared_ptr<AlarmHandler>& handler, Instant when) {
     {
       const std::lock_guard lock(mutex_);
-      visits_[watched.get()] = {watched, when};
+      alarms_[handler.get()] = {handler, when};
       changed_ = true;
     }
-    bell_.ring();
+    futex_.notify();
   }
 
-  void cancel(const Watched& watched) {
+  void cancel(const AlarmHandler& handler) {
     const std::lock_guard lock(mutex_);
-    visits_.erase(&watched);
+    alarms_.erase(&handler);
   }
 
  private:
-  struct Visit {
-    std::weak_ptr<Watched> watched;
+  struct Alarm {
+    std::weak_ptr<AlarmHandler> handler;
     Instant when;
   };
 
@@ -44,39 +44,41 @@ class Watchdog {
         return changed_;
       };
       while (true) {
-        if (const Duration rest = visitNext(); rest > 0s) bell_.sleepUnless(changed, rest);
+        if (const Duration remaining = fireNext(); remaining > 0s)
+          futex_.waitUnless(changed, remaining);
       }
     }).detach();
   }
 
   // Makes the earliest visit, or returns how long it is until that is due.
-  Duration visitNext() {
+  Duration fireNext() {
     std::unique_lock lock(mutex_);
     changed_ = false;
-    const auto next = std::min_element(visits_.begin(), visits_.end(), [](auto& a, auto& b) {
+    const auto next = std::min_element(alarms_.begin(), alarms_.end(), [](auto& a, auto& b) {
       return a.second.when < b.second.when;
     });
-    if (next == visits_.end()) return kForever;
-    if (const Duration rest = next->second.when - Clock::now(); rest > 0s) return rest;
-    const std::shared_ptr<Watched> watched = next->second.watched.lock();
-    visits_.erase(next);
+    if (next == alarms_.end()) return kForever;
+    if (const Duration remaining = next->second.when - Clock::now(); remaining > 0s)
+      return remaining;
+    const std::shared_ptr<AlarmHandler> handler = next->second.handler.lock();
+    alarms_.erase(next);
     lock.unlock();
-    if (watched) watched->inspect();
+    if (handler) handler->onAlarm();
     return 0s;
   }
 
   std::mutex mutex_;
-  std::map<const Watched*, Visit> visits_;
+  std::map<const AlarmHandler*, Alarm> alarms_;
   bool changed_ = false;
-  Doorbell bell_;
+  Futex futex_;
 };
 
 }  // namespace
 
-void inspectAt(const std::shared_ptr<Watched>& watched, Instant when) {
-  Watchdog::instance().schedule(watched, when);
+void setAlarm(const std::shared_ptr<AlarmHandler>& handler, Instant when) {
+  Watchdog::instance().schedule(handler, when);
 }
 
-void stopInspecting(const Watched& watched) { Watchdog::instance().cancel(watched); }
+void cancelAlarm(const AlarmHandler& handler) { Watchdog::instance().cancel(handler); }
 
 }  // namespace collectives

@@ -7,15 +7,15 @@
 
 namespace collectives {
 
-class Watched {
+class AlarmHandler {
  public:
-  virtual ~Watched() = default;
-  virtual void inspect() = 0;
+  virtual ~AlarmHandler() = default;
+  virtual void onAlarm() = 0;
 };
 
-// Has `watched` inspected at `when`, in place of any earlier request.
-void inspectAt(const std::shared_ptr<Watched>& watched, Instant when);
+// Has `handler` inspected at `when`, in place of any earlier request.
+void setAlarm(const std::shared_ptr<AlarmHandler>& handler, Instant when);
 
-void stopInspecting(const Watched& watched);
+void cancelAlarm(const AlarmHandler& handler);
 
 }  // namespace collectives

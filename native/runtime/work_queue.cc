@@ -21,27 +21,27 @@ constexpr Duration kInquiryStep = 2ms;
 
 }  // namespace
 
-Queue::Queue(Strand::Thread thread, bool mayHang)
-    : strand_(Strand::create(thread)),
+WorkQueue::WorkQueue(Executor::Thread thread, bool mayHang)
+    : executor_(Executor::create(thread)),
       mayHang_(mayHang),
-      warnAfter_(std::chrono::milliseconds(knob("COLLECTIVES_INTERNAL_WARN_MS", 60'000))) {}
+      warnAfter_(std::chrono::milliseconds(envParam("COLLECTIVES_INTERNAL_WARN_MS", 60'000))) {}
 
-void Queue::start() {
+void WorkQueue::start() {
   {
     // Makes the watchdog's thread now, while a host with none to spare is still only an error.
     const std::lock_guard lock(mutex_);
-    inspectBy(Clock::now() + kForever);
+    setAlarmBy(Clock::now() + kForever);
   }
   closeAtExit(shared_from_this());
   try {
-    strand_->start([self = shared_from_this()] { self->drive(); });
+    executor_->start([self = shared_from_this()] { self->drive(); });
   } catch (...) {
     forgetAtExit(*this);
     throw;
   }
 }
 
-uint64_t Queue::submit(std::shared_ptr<Task> task) {
+uint64_t WorkQueue::submit(std::shared_ptr<Task> task) {
   std::unique_lock lock(mutex_);
   const uint64_t ticket = submitted_.fetch_add(1, std::memory_order_relaxed) + 1;
   pending_.push_back(std::move(task));
@@ -50,12 +50,12 @@ uint64_t Queue::submit(std::shared_ptr<Task> task) {
   if (rejecting) {
     rejectAll();
   } else {
-    strand_->wake();
+    executor_->wake();
   }
   return ticket;
 }
 
-void Queue::fail(const Error& error) {
+void WorkQueue::fail(const Error& error) {
   {
     const std::lock_guard lock(mutex_);
     if (failure_) return;
@@ -67,31 +67,31 @@ void Queue::fail(const Error& error) {
   {
     const std::lock_guard lock(mutex_);
     failed_.store(true, std::memory_order_release);
-    if (mayHang_) inspectBy(failedAt_ + kHangGrace);
+    if (mayHang_) setAlarmBy(failedAt_ + kHangGrace);
   }
   wake();
 }
 
-void Queue::failSoon(const Error& error) {
+void WorkQueue::failAfterGrace(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (failure_ || sentence_) return;
   sentence_ = Sentence{error, Clock::now() + kReprieve};
-  inspectBy(sentence_->due);
+  setAlarmBy(sentence_->due);
 }
 
-void Queue::whenGone(std::function<void()> then) {
+void WorkQueue::whenTornDown(std::function<void()> then) {
   std::unique_lock lock(mutex_);
-  if (!gone_) return whenGone_.push_back(std::move(then));
+  if (!gone_) return whenTornDown_.push_back(std::move(then));
   lock.unlock();
   then();
 }
 
-void Queue::warn(const std::string& message) {
+void WorkQueue::warn(const std::string& message) {
   const std::lock_guard lock(mutex_);
-  if (!pending_.empty() && pending_.front()->listener) pending_.front()->listener->warn(message);
+  if (!pending_.empty() && pending_.front()->handler) pending_.front()->handler->warn(message);
 }
 
-void Queue::drive() {
+void WorkQueue::drive() {
   std::shared_ptr<Task> task;
   while ((task = nextTask())) {
     std::optional<Error> error;
@@ -100,17 +100,17 @@ void Queue::drive() {
     task.reset();
   }
   // Another thread may be half-way through fail().
-  strand_->block({[this] { return failed(); }, 0s, false});
+  executor_->block({[this] { return failed(); }, 0s, false});
   while (occupied_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  withdraw();
+  abandonCall();
   rejectAll();
   if (!tearDownWithin(kTeardownGrace)) {
-    spoilCleanExit();
+    markExitUnclean();
     // The program need not wait for work that cannot be cancelled, but its memory must.
     announceGone();
     if (!tearDownWithin(kForever)) {
-      keepForGood(std::move(task));
-      keepForGood(shared_from_this());
+      keepUntilExit(std::move(task));
+      keepUntilExit(shared_from_this());
     }
   }
   task.reset();
@@ -118,37 +118,37 @@ void Queue::drive() {
   announceGone();
 }
 
-bool Queue::tearDownWithin(Duration limit) {
+bool WorkQueue::tearDownWithin(Duration limit) {
   const Instant deadline = Clock::now() + limit;
   bool done = false;
   const auto isOver = [&] {
     done = done || tearDown();
     return done || isExiting() || Clock::now() >= deadline;
   };
-  strand_->block({isOver, 0s, true});
+  executor_->block({isOver, 0s, true});
   return done;
 }
 
-void Queue::announceGone() {
-  stopInspecting(*this);
+void WorkQueue::announceGone() {
+  cancelAlarm(*this);
   std::unique_lock lock(mutex_);
   gone_ = true;
-  const auto callbacks = std::exchange(whenGone_, {});
+  const auto callbacks = std::exchange(whenTornDown_, {});
   lock.unlock();
   for (const auto& callback : callbacks) callback();
 }
 
-std::shared_ptr<Task> Queue::nextTask() {
+std::shared_ptr<Task> WorkQueue::nextTask() {
   // A program that keeps a library busy is about to call again. On the CPU the core is better
   // given back to the caller's thread.
-  strand_->block({[this] { return failed() || !idle(); }, mayHang_ ? 50us : 0us, false});
+  executor_->block({[this] { return failed() || !idle(); }, mayHang_ ? 50us : 0us, false});
   const std::lock_guard lock(mutex_);
   return pending_.empty() ? nullptr : pending_.front();
 }
 
 // Returns false if the queue has failed.
-bool Queue::attempt(Task& task, std::optional<Error>& error) {
-  Waiter waiter(failed_, *strand_, arrays_, task.listener.get());
+bool WorkQueue::attempt(Task& task, std::optional<Error>& error) {
+  Waiter waiter(failed_, *executor_, arrays_, task.handler.get());
   try {
     for (const Ticket& ticket : task.after) {
       waiter.poll([&] { return ticket.queue->settled(ticket.number); }, 200us);
@@ -172,13 +172,13 @@ bool Queue::attempt(Task& task, std::optional<Error>& error) {
   return false;
 }
 
-void Queue::startWatch(Duration timeout) {
+void WorkQueue::startWatch(Duration timeout) {
   const std::lock_guard lock(mutex_);
   watch_ = Watch{settled_.load(std::memory_order_relaxed) + 1, Clock::now(), timeout, false, {}};
-  inspectBy(nextAlarm(*watch_));
+  setAlarmBy(nextAlarm(*watch_));
 }
 
-void Queue::settleHead(const std::optional<Error>& error) {
+void WorkQueue::settleHead(const std::optional<Error>& error) {
   std::shared_ptr<Task> task;  // its memory is freed after the lock
   const std::lock_guard lock(mutex_);
   if (rejecting_) return;  // the watchdog gave up on this thread
@@ -186,10 +186,10 @@ void Queue::settleHead(const std::optional<Error>& error) {
   pending_.pop_front();
   watch_.reset();
   settled_.fetch_add(1, std::memory_order_release);
-  if (task->listener) task->listener->settled(task, error);
+  if (task->handler) task->handler->settled(task, error);
 }
 
-void Queue::rejectAll() {
+void WorkQueue::rejectAll() {
   std::deque<std::shared_ptr<Task>> tasks;  // their memory is freed after the lock
   const std::scoped_lock lock(arrays_, mutex_);
   rejecting_ = true;
@@ -197,17 +197,17 @@ void Queue::rejectAll() {
   tasks.swap(pending_);
   settled_.fetch_add(tasks.size(), std::memory_order_release);
   for (const auto& task : tasks) {
-    if (task->listener) task->listener->settled(task, failure_);
+    if (task->handler) task->handler->settled(task, failure_);
   }
 }
 
-void Queue::inspect() {
+void WorkQueue::onAlarm() {
   std::unique_lock lock(mutex_);
   nextInspection_ = Instant::max();
   const Instant now = Clock::now();
   if (failed()) {
     if (!mayHang_) return;
-    if (now < failedAt_ + kHangGrace) return inspectBy(failedAt_ + kHangGrace);
+    if (now < failedAt_ + kHangGrace) return setAlarmBy(failedAt_ + kHangGrace);
     lock.unlock();
     return rejectAll();
   }
@@ -216,20 +216,21 @@ void Queue::inspect() {
     lock.unlock();
     return fail(error);
   }
-  if (sentence_) return inspectBy(sentence_->due);
+  if (sentence_) return setAlarmBy(sentence_->due);
   if (!watch_) return;
-  if (now < nextAlarm(*watch_)) return inspectBy(nextAlarm(*watch_));
+  if (now < nextAlarm(*watch_)) return setAlarmBy(nextAlarm(*watch_));
 
   const bool first = !watch_->inquiredAt;
   if (first) watch_->inquiredAt = now;
   const Watch watch = *watch_;
-  inspectBy(now + kInquiryStep);
+  setAlarmBy(now + kInquiryStep);
   lock.unlock();
-  if (first) inquire();
-  if (const auto delay = findings(now >= *watch.inquiredAt + kInquiryLimit)) report(watch, *delay);
+  if (first) startDiagnosis();
+  if (const auto diagnosis = diagnose(now >= *watch.inquiredAt + kInquiryLimit))
+    report(watch, *diagnosis);
 }
 
-void Queue::report(const Watch& watch, const Delay& delay) {
+void WorkQueue::report(const Watch& watch, const Diagnosis& diagnosis) {
   {
     const std::lock_guard lock(mutex_);
     if (!watch_ || watch_->ticket != watch.ticket) return;
@@ -237,22 +238,24 @@ void Queue::report(const Watch& watch, const Delay& delay) {
     watch_->inquiredAt.reset();
   }
   if (*watch.inquiredAt < watch.since + watch.timeout) {
-    return warn(delay.task + " has waited " + describeDuration(warnAfter_) + ": " + delay.reason);
+    return warn(diagnosis.task + " has waited " + describeDuration(warnAfter_) + ": " +
+                diagnosis.reason);
   }
   fail({ErrorCode::Timeout,
-        delay.task + " timed out after " + describeDuration(watch.timeout) + ": " + delay.reason,
-        delay.ranks});
+        diagnosis.task + " timed out after " + describeDuration(watch.timeout) + ": " +
+            diagnosis.reason,
+        diagnosis.ranks});
 }
 
-Instant Queue::nextAlarm(const Watch& watch) const {
+Instant WorkQueue::nextAlarm(const Watch& watch) const {
   return watch.since + (watch.warned ? watch.timeout : std::min(watch.timeout, warnAfter_));
 }
 
 // Deadlines mostly move later, so a stream of tasks disturbs the watchdog only once.
-void Queue::inspectBy(Instant when) {
+void WorkQueue::setAlarmBy(Instant when) {
   if (when >= nextInspection_ || gone_) return;
   nextInspection_ = when;
-  inspectAt(shared_from_this(), when);
+  setAlarm(shared_from_this(), when);
 }
 
 std::string describeDuration(Duration duration) {

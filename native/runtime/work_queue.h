@@ -18,7 +18,7 @@
 namespace collectives {
 
 // Why a task is taking so long.
-struct Delay {
+struct Diagnosis {
   std::string task;
   std::string reason;
   std::vector<int> ranks;
@@ -26,10 +26,10 @@ struct Delay {
 
 // Runs tasks one after another in the background, each under its deadline. The first error that
 // is not Recoverable fails the queue for good; closing it is failing it with ErrorCode::Closed.
-class Queue : public Watched, public std::enable_shared_from_this<Queue> {
+class WorkQueue : public AlarmHandler, public std::enable_shared_from_this<WorkQueue> {
  public:
   // `mayHang` says that tasks call a library, which may never give the thread back.
-  Queue(Strand::Thread thread, bool mayHang);
+  WorkQueue(Executor::Thread thread, bool mayHang);
 
   // From here on the queue keeps itself alive, until it has failed and torn down.
   void start();
@@ -42,14 +42,14 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   void close() { fail({ErrorCode::Closed, "The communicator is closed"}); }
 
   // Calls `then`, on any thread, once the queue has torn down or must leave that for later.
-  void whenGone(std::function<void()> then);
+  void whenTornDown(std::function<void()> then);
 
   bool settled(uint64_t ticket) const { return settled_.load(std::memory_order_acquire) >= ticket; }
   bool idle() const { return settled(submitted_.load(std::memory_order_relaxed)); }
   bool failed() const { return failed_.load(std::memory_order_acquire); }
 
   // Something that the running task may wait for has happened.
-  virtual void wake() { strand_->wake(); }
+  virtual void wake() { executor_->wake(); }
 
  protected:
   // Runs `task` on this thread if nothing is pending. False if it must still be submitted.
@@ -67,7 +67,7 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   }
 
   // Fails the queue once the running task has had a moment to finish.
-  void failSoon(const Error& error);
+  void failAfterGrace(const Error& error);
 
   // On the strand: a task threw `error`. Returns what to fail with.
   virtual Error explain(Error error, Waiter& /*waiter*/) { return error; }
@@ -75,14 +75,14 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   // On the thread that failed the queue, once.
   virtual void announce(const Error& /*error*/) {}
 
-  // On the strand, before and after pending tasks are rejected. See Backend::withdraw and close.
-  virtual void withdraw() noexcept {}
+  // On the strand, before and after pending tasks are rejected. See Backend::abandonCall and close.
+  virtual void abandonCall() noexcept {}
   virtual bool tearDown() noexcept { return true; }
 
   // On the watchdog's thread. An inquiry may take a while, but must answer when it is the last
   // time.
-  virtual void inquire() {}
-  virtual std::optional<Delay> findings(bool lastTime) = 0;
+  virtual void startDiagnosis() {}
+  virtual std::optional<Diagnosis> diagnose(bool isFinal) = 0;
 
  private:
   // The running task's clock.
@@ -108,12 +108,12 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   void settleHead(const std::optional<Error>& error);
   void rejectAll();
   void warn(const std::string& message);
-  void inspect() override;
-  void report(const Watch& watch, const Delay& delay);
+  void onAlarm() override;
+  void report(const Watch& watch, const Diagnosis& diagnosis);
   Instant nextAlarm(const Watch& watch) const;
-  void inspectBy(Instant when);
+  void setAlarmBy(Instant when);
 
-  const std::unique_ptr<Strand> strand_;
+  const std::unique_ptr<Executor> executor_;
   const bool mayHang_;
   const Duration warnAfter_;
 
@@ -123,14 +123,14 @@ class Queue : public Watched, public std::enable_shared_from_this<Queue> {
   std::atomic<bool> occupied_{false};  // by a task on its caller's thread, or by the teardown
   std::mutex arrays_;                  // see Waiter::lockArrays; taken before mutex_
 
-  BriefMutex mutex_;
+  AdaptiveMutex mutex_;
   std::deque<std::shared_ptr<Task>> pending_;  // the head is running
   std::optional<Error> failure_;
   Instant failedAt_;
-  std::optional<Sentence> sentence_;  // see failSoon
+  std::optional<Sentence> sentence_;  // see failAfterGrace
   bool rejecting_ = false;            // everything before the failure has settled
   bool gone_ = false;
-  std::vector<std::function<void()>> whenGone_;
+  std::vector<std::function<void()>> whenTornDown_;
   std::optional<Watch> watch_;
   Instant nextInspection_ = Instant::max();
 };

@@ -18,24 +18,24 @@
 namespace collectives {
 namespace {
 
-constexpr size_t kMostStrangers = 64;
-constexpr Duration kRedialAfter = 20ms;
+constexpr size_t kMaxUnauthenticated = 64;
+constexpr Duration kRetryInterval = 20ms;
 
-struct Address {
-  Address(const std::optional<std::string>& host, const std::string& door) {
+struct SocketAddress {
+  SocketAddress(const std::optional<std::string>& host, const std::string& port) {
     if (!host) {
       auto& local = reinterpret_cast<sockaddr_un&>(storage);
       local.sun_family = AF_UNIX;
-      const size_t letters = door.copy(local.sun_path + 1, sizeof local.sun_path - 1);
+      const size_t nameBytes = port.copy(local.sun_path + 1, sizeof local.sun_path - 1);
       // Binding with no name at all asks the kernel for one.
-      length = sizeof(sa_family_t) + (door.empty() ? 0 : 1 + letters);
+      length = sizeof(sa_family_t) + (port.empty() ? 0 : 1 + nameBytes);
       return;
     }
     addrinfo hints{};
     hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;
-    if (getaddrinfo(host->c_str(), door.empty() ? "0" : door.c_str(), &hints, &found) != 0) {
+    if (getaddrinfo(host->c_str(), port.empty() ? "0" : port.c_str(), &hints, &found) != 0) {
       throw Error(ErrorCode::Rendezvous, "\"" + *host + "\" is not a network address");
     }
     length = found->ai_addrlen;
@@ -45,8 +45,9 @@ struct Address {
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 
-  Descriptor openSocket() const {
-    Descriptor socket(::socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  FileDescriptor openSocket() const {
+    FileDescriptor socket(
+        ::socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (!socket) throw systemError(ErrorCode::Rendezvous, "open a socket");
     return socket;
   }
@@ -67,57 +68,57 @@ void keepAlive(int socket) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-class Wiring {
+class MeshConnector {
  public:
-  Wiring(int rank, const Entrance& entrance, const std::vector<Contact>& contacts)
+  MeshConnector(int rank, const Listener& listener, const std::vector<PeerAddress>& addresses)
       : rank_(rank),
-        entrance_(entrance),
-        contacts_(contacts),
-        overTcp_(contacts[rank].host.has_value()),
-        greetingBytes_(greeting(rank, contacts[rank].ourTicket).size()),
-        links_(contacts.size()),
-        missing_(contacts.size() - 1) {
-    for (int peer = 0; peer < rank; ++peer) undialled_.push_back(peer);
+        listener_(listener),
+        addresses_(addresses),
+        overTcp_(addresses[rank].host.has_value()),
+        handshakeBytes_(handshake(rank, addresses[rank].ourToken).size()),
+        links_(addresses.size()),
+        missing_(addresses.size() - 1) {
+    for (int peer = 0; peer < rank; ++peer) toConnect_.push_back(peer);
   }
 
   // Returns whether every link stands.
   bool step() {
-    if (Clock::now() >= nextDial_) dialAll();
-    std::vector<pollfd> waits{{entrance_.socket(), POLLIN, 0}};
+    if (Clock::now() >= nextRetry_) connectAll();
+    std::vector<pollfd> waits{{listener_.socket(), POLLIN, 0}};
     for (const Attempt& attempt : attempts_) {
-      const bool toGreet = attempt.dialled && !attempt.greeted;
-      waits.push_back({attempt.socket.get(), static_cast<short>(toGreet ? POLLOUT : POLLIN), 0});
+      const bool mustSend = attempt.target && !attempt.handshakeSent;
+      waits.push_back({attempt.socket.get(), static_cast<short>(mustSend ? POLLOUT : POLLIN), 0});
     }
     poll(waits.data(), waits.size(), missing_ == 0 ? 0 : 10);
     size_t index = 0;
     attempts_.remove_if([&](Attempt& attempt) {
       if (waits[++index].revents == 0 || advance(attempt)) return false;
-      if (attempt.dialled && !links_[*attempt.dialled]) undialled_.push_back(*attempt.dialled);
+      if (attempt.target && !links_[*attempt.target]) toConnect_.push_back(*attempt.target);
       return true;
     });
     if (waits[0].revents != 0) acceptSome();
     return missing_ == 0;
   }
 
-  std::vector<Descriptor> takeLinks() { return std::move(links_); }
+  std::vector<FileDescriptor> takeLinks() { return std::move(links_); }
 
  private:
   struct Attempt {
-    Descriptor socket;
-    std::optional<int> dialled;
-    bool greeted = false;
-    std::string heard;
+    FileDescriptor socket;
+    std::optional<int> target;
+    bool handshakeSent = false;
+    std::string received;
   };
 
-  static std::string greeting(int rank, const std::string& ticket) {
-    return Writer().put(rank).take() + ticket;
+  static std::string handshake(int rank, const std::string& token) {
+    return Writer().put(rank).take() + token;
   }
 
-  void dialAll() {
-    nextDial_ = Clock::now() + kRedialAfter;
-    undialled_.remove_if([&](int peer) {
-      Address address(contacts_[peer].host, contacts_[peer].door);
-      Descriptor socket = address.openSocket();
+  void connectAll() {
+    nextRetry_ = Clock::now() + kRetryInterval;
+    toConnect_.remove_if([&](int peer) {
+      SocketAddress address(addresses_[peer].host, addresses_[peer].port);
+      FileDescriptor socket = address.openSocket();
       if (connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
         return false;
       }
@@ -128,16 +129,16 @@ class Wiring {
 
   // No more than are safe from eviction until they have had a chance to speak.
   void acceptSome() {
-    for (size_t count = 0; count < kMostStrangers; ++count) {
-      Descriptor socket(
-          accept4(entrance_.socket(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    for (size_t count = 0; count < kMaxUnauthenticated; ++count) {
+      FileDescriptor socket(
+          accept4(listener_.socket(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (!socket && errno == EMFILE) throw systemError(ErrorCode::Rendezvous, "accept a rank");
       if (!socket) return;
       attempts_.push_back({std::move(socket), std::nullopt, false, {}});
-      if (attempts_.size() > contacts_.size() + kMostStrangers) {
+      if (attempts_.size() > addresses_.size() + kMaxUnauthenticated) {
         // A real rank whose connection is dropped dials again.
         attempts_.erase(std::find_if(attempts_.begin(), attempts_.end(),
-                                     [](const Attempt& attempt) { return !attempt.dialled; }));
+                                     [](const Attempt& attempt) { return !attempt.target; }));
       }
     }
   }
@@ -148,17 +149,18 @@ class Wiring {
       const auto peer = peerOf(attempt.socket.get());
       if (!peer || peer->uid != geteuid()) return false;
     }
-    if (attempt.dialled && !attempt.greeted) return greet(attempt, *attempt.dialled);
+    if (attempt.target && !attempt.handshakeSent) return sendHandshake(attempt, *attempt.target);
 
     // Not a byte more: letters follow.
-    std::string piece(greetingBytes_ - attempt.heard.size(), '\0');
-    const ssize_t received = recv(attempt.socket.get(), piece.data(), piece.size(), 0);
-    if (received <= 0) return received < 0 && (errno == EAGAIN || errno == EINTR);
-    attempt.heard.append(piece, 0, received);
-    if (attempt.heard.size() < greetingBytes_) return true;
+    std::string piece(handshakeBytes_ - attempt.received.size(), '\0');
+    const ssize_t bytes = recv(attempt.socket.get(), piece.data(), piece.size(), 0);
+    if (bytes <= 0) return bytes < 0 && (errno == EAGAIN || errno == EINTR);
+    attempt.received.append(piece, 0, bytes);
+    if (attempt.received.size() < handshakeBytes_) return true;
 
-    const int peer = attempt.dialled.value_or(Reader(attempt.heard).get<int>());
-    if (proves(attempt.heard, peer) && (attempt.greeted || greet(attempt, peer))) {
+    const int peer = attempt.target.value_or(Reader(attempt.received).get<int>());
+    if (authenticates(attempt.received, peer) &&
+        (attempt.handshakeSent || sendHandshake(attempt, peer))) {
       if (overTcp_) keepAlive(attempt.socket.get());
       links_[peer] = std::move(attempt.socket);
       --missing_;
@@ -166,41 +168,41 @@ class Wiring {
     return false;
   }
 
-  bool greet(Attempt& attempt, int peer) const {
-    const std::string bytes = greeting(rank_, contacts_[peer].ourTicket);
-    attempt.greeted = true;
+  bool sendHandshake(Attempt& attempt, int peer) const {
+    const std::string bytes = handshake(rank_, addresses_[peer].ourToken);
+    attempt.handshakeSent = true;
     return send(attempt.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) ==
            static_cast<ssize_t>(bytes.size());
   }
 
-  bool proves(const std::string& heard, int peer) const {
-    if (static_cast<size_t>(peer) >= contacts_.size() || peer == rank_ || links_[peer])
+  bool authenticates(const std::string& received, int peer) const {
+    if (static_cast<size_t>(peer) >= addresses_.size() || peer == rank_ || links_[peer])
       return false;
-    const std::string expected = greeting(peer, contacts_[peer].theirTicket);
+    const std::string expected = handshake(peer, addresses_[peer].theirToken);
     // In constant time, so that a guess learns nothing.
     unsigned difference = 0;
-    for (size_t index = 0; index < heard.size(); ++index) {
-      difference |= static_cast<uint8_t>(heard[index] ^ expected[index]);
+    for (size_t index = 0; index < received.size(); ++index) {
+      difference |= static_cast<uint8_t>(received[index] ^ expected[index]);
     }
     return difference == 0;
   }
 
   const int rank_;
-  const Entrance& entrance_;
-  const std::vector<Contact>& contacts_;
+  const Listener& listener_;
+  const std::vector<PeerAddress>& addresses_;
   const bool overTcp_;
-  const size_t greetingBytes_;
-  std::vector<Descriptor> links_;
+  const size_t handshakeBytes_;
+  std::vector<FileDescriptor> links_;
   size_t missing_;
-  std::list<int> undialled_;
-  Instant nextDial_{};
+  std::list<int> toConnect_;
+  Instant nextRetry_{};
   std::list<Attempt> attempts_;
 };
 
 }  // namespace
 
-Entrance::Entrance(const std::optional<std::string>& host) {
-  Address address(host, "");
+Listener::Listener(const std::optional<std::string>& host) {
+  SocketAddress address(host, "");
   socket_ = address.openSocket();
   const bool bound = bind(socket(), address.get(), address.length) == 0;
   address.length = sizeof address.storage;
@@ -209,16 +211,16 @@ Entrance::Entrance(const std::optional<std::string>& host) {
     throw systemError(ErrorCode::Rendezvous, "listen for the other ranks");
   }
   // The port lies at the same place in IPv4 and IPv6 addresses.
-  door_ = host ? std::to_string(ntohs(reinterpret_cast<sockaddr_in&>(address.storage).sin_port))
+  port_ = host ? std::to_string(ntohs(reinterpret_cast<sockaddr_in&>(address.storage).sin_port))
                : std::string(reinterpret_cast<sockaddr_un&>(address.storage).sun_path + 1);
 }
 
-std::vector<Descriptor> wire(int rank, const Entrance& entrance,
-                             const std::vector<Contact>& contacts, Waiter& waiter) {
-  Wiring wiring(rank, entrance, contacts);
+std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
+                                        const std::vector<PeerAddress>& addresses, Waiter& waiter) {
+  MeshConnector connector(rank, listener, addresses);
   // Each step rests by itself, in poll().
-  waiter.poll([&] { return wiring.step(); }, kForever);
-  return wiring.takeLinks();
+  waiter.poll([&] { return connector.step(); }, kForever);
+  return connector.takeLinks();
 }
 
 std::optional<ucred> peerOf(int socket) {

@@ -14,31 +14,31 @@
 namespace collectives {
 
 // Where a rank accepts links: a TCP port or, with no host, a nameless Unix socket.
-class Entrance {
+class Listener {
  public:
   // `host` is a numeric address.
-  explicit Entrance(const std::optional<std::string>& host);
+  explicit Listener(const std::optional<std::string>& host);
 
   // The port, or the name that the kernel made up.
-  const std::string& door() const { return door_; }
+  const std::string& port() const { return port_; }
   int socket() const { return socket_.get(); }
 
  private:
-  Descriptor socket_;
-  std::string door_;
+  FileDescriptor socket_;
+  std::string port_;
 };
 
-struct Contact {
+struct PeerAddress {
   std::optional<std::string> host;
-  std::string door;
-  std::string ourTicket;
-  std::string theirTicket;  // of the same length
+  std::string port;
+  std::string ourToken;
+  std::string theirToken;  // of the same length
 };
 
 // Returns a socket for each rank but this. It keeps trying until the Waiter is interrupted: the
 // rendezvous still stands, and knows better who has been lost.
-std::vector<Descriptor> wire(int rank, const Entrance& entrance,
-                             const std::vector<Contact>& contacts, Waiter& waiter);
+std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
+                                        const std::vector<PeerAddress>& addresses, Waiter& waiter);
 
 // The process at the other end of a Unix socket.
 std::optional<ucred> peerOf(int socket);

@@ -8,13 +8,13 @@ namespace collectives {
 namespace {
 
 // A rank whose farewell is lost looks dead, and takes the blame for another's failure.
-constexpr Duration kLastWordsLimit = 250ms;
+constexpr Duration kFlushLimit = 250ms;
 
 }  // namespace
 
-Group::Group(std::shared_ptr<Mesh> mesh) : mesh_(std::move(mesh)), mailbox_(mesh_->open(*this)) {}
+Group::Group(std::shared_ptr<Mesh> mesh) : mesh_(std::move(mesh)), contextId_(mesh_->open(*this)) {}
 
-void Group::assemble(std::vector<Member> members, int rank) {
+void Group::setMembers(std::vector<Member> members, int rank) {
   members_ = std::move(members);
   rank_ = rank;
   for (int peer = 0; peer < size(); ++peer) {
@@ -25,13 +25,13 @@ void Group::assemble(std::vector<Member> members, int rank) {
 void Group::leave() {
   const std::shared_ptr<Mesh> held = mesh();
   if (!held) return;
-  held->close(mailbox_);
+  held->close(contextId_);
   {
     const std::lock_guard lock(mutex_);
     mesh_.reset();
-    inbox_.clear();
+    received_.clear();
   }
-  waitUntil([&] { return held->flushed(); }, kLastWordsLimit, 1ms);
+  waitUntil([&] { return held->flushed(); }, kFlushLimit, 1ms);
 }
 
 std::shared_ptr<Mesh> Group::mesh() const {
@@ -39,34 +39,34 @@ std::shared_ptr<Mesh> Group::mesh() const {
   return mesh_;
 }
 
-void Group::send(int to, const Letter& letter) const {
-  if (const auto held = mesh()) held->send(members_[to].jobRank, members_[to].mailbox, letter);
+void Group::send(int to, const Message& message) const {
+  if (const auto held = mesh()) held->send(members_[to].jobRank, members_[to].contextId, message);
 }
 
-void Group::sendToAll(const Letter& letter) const {
-  for (const int peer : peers_) send(peer, letter);
+void Group::sendToAll(const Message& message) const {
+  for (const int peer : peers_) send(peer, message);
 }
 
-std::optional<Letter> Group::take(int from, Letter::Kind kind) {
+std::optional<Message> Group::take(int from, Message::Kind kind) {
   const std::lock_guard lock(mutex_);
-  const auto found = inbox_.find({members_[from].jobRank, kind});
-  if (found == inbox_.end() || found->second.empty()) return std::nullopt;
-  Letter letter = std::move(found->second.front());
+  const auto found = received_.find({members_[from].jobRank, kind});
+  if (found == received_.end() || found->second.empty()) return std::nullopt;
+  Message message = std::move(found->second.front());
   found->second.pop_front();
-  return letter;
+  return message;
 }
 
-Letter Group::receive(int from, Letter::Kind kind, Waiter& waiter) {
-  std::optional<Letter> letter;
-  waiter.await([&] { return letter || (letter = take(from, kind)); });
-  return std::move(letter).value();
+Message Group::receive(int from, Message::Kind kind, Waiter& waiter) {
+  std::optional<Message> message;
+  waiter.await([&] { return message || (message = take(from, kind)); });
+  return std::move(message).value();
 }
 
-std::vector<std::string> Group::exchange(const std::string& bytes, Waiter& waiter) {
-  sendToAll({Letter::Kind::Exchange, bytes, {}});
+std::vector<std::string> Group::allgather(const std::string& bytes, Waiter& waiter) {
+  sendToAll({Message::Kind::Allgather, bytes, {}});
   std::vector<std::string> all(size());
   all[rank_] = bytes;
-  for (const int peer : peers_) all[peer] = receive(peer, Letter::Kind::Exchange, waiter).bytes;
+  for (const int peer : peers_) all[peer] = receive(peer, Message::Kind::Allgather, waiter).bytes;
   return all;
 }
 
@@ -75,20 +75,20 @@ std::vector<Group::Departure> Group::departures() const {
   std::vector<Departure> ours;
   for (const Departure& departure : departures_) {
     for (int rank = 0; rank < size(); ++rank) {
-      if (members_[rank].jobRank == departure.rank) ours.push_back({rank, departure.farewell});
+      if (members_[rank].jobRank == departure.rank) ours.push_back({rank, departure.notice});
     }
   }
   return ours;
 }
 
-void Group::deliver(int from, Letter letter) {
-  const Letter::Kind kind = letter.kind;
-  if (kind == Letter::Kind::Farewell) return recordDeparture({from, std::move(letter.bytes)});
+void Group::onMessage(int from, Message message) {
+  const Message::Kind kind = message.kind;
+  if (kind == Message::Kind::Shutdown) return recordDeparture({from, std::move(message.bytes)});
   {
     const std::lock_guard lock(mutex_);
-    inbox_[{from, kind}].push_back(std::move(letter));
+    received_[{from, kind}].push_back(std::move(message));
   }
-  if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->heard(kind);
+  if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->onMessage(kind);
 }
 
 void Group::recordDeparture(Departure departure) {
@@ -97,9 +97,9 @@ void Group::recordDeparture(Departure departure) {
     const auto isSame = [&](const Departure& known) { return known.rank == departure.rank; };
     if (std::any_of(departures_.begin(), departures_.end(), isSame)) return;
     departures_.push_back(std::move(departure));
-    anyoneGone_.store(true, std::memory_order_release);
+    anyoneDeparted_.store(true, std::memory_order_release);
   }
-  if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->departed();
+  if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->onDeparture();
 }
 
 }  // namespace collectives

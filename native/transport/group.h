@@ -18,33 +18,33 @@ namespace collectives {
 
 // The ranks of one communicator, and the letters that they have sent to this one. Letters of one
 // kind from one rank are taken in the order that they were sent.
-class Group final : private Mesh::Mailbox {
+class Group final : private Mesh::Receiver {
  public:
   struct Member {
     int jobRank;  // before any split
-    uint32_t mailbox;
+    uint32_t contextId;
     int host;
   };
 
   struct Departure {
     int rank;
-    std::optional<std::string> farewell;  // none if it died
+    std::optional<std::string> notice;  // none if it died
   };
 
   // Called on the mesh's thread.
   class Observer {
    public:
     virtual ~Observer() = default;
-    virtual void heard(Letter::Kind kind) = 0;
-    virtual void departed() = 0;
+    virtual void onMessage(Message::Kind kind) = 0;
+    virtual void onDeparture() = 0;
   };
 
   // Keeps letters from now on, so peers may be told the mailbox before the members are known.
   explicit Group(std::shared_ptr<Mesh> mesh);
   ~Group() override { leave(); }
 
-  uint32_t mailbox() const { return mailbox_; }
-  void assemble(std::vector<Member> members, int rank);
+  uint32_t contextId() const { return contextId_; }
+  void setMembers(std::vector<Member> members, int rank);
   void observe(Observer& observer) { observer_.store(&observer, std::memory_order_release); }
 
   // Stops hearing and sending. The last group to leave closes the mesh.
@@ -56,37 +56,37 @@ class Group final : private Mesh::Mailbox {
   const std::vector<int>& peers() const { return peers_; }
   std::shared_ptr<Mesh> mesh() const;  // null after leave()
 
-  void send(int to, const Letter& letter) const;
-  void sendToAll(const Letter& letter) const;
-  std::optional<Letter> take(int from, Letter::Kind kind);
-  Letter receive(int from, Letter::Kind kind, Waiter& waiter);
+  void send(int to, const Message& message) const;
+  void sendToAll(const Message& message) const;
+  std::optional<Message> take(int from, Message::Kind kind);
+  Message receive(int from, Message::Kind kind, Waiter& waiter);
 
   // Collective. Every rank gives some bytes and gets everyone's, in rank order.
-  std::vector<std::string> exchange(const std::string& bytes, Waiter& waiter);
+  std::vector<std::string> allgather(const std::string& bytes, Waiter& waiter);
 
   // A quick hint: it also counts ranks of the job that are not members.
-  bool anyoneGone() const { return anyoneGone_.load(std::memory_order_acquire); }
+  bool anyoneDeparted() const { return anyoneDeparted_.load(std::memory_order_acquire); }
 
   // In the order that this rank learned of them.
   std::vector<Departure> departures() const;
 
  private:
-  void deliver(int from, Letter letter) override;
-  void lose(int rank) override { recordDeparture({rank, std::nullopt}); }
+  void onMessage(int from, Message message) override;
+  void onLinkLost(int rank) override { recordDeparture({rank, std::nullopt}); }
   void recordDeparture(Departure departure);
 
   std::vector<Member> members_;
   std::vector<int> peers_;
   int rank_ = 0;
   std::atomic<Observer*> observer_{nullptr};
-  std::atomic<bool> anyoneGone_{false};
+  std::atomic<bool> anyoneDeparted_{false};
 
   // Senders are filed by job rank, since they may write before assemble().
   mutable std::mutex mutex_;
-  std::map<std::pair<int, Letter::Kind>, std::list<Letter>> inbox_;
+  std::map<std::pair<int, Message::Kind>, std::list<Message>> received_;
   std::vector<Departure> departures_;
   std::shared_ptr<Mesh> mesh_;
-  const uint32_t mailbox_;
+  const uint32_t contextId_;
 };
 
 }  // namespace collectives

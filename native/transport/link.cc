@@ -12,13 +12,13 @@
 namespace collectives {
 namespace {
 
-constexpr size_t kLargestLetter = 64 * kMiB;
-constexpr int kLastWordsRoom = 16 * kMiB;  // or as much as the host allows
+constexpr size_t kMaxMessageBytes = 64 * kMiB;
+constexpr int kShutdownSendBuffer = 16 * kMiB;  // or as much as the host allows
 
-struct Envelope {
+struct FrameHeader {
   uint32_t bytes;
-  uint32_t mailbox;
-  Letter::Kind kind;
+  uint32_t contextId;
+  Message::Kind kind;
   bool hasFile;
   uint16_t unused;
 };
@@ -44,11 +44,11 @@ struct SocketMessage {
     std::memcpy(CMSG_DATA(rights), &file, sizeof file);
   }
 
-  Descriptor attachment() {
+  FileDescriptor attachment() {
     int file = -1;
     if (cmsghdr* rights = CMSG_FIRSTHDR(&header))
       std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-    return Descriptor(file);
+    return FileDescriptor(file);
   }
 
   iovec vector;
@@ -58,21 +58,22 @@ struct SocketMessage {
 
 }  // namespace
 
-void Link::send(uint32_t mailbox, const Letter& letter) {
-  const Envelope envelope{static_cast<uint32_t>(letter.bytes.size()), mailbox, letter.kind,
-                          letter.file != nullptr, 0};
-  std::string bytes = Writer().put(envelope).take() + letter.bytes;
+void Link::send(uint32_t contextId, const Message& message) {
+  const FrameHeader header{static_cast<uint32_t>(message.bytes.size()), contextId, message.kind,
+                           message.file != nullptr, 0};
+  std::string bytes = Writer().put(header).take() + message.bytes;
   const std::lock_guard lock(mutex_);
-  outbox_.push_back({std::move(bytes), letter.file});
-  if (flushLocked() || letter.kind != Letter::Kind::Farewell) return;
+  sendQueue_.push_back({std::move(bytes), message.file});
+  if (flushLocked() || message.kind != Message::Kind::Shutdown) return;
 
   // The peer is not reading, as when it is stopped, and would take us for dead once it resumed.
   // Unsent data belongs to a call that has failed, so it gives way, and the kernel makes some room.
-  outbox_.remove_if([&](const Parcel& parcel) {
-    const auto its = Reader(parcel.bytes).get<Envelope>();
-    return parcel.sent == 0 && its.mailbox == mailbox && its.kind == Letter::Kind::Data;
+  sendQueue_.remove_if([&](const Frame& frame) {
+    const auto its = Reader(frame.bytes).get<FrameHeader>();
+    return frame.sent == 0 && its.contextId == contextId && its.kind == Message::Kind::Data;
   });
-  setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &kLastWordsRoom, sizeof kLastWordsRoom);
+  setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &kShutdownSendBuffer,
+             sizeof kShutdownSendBuffer);
   flushLocked();
 }
 
@@ -82,23 +83,23 @@ bool Link::flush() {
 }
 
 bool Link::flushLocked() {
-  while (!outbox_.empty()) {
-    Parcel& parcel = outbox_.front();
-    SocketMessage message(parcel.bytes.data() + parcel.sent, parcel.bytes.size() - parcel.sent);
-    if (parcel.file) message.attach(parcel.file->get());
+  while (!sendQueue_.empty()) {
+    Frame& frame = sendQueue_.front();
+    SocketMessage message(frame.bytes.data() + frame.sent, frame.bytes.size() - frame.sent);
+    if (frame.file) message.attach(frame.file->get());
     const ssize_t sent = sendmsg(socket_.get(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent >= 0) {
-      parcel.file.reset();
-      parcel.sent += sent;
-      if (parcel.sent == parcel.bytes.size()) outbox_.pop_front();
+      frame.file.reset();
+      frame.sent += sent;
+      if (frame.sent == frame.bytes.size()) sendQueue_.pop_front();
     } else if (errno == EAGAIN) {
       return false;
     } else if (errno == ETOOMANYREFS) {
-      parcel.file.reset();  // the peer reports the file that did not come
+      frame.file.reset();  // the peer reports the file that did not come
     } else if (errno != EINTR) {
       // Only receive() declares the peer gone, after reading its last words.
       shutdown(socket_.get(), SHUT_WR);
-      outbox_.clear();
+      sendQueue_.clear();
     }
   }
   return true;
@@ -113,7 +114,7 @@ bool Link::receive(std::vector<Delivery>& deliveries) {
         recvmsg(socket_.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (received < 0 && errno == EINTR) continue;
     if (received <= 0) return received < 0 && errno == EAGAIN;
-    if (Descriptor file = message.attachment()) inboundFiles_.push_back(std::move(file));
+    if (FileDescriptor file = message.attachment()) inboundFiles_.push_back(std::move(file));
     inbound_.append(buffer.data(), received);
     if (!unpack(deliveries)) return false;
   }
@@ -121,17 +122,17 @@ bool Link::receive(std::vector<Delivery>& deliveries) {
 
 bool Link::unpack(std::vector<Delivery>& deliveries) {
   std::string_view rest = inbound_;
-  while (rest.size() >= sizeof(Envelope)) {
-    const auto envelope = Reader(rest).get<Envelope>();
-    if (envelope.bytes > kLargestLetter) return false;
-    if (rest.size() < sizeof envelope + envelope.bytes) break;
-    Letter letter{envelope.kind, std::string(rest.substr(sizeof envelope, envelope.bytes)), {}};
-    if (envelope.hasFile && !inboundFiles_.empty()) {
-      letter.file = std::make_shared<Descriptor>(std::move(inboundFiles_.front()));
+  while (rest.size() >= sizeof(FrameHeader)) {
+    const auto header = Reader(rest).get<FrameHeader>();
+    if (header.bytes > kMaxMessageBytes) return false;
+    if (rest.size() < sizeof header + header.bytes) break;
+    Message message{header.kind, std::string(rest.substr(sizeof header, header.bytes)), {}};
+    if (header.hasFile && !inboundFiles_.empty()) {
+      message.file = std::make_shared<FileDescriptor>(std::move(inboundFiles_.front()));
       inboundFiles_.pop_front();
     }
-    deliveries.push_back({envelope.mailbox, std::move(letter)});
-    rest.remove_prefix(sizeof envelope + envelope.bytes);
+    deliveries.push_back({header.contextId, std::move(message)});
+    rest.remove_prefix(sizeof header + header.bytes);
   }
   inbound_.erase(0, inbound_.size() - rest.size());
   return true;

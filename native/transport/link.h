@@ -12,38 +12,38 @@
 namespace collectives {
 
 // A message from one rank to a communicator of another.
-struct Letter {
+struct Message {
   enum class Kind : uint8_t {
-    Exchange,  // a rank's part of Group::exchange
-    File,      // shared memory
-    Send,      // the terms of a send
-    Recv,      // the terms of a receive
-    Turn,      // which of two ranks' transfers go next
-    Data,      // between the mock's cards
-    RollCall,
-    Answer,
-    Farewell,
+    Allgather,  // a rank's part of Group::allgather
+    File,       // shared memory
+    Send,       // the terms of a send
+    Recv,       // the terms of a receive
+    Turn,       // which of two ranks' transfers go next
+    Data,       // between the mock's cards
+    ProgressQuery,
+    ProgressReply,
+    Shutdown,
   };
 
   Kind kind;
   std::string bytes;
-  std::shared_ptr<const Descriptor> file;  // only between ranks of one host
+  std::shared_ptr<const FileDescriptor> file;  // only between ranks of one host
 };
 
 // Letters over one socket. Neither sending nor receiving blocks.
 class Link {
  public:
   struct Delivery {
-    uint32_t mailbox;
-    Letter letter;
+    uint32_t contextId;
+    Message message;
   };
 
-  explicit Link(Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Link(FileDescriptor socket) : socket_(std::move(socket)) {}
 
   int socket() const { return socket_.get(); }
 
   // From any thread. What the socket will not take now waits for `flush`.
-  void send(uint32_t mailbox, const Letter& letter);
+  void send(uint32_t contextId, const Message& message);
 
   // Returns whether everything has been sent.
   bool flush();
@@ -52,20 +52,20 @@ class Link {
   bool receive(std::vector<Delivery>& deliveries);
 
  private:
-  struct Parcel {
+  struct Frame {
     std::string bytes;
-    std::shared_ptr<const Descriptor> file;
+    std::shared_ptr<const FileDescriptor> file;
     size_t sent = 0;
   };
 
   bool flushLocked();
   bool unpack(std::vector<Delivery>& deliveries);
 
-  Descriptor socket_;
+  FileDescriptor socket_;
   std::mutex mutex_;
-  std::list<Parcel> outbox_;
+  std::list<Frame> sendQueue_;
   std::string inbound_;
-  std::list<Descriptor> inboundFiles_;
+  std::list<FileDescriptor> inboundFiles_;
 };
 
 }  // namespace collectives

@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint32_t kStop = UINT32_MAX;
 
-void watch(const Descriptor& poller, int descriptor, uint32_t tag) {
+void watch(const FileDescriptor& poller, int descriptor, uint32_t tag) {
   epoll_event event{};
   event.events = EPOLLIN | EPOLLOUT | EPOLLET;
   event.data.u32 = tag;
@@ -32,13 +32,13 @@ Mesh::~Mesh() {
   thread_.join();
 }
 
-void Mesh::connect(std::vector<Descriptor> sockets) {
+void Mesh::connect(std::vector<FileDescriptor> sockets) {
   if (sockets.size() < 2) return;
-  poller_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
-  stop_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+  poller_ = FileDescriptor(epoll_create1(EPOLL_CLOEXEC));
+  stop_ = FileDescriptor(eventfd(0, EFD_CLOEXEC));
   if (!poller_ || !stop_) throw systemError(ErrorCode::Rendezvous, "watch the other ranks");
   watch(poller_, stop_.get(), kStop);
-  for (Descriptor& socket : sockets) {
+  for (FileDescriptor& socket : sockets) {
     if (socket) watch(poller_, socket.get(), links_.size());
     links_.push_back(socket ? std::make_unique<Link>(std::move(socket)) : nullptr);
   }
@@ -46,20 +46,20 @@ void Mesh::connect(std::vector<Descriptor> sockets) {
   thread_ = std::thread([this] { listen(); });
 }
 
-uint32_t Mesh::open(Mailbox& mailbox) {
+uint32_t Mesh::open(Receiver& receiver) {
   const std::lock_guard lock(mutex_);
-  mailboxes_[opened_] = &mailbox;
-  for (const int rank : lost_) mailbox.lose(rank);
+  receivers_[opened_] = &receiver;
+  for (const int rank : lost_) receiver.onLinkLost(rank);
   return opened_++;
 }
 
-void Mesh::close(uint32_t number) {
+void Mesh::close(uint32_t contextId) {
   const std::lock_guard lock(mutex_);
-  mailboxes_.erase(number);
+  receivers_.erase(contextId);
 }
 
-void Mesh::send(int to, uint32_t mailbox, const Letter& letter) {
-  if (connected_.load(std::memory_order_acquire)) links_[to]->send(mailbox, letter);
+void Mesh::send(int to, uint32_t contextId, const Message& message) {
+  if (connected_.load(std::memory_order_acquire)) links_[to]->send(contextId, message);
 }
 
 bool Mesh::flushed() {
@@ -68,12 +68,12 @@ bool Mesh::flushed() {
                      [](auto& link) { return !link || link->flush(); });
 }
 
-void Mesh::sever() {
+void Mesh::disconnect() {
   const std::lock_guard lock(mutex_);
   for (const auto& link : links_) {
     if (link) shutdown(link->socket(), SHUT_RDWR);
   }
-  lose(rank_);
+  onLinkLost(rank_);
 }
 
 void Mesh::listen() {
@@ -98,8 +98,8 @@ void Mesh::read(int from) {
     const bool more = links_[from]->receive(deliveries);
     lock.lock();
     for (Link::Delivery& delivery : deliveries) {
-      const auto found = mailboxes_.find(delivery.mailbox);
-      if (found != mailboxes_.end()) found->second->deliver(from, std::move(delivery.letter));
+      const auto found = receivers_.find(delivery.contextId);
+      if (found != receivers_.end()) found->second->onMessage(from, std::move(delivery.message));
     }
     open = more;
   } catch (const std::exception&) {
@@ -109,12 +109,12 @@ void Mesh::read(int from) {
   }
   if (open) return;
   epoll_ctl(poller_.get(), EPOLL_CTL_DEL, links_[from]->socket(), nullptr);
-  lose(from);
+  onLinkLost(from);
 }
 
-void Mesh::lose(int rank) {
+void Mesh::onLinkLost(int rank) {
   lost_.push_back(rank);
-  for (const auto& entry : mailboxes_) entry.second->lose(rank);
+  for (const auto& entry : receivers_) entry.second->onLinkLost(rank);
 }
 
 }  // namespace collectives

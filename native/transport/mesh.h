@@ -19,48 +19,48 @@ namespace collectives {
 class Mesh {
  public:
   // Called on the mesh's thread.
-  class Mailbox {
+  class Receiver {
    public:
-    virtual ~Mailbox() = default;
-    virtual void deliver(int from, Letter letter) = 0;
-    virtual void lose(int rank) = 0;
+    virtual ~Receiver() = default;
+    virtual void onMessage(int from, Message message) = 0;
+    virtual void onLinkLost(int rank) = 0;
   };
 
   explicit Mesh(int rank) : rank_(rank) {}
   ~Mesh();
 
   // `sockets` has one for each rank but this.
-  void connect(std::vector<Descriptor> sockets);
+  void connect(std::vector<FileDescriptor> sockets);
 
   // Returns the number that peers address the mailbox by. The first is 0.
-  uint32_t open(Mailbox& mailbox);
+  uint32_t open(Receiver& receiver);
 
   // Once this returns, the mailbox is not called again.
-  void close(uint32_t number);
+  void close(uint32_t contextId);
 
   // Letters to a rank that has gone, or before `connect`, are dropped.
-  void send(int to, uint32_t mailbox, const Letter& letter);
+  void send(int to, uint32_t contextId, const Message& message);
 
   // Whether every letter has reached the kernel, and so would outlive this process.
   bool flushed();
 
   // Makes this rank look dead, also to itself.
-  void sever();
+  void disconnect();
 
  private:
   void listen();
   void read(int from);
-  void lose(int rank);
+  void onLinkLost(int rank);
 
   const int rank_;
   std::vector<std::unique_ptr<Link>> links_;
   std::atomic<bool> connected_{false};
-  Descriptor poller_;
-  Descriptor stop_;
+  FileDescriptor poller_;
+  FileDescriptor stop_;
   std::thread thread_;
 
   std::mutex mutex_;  // held while a mailbox is called
-  std::map<uint32_t, Mailbox*> mailboxes_;
+  std::map<uint32_t, Receiver*> receivers_;
   uint32_t opened_ = 0;
   std::vector<int> lost_;
 };

@@ -1,20 +1,29 @@
 #pragma once
 
+#include <utility>
+
 namespace collectives {
 
-// A borrowed predicate. Unlike std::function it never allocates.
-class Condition {
- public:
-  template <typename Predicate>
-  Condition(const Predicate& predicate)  // NOLINT(google-explicit-constructor): stands for a lambda
-      : predicate_(&predicate),
-        test_([](const void* erased) { return (*static_cast<const Predicate*>(erased))(); }) {}
+template <typename Signature>
+class FunctionRef;
 
-  bool operator()() const { return test_(predicate_); }
+// A reference to a callable, which must outlive it. Unlike std::function it never allocates.
+template <typename Result, typename... Parameters>
+class FunctionRef<Result(Parameters...)> {
+ public:
+  template <typename Callable>
+  FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor): stands for a lambda
+      : callable_(&callable), invoke_([](const void* erased, Parameters... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(std::forward<Parameters>(arguments)...);
+        }) {}
+
+  Result operator()(Parameters... arguments) const {
+    return invoke_(callable_, std::forward<Parameters>(arguments)...);
+  }
 
  private:
-  const void* predicate_;
-  bool (*test_)(const void*);
+  const void* callable_;
+  Result (*invoke_)(const void*, Parameters...);
 };
 
 }  // namespace collectives

@@ -9,7 +9,7 @@
 
 namespace collectives {
 
-bool Doorbell::sleepUnless(Condition ready, Duration limit) {
+bool Futex::waitUnless(FunctionRef<bool()> ready, Duration limit) {
   const uint32_t seen = word_.fetch_or(kSleepers, std::memory_order_relaxed) | kSleepers;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (ready()) return true;
@@ -21,7 +21,7 @@ bool Doorbell::sleepUnless(Condition ready, Duration limit) {
 // Adding one clears kSleepers and counts the ring. The kernel does that and wakes them in one step:
 // a process that was killed or stopped between the two would leave them deaf to every later ring.
 // Two ringers at once set kSleepers again, which costs the next one a needless call.
-void Doorbell::wakeAll() {
+void Futex::wakeAll() {
   syscall(SYS_futex, &word_, FUTEX_WAKE_OP, INT_MAX, nullptr, &word_,
           FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0));
 }

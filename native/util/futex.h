@@ -9,18 +9,18 @@
 namespace collectives {
 
 // Lets threads, of one process or several, sleep until something changes. Ringing makes no system
-// call unless one of them sleeps. Zeroed memory is a valid Doorbell.
-class Doorbell {
+// call unless one of them sleeps. Zeroed memory is a valid Futex.
+class Futex {
  public:
   // Call after the change.
-  void ring() {
-    // Pairs with the fence in sleepUnless: we see the sleeper, or it sees the change.
+  void notify() {
+    // Pairs with the fence in waitUnless: we see the sleeper, or it sees the change.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if ((word_.load(std::memory_order_relaxed) & kSleepers) != 0) wakeAll();
   }
 
   // Returns true if `ready` holds. Otherwise sleeps until a ring, for `limit` at most.
-  bool sleepUnless(Condition ready, Duration limit);
+  bool waitUnless(FunctionRef<bool()> ready, Duration limit);
 
  private:
   static constexpr uint32_t kSleepers = 1;  // the other bits count rings

@@ -5,7 +5,7 @@
 namespace collectives {
 
 // One step of a busy wait.
-inline void relax() {
+inline void cpuRelax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -15,13 +15,13 @@ inline void relax() {
 
 // For a lock that two threads take with every call, and hold for a moment. Sleeping on it would
 // cost each of them a system call, which takes longer than the wait.
-class BriefMutex {
+class AdaptiveMutex {
  public:
   void lock() {
     constexpr int kTries = 64;
     for (int tries = kTries; tries > 0; --tries) {
       if (try_lock()) return;
-      relax();
+      cpuRelax();
     }
     mutex_.lock();
   }

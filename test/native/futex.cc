@@ -19,20 +19,20 @@ extern "C" long __wrap_syscall(long number, long a, long b, long c, long d, long
 
 int main() {
   using namespace collectives;
-  Doorbell bell;
+  Futex futex;
   std::atomic<bool> changed{false};
   std::thread sleeper([&] {
     const Instant start = Clock::now();
-    bell.sleepUnless([&] { return changed.load(); }, 10s);
+    futex.waitUnless([&] { return changed.load(); }, 10s);
     std::puts(Clock::now() - start < 10s ? "woken" : "overslept");
   });
   while (calls == 0) std::this_thread::yield();
   std::this_thread::sleep_for(50ms);
 
   dying = true;
-  bell.ring();
+  futex.notify();
   dying = false;
   changed = true;
-  bell.ring();
+  futex.notify();
   sleeper.join();
 }

@@ -63,40 +63,40 @@ struct FloatFormat {
 Element allBits(DType dtype) { return ~Element{0} >> (64 - 8 * sizeOf(dtype)); }
 
 template <typename Real>
-Element foldFloats(FloatFormat format, Op op, const Elements& column) {
+Element reduceFloats(FloatFormat format, ReduceOp op, const Elements& column) {
   auto result = static_cast<Real>(format.decode(column[0]));
   for (size_t i = 1; i < column.size(); ++i) {
     const auto next = static_cast<Real>(format.decode(column[i]));
-    if (op == Op::Sum || op == Op::Avg) {
+    if (op == ReduceOp::Sum || op == ReduceOp::Avg) {
       result += next;
-    } else if (op == Op::Prod) {
+    } else if (op == ReduceOp::Prod) {
       result *= next;
     } else if (std::isnan(result) || std::isnan(next)) {
       result = NAN;
-    } else if ((next == result ? std::signbit(next) : next < result) == (op == Op::Min)) {
+    } else if ((next == result ? std::signbit(next) : next < result) == (op == ReduceOp::Min)) {
       result = next;
     }
   }
-  return format.encode(op == Op::Avg ? result / static_cast<Real>(column.size()) : result);
+  return format.encode(op == ReduceOp::Avg ? result / static_cast<Real>(column.size()) : result);
 }
 
-Element foldIntegers(DType dtype, Op op, const Elements& column) {
+Element reduceIntegers(DType dtype, ReduceOp op, const Elements& column) {
   const bool isSigned = nameOf(dtype)[0] == 'i';
   const Element flip = isSigned ? allBits(dtype) / 2 + 1 : 0;
   Element result = column[0];
   for (size_t i = 1; i < column.size(); ++i) {
-    if (op == Op::Sum) result += column[i];
-    if (op == Op::Prod) result *= column[i];
-    if (op == Op::Max) result = std::max(result ^ flip, column[i] ^ flip) ^ flip;
-    if (op == Op::Min) result = std::min(result ^ flip, column[i] ^ flip) ^ flip;
+    if (op == ReduceOp::Sum) result += column[i];
+    if (op == ReduceOp::Prod) result *= column[i];
+    if (op == ReduceOp::Max) result = std::max(result ^ flip, column[i] ^ flip) ^ flip;
+    if (op == ReduceOp::Min) result = std::min(result ^ flip, column[i] ^ flip) ^ flip;
   }
   return result & allBits(dtype);
 }
 
-Element reference(DType dtype, Op op, const Elements& column) {
-  if (!isFloat(dtype)) return foldIntegers(dtype, op, column);
-  return dtype == DType::Float64 ? foldFloats<double>(FloatFormat(dtype), op, column)
-                                 : foldFloats<float>(FloatFormat(dtype), op, column);
+Element reference(DType dtype, ReduceOp op, const Elements& column) {
+  if (!isFloat(dtype)) return reduceIntegers(dtype, op, column);
+  return dtype == DType::Float64 ? reduceFloats<double>(FloatFormat(dtype), op, column)
+                                 : reduceFloats<float>(FloatFormat(dtype), op, column);
 }
 
 Elements awkwardValues(DType dtype) {
@@ -146,7 +146,7 @@ class FencedArray {
 
 class Checker {
  public:
-  Checker(const KernelSet& set, DType dtype, Op op)
+  Checker(const KernelSet& set, DType dtype, ReduceOp op)
       : set_(set), dtype_(dtype), op_(op), awkward_(awkwardValues(dtype)) {}
 
   // Every length through each of the loops and tails, with any number of arrays.
@@ -216,7 +216,8 @@ class Checker {
       targets.push_back(random_() % 2 ? allocate() : sources[(firstShared + i) % sources.size()]);
     }
 
-    set_.foldFor(dtype_, op_)(sources.data(), sources.size(), targets.data(), targetCount, count);
+    set_.reduceKernelFor(dtype_, op_)(sources.data(), sources.size(), targets.data(), targetCount,
+                                      count);
 
     Elements column(inputs.size());
     for (size_t i = 0; i < count; ++i) {
@@ -257,7 +258,7 @@ class Checker {
 
   const KernelSet& set_;
   DType dtype_;
-  Op op_;
+  ReduceOp op_;
   Elements awkward_;
   std::mt19937_64 random_{2024};
 };
@@ -266,11 +267,11 @@ class Checker {
 
 int main() {
   for (const KernelSet* set : runnableKernelSets()) {
-    for (size_t pair = 0; pair < kDTypeCount * kOpCount; ++pair) {
-      const auto dtype = static_cast<DType>(pair / kOpCount);
-      const auto op = static_cast<Op>(pair % kOpCount);
-      if (op == Op::Avg && !isFloat(dtype)) {
-        if (set->foldFor(dtype, op) == nullptr) continue;
+    for (size_t pair = 0; pair < kDTypeCount * kReduceOpCount; ++pair) {
+      const auto dtype = static_cast<DType>(pair / kReduceOpCount);
+      const auto op = static_cast<ReduceOp>(pair % kReduceOpCount);
+      if (op == ReduceOp::Avg && !isFloat(dtype)) {
+        if (set->reduceKernelFor(dtype, op) == nullptr) continue;
         std::fprintf(stderr, "%s has an average of %s\n", set->name, nameOf(dtype));
         return 1;
       }

@@ -18,7 +18,7 @@ describe.runIf(onPath('qemu-aarch64') && onPath(`${ARM}-g++`))('Arm', { timeout:
     const listing = await outputOf([`${ARM}-objdump`, '--disassemble', '--demangle', checker]);
     const folds = listing
       .split('\n\n')
-      .filter((code) => /^\w+ <void collectives.*::fold</.test(code));
+      .filter((code) => /^\w+ <void collectives.*::reduce</.test(code));
     // Five ops on four floats, and on four widths a sum, a product, and two each of min and max.
     expect(folds).toHaveLength(5 * 4 + 4 * 6);
     const onVectors = /\t(f?add|f?mul|[su]max|[su]min|f?cm(gt|hi))\s+v\d+\.(16b|8h|4s|2d)/;

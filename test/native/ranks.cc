@@ -14,19 +14,19 @@ namespace {
 
 using Values = std::vector<int32_t>;
 
-enum class Memory { Plain, Allocated, Card };
+enum class Memory { Plain, Allocated, OnDevice };
 
 // Of its exact length, so that a stray access is seen.
 class Array {
  public:
   Array(const Rank& self, Memory memory, const Values& values) : bytes_(values.size() * 4) {
     Backend& backend = self.communicator->backend();
-    const auto* accelerator = dynamic_cast<AcceleratorBackend*>(&backend);
-    if (memory == Memory::Card && accelerator != nullptr) {
-      device_ = accelerator->device();
-      const auto onCard = device_->allocate(bytes_);
-      buffer = {onCard.get(), true};
-      owner = onCard;
+    const auto* ccl = dynamic_cast<CclBackend*>(&backend);
+    if (memory == Memory::OnDevice && ccl != nullptr) {
+      device_ = ccl->device();
+      const auto onDevice = device_->allocate(bytes_);
+      buffer = {onDevice.get(), true};
+      owner = onDevice;
     } else if (const auto block = memory == Memory::Plain ? nullptr : backend.allocate(bytes_)) {
       buffer = {block->data(), false};
       owner = block;
@@ -62,7 +62,7 @@ class Array {
   }
 
   size_t bytes_;
-  std::shared_ptr<Device> device_;
+  std::shared_ptr<DeviceContext> device_;
 };
 
 Values inputOf(int rank, size_t length) {
@@ -71,23 +71,23 @@ Values inputOf(int rank, size_t length) {
   return values;
 }
 
-Values resultOf(Operation operation, int root, const Rank& self, size_t length) {
-  const Pattern pattern = patternOf(operation);
-  Values result(length * pattern.outputBlocks(self.size));
-  for (int giver = 0; giver < self.size; ++giver) {
-    if (!pattern.gives(giver, root)) continue;
-    const Values input = inputOf(giver, length * pattern.inputBlocks(self.size));
+Values resultOf(CollectiveType collective, int root, const Rank& self, size_t length) {
+  const CollectiveShape shape = shapeOf(collective);
+  Values result(length * shape.outputBlocks(self.size));
+  for (int source = 0; source < self.size; ++source) {
+    if (!shape.isSource(source, root)) continue;
+    const Values input = inputOf(source, length * shape.inputBlocks(self.size));
     for (size_t index = 0; index < length; ++index) {
-      result[(pattern.perGiver ? giver * length : 0) + index] +=
-          input[(pattern.perTaker ? self.rank * length : 0) + index];
+      result[(shape.blockPerSource ? source * length : 0) + index] +=
+          input[(shape.blockPerDestination ? self.rank * length : 0) + index];
     }
   }
   return result;
 }
 
-Call callOf(Operation operation, int root, size_t length, Buffer input, Buffer output) {
+Call callOf(CollectiveType collective, int root, size_t length, Buffer input, Buffer output) {
   Call call;
-  call.operation = operation;
+  call.collective = collective;
   call.dtype = DType::Int32;
   call.root = root;
   call.bytes = length * 4;
@@ -96,27 +96,29 @@ Call callOf(Operation operation, int root, size_t length, Buffer input, Buffer o
   return call;
 }
 
-void checkCollective(Rank& self, Operation operation, size_t length, Memory memory) {
-  const Pattern pattern = patternOf(operation);
-  const int root = pattern.fromRoot || pattern.toRoot ? static_cast<int>(length % self.size) : 0;
-  const Array input(self, memory, inputOf(self.rank, length * pattern.inputBlocks(self.size)));
-  const bool inPlace = operation == Operation::Allreduce || operation == Operation::Broadcast;
+void checkCollective(Rank& self, CollectiveType collective, size_t length, Memory memory) {
+  const CollectiveShape shape = shapeOf(collective);
+  const int root = shape.fromRoot || shape.toRoot ? static_cast<int>(length % self.size) : 0;
+  const Array input(self, memory, inputOf(self.rank, length * shape.inputBlocks(self.size)));
+  const bool inPlace =
+      collective == CollectiveType::Allreduce || collective == CollectiveType::Broadcast;
   const Array output =
-      inPlace ? input : Array(self, memory, Values(length * pattern.outputBlocks(self.size)));
-  const bool takes = pattern.takes(self.rank, root);
-  expectSuccess(self.run(callOf(operation, root, length,
-                                pattern.gives(self.rank, root) ? input.buffer : Buffer{},
+      inPlace ? input : Array(self, memory, Values(length * shape.outputBlocks(self.size)));
+  const bool takes = shape.isDestination(self.rank, root);
+  expectSuccess(self.run(callOf(collective, root, length,
+                                shape.isSource(self.rank, root) ? input.buffer : Buffer{},
                                 takes ? output.buffer : Buffer{})));
-  if (takes) EXPECT(output.read() == resultOf(operation, root, self, length));
+  if (takes) EXPECT(output.read() == resultOf(collective, root, self, length));
 }
 
 // With the chunks that the Makefile sets, these lengths take every path.
 void everyCollective(Rank& self) {
   for (const size_t length : {0, 1, 50, 2311}) {
     const auto mixed = static_cast<Memory>(self.rank % 3);
-    for (const Memory memory : {Memory::Plain, Memory::Allocated, Memory::Card, mixed}) {
-      for (int operation = 0; operation < static_cast<int>(Operation::Barrier); ++operation) {
-        checkCollective(self, static_cast<Operation>(operation), length, memory);
+    for (const Memory memory : {Memory::Plain, Memory::Allocated, Memory::OnDevice, mixed}) {
+      for (int collective = 0; collective < static_cast<int>(CollectiveType::Barrier);
+           ++collective) {
+        checkCollective(self, static_cast<CollectiveType>(collective), length, memory);
       }
     }
   }
@@ -127,7 +129,7 @@ void queuedLists(Rank& self) {
   std::vector<std::future<Outcome>> outcomes;
   for (int lists = 0; lists < 4; ++lists) {
     const auto task = self.make<CollectiveTask>();
-    task->call.operation = Operation::Allreduce;
+    task->call.collective = CollectiveType::Allreduce;
     task->call.list.emplace();
     for (const size_t length : {3, 0, 901, 64}) {
       arrays.emplace_back(self, static_cast<Memory>(arrays.size() % 3), inputOf(self.rank, length));
@@ -138,7 +140,7 @@ void queuedLists(Rank& self) {
   for (auto& outcome : outcomes) expectSuccess(outcome.get());
   for (const Array& array : arrays) {
     const Values sums = array.read();
-    EXPECT(sums == resultOf(Operation::Allreduce, 0, self, sums.size()));
+    EXPECT(sums == resultOf(CollectiveType::Allreduce, 0, self, sums.size()));
   }
 }
 
@@ -150,8 +152,8 @@ void ring(Rank& self) {
     const auto task = self.make<BatchTask>();
     const int next = (self.rank + 1) % self.size;
     task->batch = {
-        {callOf(Operation::Send, next, length, sent.buffer, sent.buffer), {}},
-        {callOf(Operation::Recv, previous, length, received.buffer, received.buffer), {}}};
+        {callOf(CollectiveType::Send, next, length, sent.buffer, sent.buffer), {}},
+        {callOf(CollectiveType::Recv, previous, length, received.buffer, received.buffer), {}}};
     expectSuccess(self.run(task));
     EXPECT(received.read() == inputOf(previous, length));
   }
@@ -160,10 +162,10 @@ void ring(Rank& self) {
 void objects(Rank& self) {
   const auto textOf = [](int rank) { return std::string(rank * 701, 'a' + rank); };
   const auto task = self.make<ObjectTask>();
-  task->call.operation = Operation::AllgatherObject;
-  task->given = textOf(self.rank);
+  task->call.collective = CollectiveType::AllgatherObject;
+  task->input = textOf(self.rank);
   expectSuccess(self.run(task));
-  for (int rank = 0; rank < self.size; ++rank) EXPECT(task->taken.at(rank) == textOf(rank));
+  for (int rank = 0; rank < self.size; ++rank) EXPECT(task->results.at(rank) == textOf(rank));
 }
 
 void split(Rank& self) {
@@ -172,14 +174,14 @@ void split(Rank& self) {
   expectSuccess(self.submit(task).get());
   Rank part(std::move(task->child));
   EXPECT(part.rank == self.rank / 2);
-  checkCollective(part, Operation::Allreduce, 999, Memory::Allocated);
+  checkCollective(part, CollectiveType::Allreduce, 999, Memory::Allocated);
 }
 
 void mismatch(Rank& self) {
   for (const size_t odd : {0, 1, 1001}) {
     const size_t length = self.rank == 1 ? odd : 1000;
     const Array data(self, Memory::Allocated, inputOf(self.rank, length));
-    const Call call = callOf(Operation::Allreduce, 0, length, data.buffer, data.buffer);
+    const Call call = callOf(CollectiveType::Allreduce, 0, length, data.buffer, data.buffer);
     EXPECT(blames(self.run(call), ErrorCode::Mismatch, 1));
     EXPECT(data.read() == inputOf(self.rank, length));
   }
@@ -190,43 +192,45 @@ void healthy(Rank& self) {
   for (const auto part : {everyCollective, queuedLists, ring, objects, split}) part(self);
 }
 
-// Reduces until a call fails. Rank 1 does `harm` in the middle of one. The array is written and
-// freed at once, so any later access by the backend is a finding.
-Outcome harmed(Rank& self, void (*harm)(Communicator&)) {
+// Reduces until a call fails. Rank 1 does `injectFault` in the middle of one. The array is written
+// and freed at once, so any later access by the backend is a finding.
+Outcome reduceUntilFault(Rank& self, void (*injectFault)(Communicator&)) {
   constexpr size_t kLength = 20'000;
   const auto memory = static_cast<Memory>(self.size % 2);
   for (int calls = 0;; ++calls) {
     const Array data(self, memory, inputOf(self.rank, kLength));
     const auto task = self.make<CollectiveTask>();
-    task->call = callOf(Operation::Allreduce, 0, kLength, data.buffer, data.buffer);
+    task->call = callOf(CollectiveType::Allreduce, 0, kLength, data.buffer, data.buffer);
     // As in the binding: a library's thread may outlast the call.
-    if (self.communicator->backend().runs() != Backend::Runs::OnCaller) {
+    if (self.communicator->backend().threading() != Backend::Threading::Caller) {
       task->keepAlive.push_back(data.owner);
     }
     std::future<Outcome> pending = self.submit(task);
     if (self.rank == 1 && calls == 1) {
       std::this_thread::sleep_for(200us);
-      harm(*self.communicator);
+      injectFault(*self.communicator);
     }
     if (Outcome outcome = pending.get()) {
       if (task->keepAlive.empty()) data.write(Values(kLength));
       return outcome;
     }
-    EXPECT(data.read() == resultOf(Operation::Allreduce, 0, self, kLength));
+    EXPECT(data.read() == resultOf(CollectiveType::Allreduce, 0, self, kLength));
   }
 }
 
 void aborted(Rank& self) {
-  EXPECT(blames(harmed(self, [](Communicator& it) { it.abort(""); }), ErrorCode::Aborted, 1));
+  EXPECT(blames(reduceUntilFault(self, [](Communicator& it) { it.abort(""); }), ErrorCode::Aborted,
+                1));
 }
 
-void severed(Rank& self) {
-  const Outcome outcome = harmed(self, [](Communicator& it) { it.group().mesh()->sever(); });
+void disconnected(Rank& self) {
+  const Outcome outcome =
+      reduceUntilFault(self, [](Communicator& it) { it.group().mesh()->disconnect(); });
   EXPECT(self.rank == 1 || blames(outcome, ErrorCode::PeerLost, 1));
 }
 
 void closed(Rank& self) {
-  const Outcome outcome = harmed(self, [](Communicator& it) { it.close(); });
+  const Outcome outcome = reduceUntilFault(self, [](Communicator& it) { it.close(); });
   EXPECT(self.rank == 1 || blames(outcome, ErrorCode::PeerLost, 1));
 }
 
@@ -238,12 +242,12 @@ void late(Rank& self) {
 void check(const std::string& backend) {
   const BackendFactory factory = [&](int rank) -> std::unique_ptr<Backend> {
     if (backend == "cpu") return createCpuBackend();
-    const AcceleratorBackend::Settings settings{rank, true, backend == "bkcl"};
-    return std::make_unique<AcceleratorBackend>(mockVendor(backend), settings);
+    const CclBackend::Settings settings{rank, true, backend == "bkcl"};
+    return std::make_unique<CclBackend>(mockVendor(backend), settings);
   };
   for (const int size : {1, 2, 3}) runJob(size, factory, healthy);
   if (backend == "cpu") runJob(5, factory, healthy);
-  for (const auto failure : {aborted, severed, closed, late}) {
+  for (const auto failure : {aborted, disconnected, closed, late}) {
     for (const int size : {2, 3, 4}) runJob(size, factory, failure);
   }
 }

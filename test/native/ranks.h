@@ -38,14 +38,14 @@ inline bool blames(const Outcome& outcome, ErrorCode code, int rank) {
 }
 
 inline std::future<Outcome> outcomeOf(Task& task) {
-  struct Promise final : Listener, std::promise<Outcome> {
+  struct Promise final : CompletionHandler, std::promise<Outcome> {
     void settled(const std::shared_ptr<Task>& /*task*/, const Outcome& error) override {
       set_value(error);
     }
     void warn(const std::string& /*message*/) override {}
   };
   const auto promise = std::make_shared<Promise>();
-  task.listener = promise;
+  task.handler = promise;
   return promise->get_future();
 }
 
@@ -60,7 +60,7 @@ class Rank {
 
   ~Rank() {
     const auto gone = std::make_shared<std::promise<void>>();
-    communicator->whenGone([gone] { gone->set_value(); });
+    communicator->whenTornDown([gone] { gone->set_value(); });
     communicator->close();
     gone->get_future().wait();
   }
@@ -101,23 +101,23 @@ class Rank {
 using BackendFactory = std::function<std::unique_ptr<Backend>(int rank)>;
 
 inline void runJob(int size, const BackendFactory& backendFor, void (*program)(Rank&)) {
-  std::vector<std::unique_ptr<Entrance>> entrances;
-  std::vector<Contact> contacts;
+  std::vector<std::unique_ptr<Listener>> listeners;
+  std::vector<PeerAddress> addresses;
   std::vector<Group::Member> members;
   for (int rank = 0; rank < size; ++rank) {
-    entrances.push_back(std::make_unique<Entrance>(std::nullopt));
-    contacts.push_back({std::nullopt, entrances.back()->door(), "ticket", "ticket"});
+    listeners.push_back(std::make_unique<Listener>(std::nullopt));
+    addresses.push_back({std::nullopt, listeners.back()->port(), "ticket", "ticket"});
     members.push_back({rank, 0, 0});
   }
 
   std::atomic<int> opened{0};
   const auto join = [&](int rank) {
     auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
-    group->assemble(members, rank);
+    group->setMembers(members, rank);
     Rank self(Communicator::create(std::move(group), backendFor(rank)));
     const auto open = self.make<OpenTask>();
-    open->entrance = std::move(entrances[rank]);
-    open->contacts = contacts;
+    open->listener = std::move(listeners[rank]);
+    open->addresses = addresses;
     expectSuccess(self.submit(open).get());
     // A program may fail the job at once, which must not catch a peer still opening.
     for (++opened; opened < size;) std::this_thread::yield();

@@ -15,79 +15,81 @@
 namespace collectives {
 namespace {
 
-constexpr size_t kProofBytes = kProofLength * sizeof(uint64_t);
+constexpr size_t kSelfCheckBytes = kSelfCheckCount * sizeof(uint64_t);
 
 }  // namespace
 
 // All that exists only while the backend is open.
-struct AcceleratorBackend::Session {
-  Session(std::shared_ptr<Card> held, std::unique_ptr<Collectives> library, const Traits& traits,
-          Group& group, std::unique_ptr<Turns> turns)
+struct CclBackend::Session {
+  Session(std::shared_ptr<Device> held, std::unique_ptr<Collectives> library, const Traits& traits,
+          Group& group, std::unique_ptr<LaunchOrder> launchOrder)
       : card(std::move(held)),
-        turns(std::move(turns)),
-        fabric(*card, std::move(library), traits, group.rank(), group.size()),
-        staging(*card, fabric),
-        proofs(group, fabric, staging) {}
+        launchOrder(std::move(launchOrder)),
+        fallbacks(*card, std::move(library), traits, group.rank(), group.size()),
+        staging(*card, fallbacks),
+        selfCheck(group, fallbacks, staging) {}
 
-  const std::shared_ptr<Card> card;
-  const std::unique_ptr<Turns> turns;
-  Fabric fabric;
+  const std::shared_ptr<Device> card;
+  const std::unique_ptr<LaunchOrder> launchOrder;
+  Fallbacks fallbacks;
   Staging staging;
-  Proofs proofs;
+  SelfCheck selfCheck;
 };
 
-AcceleratorBackend::AcceleratorBackend(Vendor& vendor, Settings settings)
+CclBackend::CclBackend(Vendor& vendor, Settings settings)
     : vendor_(vendor), traits_(vendor.traits()), settings_(settings) {}
 
-AcceleratorBackend::~AcceleratorBackend() = default;
+CclBackend::~CclBackend() = default;
 
-std::shared_ptr<Device> AcceleratorBackend::device() const {
+std::shared_ptr<DeviceContext> CclBackend::device() const {
   const std::lock_guard lock(mutex_);
   return device_;
 }
 
-void AcceleratorBackend::open(Group& group, Waiter& waiter) {
+void CclBackend::open(Group& group, Waiter& waiter) {
   group_ = &group;
-  Meeting meeting{group.rank(),
-                  group.size(),
-                  {},
-                  {},
-                  [&](const std::string& bytes) { return group.exchange(bytes, waiter); },
-                  &group};
+  ConnectInfo info{group.rank(),
+                   group.size(),
+                   {},
+                   {},
+                   [&](const std::string& bytes) { return group.allgather(bytes, waiter); },
+                   &group};
   for (const Group::Member& member : group.members()) {
-    meeting.hosts.push_back(member.host);
-    meeting.jobRanks.push_back(member.jobRank);
+    info.hosts.push_back(member.host);
+    info.jobRanks.push_back(member.jobRank);
   }
-  if (std::string objection = vendor_.objection(meeting.hosts); !objection.empty()) {
-    throw Error(ErrorCode::InvalidArgument, std::move(objection));
+  if (std::string checkTopology = vendor_.checkTopology(info.hosts); !checkTopology.empty()) {
+    throw Error(ErrorCode::InvalidArgument, std::move(checkTopology));
   }
   if (!traits_.sharesCards) requireOwnCards(waiter);
 
-  std::shared_ptr<Device> device =
-      traits_.usesHostMemory ? nullptr : Device::open(vendor_, settings_.card);
-  const std::shared_ptr<Card> card = device ? device->card() : vendor_.openCard(settings_.card);
+  std::shared_ptr<DeviceContext> device =
+      traits_.usesHostMemory ? nullptr : DeviceContext::open(vendor_, settings_.card);
+  const std::shared_ptr<Device> card = device ? device->card() : vendor_.openDevice(settings_.card);
   // Trouble in clearing away a failed communicator must not cost the one that replaces it.
   card->deferred().print();
   const bool takesTurns = traits_.sharesQueues && group.size() > 1;
-  auto turns = std::make_unique<Turns>(takesTurns ? device->turnstile() : nullptr, group);
+  auto launchOrder =
+      std::make_unique<LaunchOrder>(takesTurns ? device->turnstile() : nullptr, group);
   // A library would wait for ever for a rank that could not get its card.
-  turns->meet(waiter);
+  launchOrder->meet(waiter);
   std::unique_ptr<Collectives> library;
-  turns->withAll(true, waiter, [&] { library = vendor_.connect(*card, meeting); });
+  launchOrder->withAll(true, waiter, [&] { library = vendor_.connect(*card, info); });
   auto session =
-      std::make_unique<Session>(card, std::move(library), traits_, group, std::move(turns));
+      std::make_unique<Session>(card, std::move(library), traits_, group, std::move(launchOrder));
   shutDownAtExit(vendor_);
   {
     const std::lock_guard lock(mutex_);
     device_ = std::move(device);
     session_ = std::move(session);
   }
-  session_->turns->withAll(false, waiter, [&] { session_->proofs.proveWords(waiter); });
+  session_->launchOrder->withAll(false, waiter,
+                                 [&] { session_->selfCheck.checkDataMovement(waiter); });
 }
 
-void AcceleratorBackend::requireOwnCards(Waiter& waiter) const {
+void CclBackend::requireOwnCards(Waiter& waiter) const {
   const std::vector<std::string> cards =
-      group_->exchange(Writer().put(settings_.card).take(), waiter);
+      group_->allgather(Writer().put(settings_.card).take(), waiter);
   std::map<std::pair<int, std::string>, int> holders;
   for (int rank = 0; rank < group_->size(); ++rank) {
     const auto [holder, isFirst] =
@@ -101,7 +103,7 @@ void AcceleratorBackend::requireOwnCards(Waiter& waiter) const {
   }
 }
 
-bool AcceleratorBackend::run(const Call& call, Waiter& waiter) {
+bool CclBackend::run(const Call& call, Waiter& waiter) {
   if (call.refusal && !settings_.check) {
     throw Error(ErrorCode::Mismatch,
                 describeRanks({group_->rank()}) + " made " + describeCall(call, group_->size()) +
@@ -114,43 +116,44 @@ bool AcceleratorBackend::run(const Call& call, Waiter& waiter) {
   session_->card->deferred().raise();
 
   // Ranks may differ in where their arrays lie, but must all cut a long call in the same way.
-  bool inPlace = movesData && staging.liesReady(call);
+  bool unstaged = movesData && staging.canRunUnstaged(call);
   const bool oneChunk = staging.fitsOneChunk(call);
-  const bool checks = settings_.check || call.operation == Operation::Barrier || !oneChunk;
-  if (checks) inPlace = agree(*group_, call, inPlace, waiter) || (inPlace && oneChunk);
+  const bool checks = settings_.check || call.collective == CollectiveType::Barrier || !oneChunk;
+  if (checks) unstaged = agree(*group_, call, unstaged, waiter) || (unstaged && oneChunk);
 
-  Turns& turns = *session_->turns;
-  if (call.purpose == Operation::Split) turns.expectCompany();
-  if (movesData) turns.withAll(checks, waiter, [&] { runInTurn(call, inPlace, waiter); });
+  LaunchOrder& launchOrder = *session_->launchOrder;
+  if (call.issuedAs == CollectiveType::Split) launchOrder.expectCompany();
+  if (movesData) launchOrder.withAll(checks, waiter, [&] { runInTurn(call, unstaged, waiter); });
   return true;
 }
 
-void AcceleratorBackend::runInTurn(const Call& call, bool inPlace, Waiter& waiter) {
+void CclBackend::runInTurn(const Call& call, bool unstaged, Waiter& waiter) {
   Staging& staging = session_->staging;
   if (call.list) {
     runList(call, waiter);
-  } else if (const bool composed = composes(call, waiter); composed || !inPlace) {
-    staging.runInChunks(call, composed, waiter);
+  } else if (const bool composed = composes(call, waiter); composed || !unstaged) {
+    staging.runStaged(call, composed, waiter);
   } else {
     // A short reduce is one request anyway, and needs no trust.
-    const bool isLongReduce = call.operation == Operation::Reduce && !staging.fitsOneChunk(call);
-    staging.runInPlace(call, isLongReduce && session_->proofs.reduceSparesInput(call, waiter),
-                       waiter);
+    const bool isLongReduce =
+        call.collective == CollectiveType::Reduce && !staging.fitsOneChunk(call);
+    staging.runUnstaged(call, isLongReduce && session_->selfCheck.reduceSparesInput(call, waiter),
+                        waiter);
   }
 }
 
 // Before the check, while a shortage can still cost just this call.
-void AcceleratorBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
+void CclBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
   std::optional<Error> shortage;
   try {
     return session_->staging.reserve(
-        call.operation, std::max(call.bytes, reduces(call.operation) ? kProofBytes : 0));
+        call.collective, std::max(call.bytes, reduces(call.collective) ? kSelfCheckBytes : 0));
   } catch (...) {
     shortage = currentError();
     if (shortage->code != ErrorCode::OutOfMemory || !settings_.check) throw;
   }
   Call refused;
-  refused.operation = call.purpose.value_or(call.operation);
+  refused.collective = call.issuedAs.value_or(call.collective);
   refused.refusal = shortage->message;
   try {
     agree(*group_, refused, false, waiter);
@@ -160,32 +163,32 @@ void AcceleratorBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
 }
 
 // A library reduces one dtype at a time.
-void AcceleratorBackend::runList(const Call& call, Waiter& waiter) {
+void CclBackend::runList(const Call& call, Waiter& waiter) {
   std::map<DType, Call> lists;
-  for (const Part& part : *call.list) {
-    if (part.bytes == 0) continue;
-    Call& list = lists[part.dtype];
+  for (const ListEntry& entry : *call.list) {
+    if (entry.bytes == 0) continue;
+    Call& list = lists[entry.dtype];
     if (!list.list) list.list.emplace();
-    list.append(part.buffer, part.dtype, part.bytes);
+    list.append(entry.buffer, entry.dtype, entry.bytes);
   }
   for (auto& [dtype, list] : lists) {
-    list.operation = call.operation;
+    list.collective = call.collective;
     list.op = call.op;
     list.dtype = dtype;
-    session_->staging.runInChunks(list, composes(list, waiter), waiter);
+    session_->staging.runStaged(list, composes(list, waiter), waiter);
   }
 }
 
-bool AcceleratorBackend::composes(const Call& call, Waiter& waiter) {
-  return reduces(call.operation) &&
+bool CclBackend::composes(const Call& call, Waiter& waiter) {
+  return reduces(call.collective) &&
          (settings_.reproducible ||
-          session_->proofs.routeFor(call, waiter) != Proofs::Route::Native);
+          session_->selfCheck.routeFor(call, waiter) != SelfCheck::Route::Native);
 }
 
-bool AcceleratorBackend::run(Batch& batch, Waiter& waiter) {
+bool CclBackend::run(Batch& batch, Waiter& waiter) {
   for (Transfer& transfer : batch) {
     try {
-      session_->staging.reserve(transfer.call.operation, transfer.call.bytes);
+      session_->staging.reserve(transfer.call.collective, transfer.call.bytes);
     } catch (const Error& error) {
       if (error.code != ErrorCode::OutOfMemory) throw;
       // Growing has lost the room that the others had.
@@ -197,38 +200,38 @@ bool AcceleratorBackend::run(Batch& batch, Waiter& waiter) {
     }
   }
   session_->card->deferred().raise();
-  runBatch(batch, *group_, session_->staging, *session_->turns, waiter);
+  runP2pBatch(batch, *group_, session_->staging, *session_->launchOrder, waiter);
   return true;
 }
 
-void AcceleratorBackend::copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) {
+void CclBackend::copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) {
   session_->staging.copy(to, from, bytes, waiter);
 }
 
-std::unique_ptr<Backend> AcceleratorBackend::spawn() const {
-  return std::make_unique<AcceleratorBackend>(vendor_, settings_);
+std::unique_ptr<Backend> CclBackend::createChild() const {
+  return std::make_unique<CclBackend>(vendor_, settings_);
 }
 
-std::shared_ptr<HostBlock> AcceleratorBackend::allocate(size_t bytes) const {
-  const std::shared_ptr<Device> held = device();
+std::shared_ptr<HostAllocation> CclBackend::allocate(size_t bytes) const {
+  const std::shared_ptr<DeviceContext> held = device();
   return held && bytes > 0 ? held->allocatePinned(bytes) : nullptr;
 }
 
-const char* AcceleratorBackend::route(DType dtype, Op op) const {
+const char* CclBackend::route(DType dtype, ReduceOp op) const {
   constexpr std::array<const char*, 4> kNames{"untried", "native", "composed", "distrusted"};
   if (settings_.reproducible) return "composed";
   const std::lock_guard lock(mutex_);
-  return kNames[session_ ? static_cast<size_t>(session_->proofs.verdictOn(dtype, op)) : 0];
+  return kNames[session_ ? static_cast<size_t>(session_->selfCheck.worstRoute(dtype, op)) : 0];
 }
 
-void AcceleratorBackend::withdraw() noexcept {
+void CclBackend::abandonCall() noexcept {
   if (!session_) return;
-  session_->fabric.drain();
+  session_->fallbacks.drain();
   session_->staging.drain();
 }
 
-bool AcceleratorBackend::close() noexcept {
-  if (session_ && !(session_->staging.hasEnded() && session_->fabric.hasEnded())) return false;
+bool CclBackend::close() noexcept {
+  if (session_ && !(session_->staging.isIdle() && session_->fallbacks.isIdle())) return false;
   // Destroyed after the lock is released, since a library may take its time.
   std::unique_ptr<Session> session;
   const std::lock_guard lock(mutex_);

@@ -10,7 +10,7 @@
 namespace collectives {
 
 // The one backend behind every vendor, MPI and the mock among them.
-class AcceleratorBackend final : public Backend {
+class CclBackend final : public Backend {
  public:
   struct Settings {
     int card = 0;  // as the library numbers it
@@ -18,23 +18,23 @@ class AcceleratorBackend final : public Backend {
     bool reproducible = false;
   };
 
-  AcceleratorBackend(Vendor& vendor, Settings settings);
-  ~AcceleratorBackend() override;
+  CclBackend(Vendor& vendor, Settings settings);
+  ~CclBackend() override;
 
   // Null until the backend has opened, and for a vendor with no cards.
-  std::shared_ptr<Device> device() const;
+  std::shared_ptr<DeviceContext> device() const;
 
-  Runs runs() const override {
-    return traits_.oneThread ? Runs::OnSharedThread : Runs::OnOwnThread;
+  Threading threading() const override {
+    return traits_.oneThread ? Threading::SharedThread : Threading::OwnThread;
   }
   void open(Group& group, Waiter& waiter) override;
   bool run(const Call& call, Waiter& waiter) override;
   bool run(Batch& batch, Waiter& waiter) override;
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) override;
-  std::unique_ptr<Backend> spawn() const override;
-  std::shared_ptr<HostBlock> allocate(size_t bytes) const override;
-  const char* route(DType dtype, Op op) const override;
-  void withdraw() noexcept override;
+  std::unique_ptr<Backend> createChild() const override;
+  std::shared_ptr<HostAllocation> allocate(size_t bytes) const override;
+  const char* route(DType dtype, ReduceOp op) const override;
+  void abandonCall() noexcept override;
   bool close() noexcept override;
 
  private:
@@ -42,7 +42,7 @@ class AcceleratorBackend final : public Backend {
 
   void requireOwnCards(Waiter& waiter) const;
   void reserveOrRefuse(const Call& call, Waiter& waiter);
-  void runInTurn(const Call& call, bool inPlace, Waiter& waiter);
+  void runInTurn(const Call& call, bool unstaged, Waiter& waiter);
   void runList(const Call& call, Waiter& waiter);
   bool composes(const Call& call, Waiter& waiter);
 
@@ -52,7 +52,7 @@ class AcceleratorBackend final : public Backend {
   Group* group_ = nullptr;
 
   mutable std::mutex mutex_;  // for threads other than the one that runs calls
-  std::shared_ptr<Device> device_;
+  std::shared_ptr<DeviceContext> device_;
   std::unique_ptr<Session> session_;
 };
 

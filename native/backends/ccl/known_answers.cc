@@ -51,20 +51,20 @@ uint64_t operand(DType dtype, size_t index, size_t which) {
 }  // namespace
 
 // Two ranks give each element an operand. The others give what changes nothing.
-std::vector<std::byte> knownInput(DType dtype, Op op, int rank, int size) {
-  std::vector<std::byte> bytes(kProofLength * sizeOf(dtype));
-  for (size_t index = 0; index < kProofLength; ++index) {
+std::vector<std::byte> knownInput(DType dtype, ReduceOp op, int rank, int size) {
+  std::vector<std::byte> bytes(kSelfCheckCount * sizeOf(dtype));
+  for (size_t index = 0; index < kSelfCheckCount; ++index) {
     const size_t which = (rank + index) % size;
-    const bool repeats = op == Op::Max || op == Op::Min;
+    const bool repeats = op == ReduceOp::Max || op == ReduceOp::Min;
     const uint64_t neutral =
-        repeats ? operand(dtype, index, 0) : encode(dtype, op == Op::Prod ? 1 : 0);
+        repeats ? operand(dtype, index, 0) : encode(dtype, op == ReduceOp::Prod ? 1 : 0);
     const uint64_t bits = which < 2 ? operand(dtype, index, which) : neutral;
     std::memcpy(&bytes[index * sizeOf(dtype)], &bits, sizeOf(dtype));  // hosts are little-endian
   }
   return bytes;
 }
 
-std::vector<std::byte> knownAnswer(DType dtype, Op op, int size) {
+std::vector<std::byte> knownAnswer(DType dtype, ReduceOp op, int size) {
   std::vector<std::vector<std::byte>> inputs(size);
   std::vector<const std::byte*> sources(size);
   for (int rank = 0; rank < size; ++rank) {
@@ -73,7 +73,7 @@ std::vector<std::byte> knownAnswer(DType dtype, Op op, int size) {
   }
   std::vector<std::byte> answer(inputs.front().size());
   std::byte* target = answer.data();
-  foldFor(dtype, op)(sources.data(), sources.size(), &target, 1, kProofLength);
+  reduceKernelFor(dtype, op)(sources.data(), sources.size(), &target, 1, kSelfCheckCount);
   return answer;
 }
 

@@ -9,12 +9,12 @@
 namespace collectives {
 
 // Odd, and long enough to reach a library's vector code, where some have been wrong.
-constexpr size_t kProofLength = 259;
+constexpr size_t kSelfCheckCount = 259;
 
 // What `rank` contributes.
-std::vector<std::byte> knownInput(DType dtype, Op op, int rank, int size);
+std::vector<std::byte> knownInput(DType dtype, ReduceOp op, int rank, int size);
 
-std::vector<std::byte> knownAnswer(DType dtype, Op op, int size);
+std::vector<std::byte> knownAnswer(DType dtype, ReduceOp op, int size);
 
 // Words that arithmetic would not leave alone: signalling NaNs, subnormals and minus zero.
 std::vector<std::byte> fragileWords(int rank);

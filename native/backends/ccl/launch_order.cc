@@ -14,7 +14,7 @@ constexpr Duration kLongestPatience = 10ms;
 
 bool hasFailed(const Waiter& waiter) {
   try {
-    waiter.check();
+    waiter.throwIfFailed();
     return false;
   } catch (const Interrupted&) {
     return true;
@@ -105,29 +105,29 @@ void Turn::leaveLine() {
   ticket_.reset();
 }
 
-Turns::Turns(std::shared_ptr<Turnstile> turnstile, Group& group)
+LaunchOrder::LaunchOrder(std::shared_ptr<Turnstile> turnstile, Group& group)
     : turnstile_(std::move(turnstile)), group_(group) {
   if (turnstile_) ++turnstile_->communicators_;
 }
 
-Turns::~Turns() {
+LaunchOrder::~LaunchOrder() {
   if (turnstile_) --turnstile_->communicators_;
 }
 
-void Turns::meet(Waiter& waiter) {
+void LaunchOrder::meet(Waiter& waiter) {
   const bool alone = turnstile_ && turnstile_->communicators_ == 1;
-  const std::vector<std::string> all = group_.exchange(alone ? "alone" : "", waiter);
+  const std::vector<std::string> all = group_.allgather(alone ? "alone" : "", waiter);
   alone_ = std::count(all.begin(), all.end(), "alone") == group_.size();
 }
 
-void Turns::take(Turn& turn, int partner, bool arrived, Waiter& waiter) {
+void LaunchOrder::take(Turn& turn, int partner, bool arrived, Waiter& waiter) {
   // A message can block the thread that would answer another communicator's vote.
   if (alone_ && partner == kEveryone) return turn.seize();
   turn.agree(
       [&](const std::string& vote) -> std::vector<std::string> {
-        if (partner == kEveryone) return group_.exchange(vote, waiter);
-        group_.send(partner, {Letter::Kind::Turn, vote, {}});
-        return {vote, group_.receive(partner, Letter::Kind::Turn, waiter).bytes};
+        if (partner == kEveryone) return group_.allgather(vote, waiter);
+        group_.send(partner, {Message::Kind::Turn, vote, {}});
+        return {vote, group_.receive(partner, Message::Kind::Turn, waiter).bytes};
       },
       arrived);
 }

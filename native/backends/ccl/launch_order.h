@@ -28,7 +28,7 @@ class Turnstile {
 
  private:
   friend class Turn;
-  friend class Turns;
+  friend class LaunchOrder;
 
   // A time on a logical clock, and a number that breaks ties. The lowest goes first on every card.
   using Ticket = std::pair<uint64_t, uint64_t>;
@@ -72,13 +72,13 @@ class Turn {
 };
 
 // How one communicator gets its turns.
-class Turns {
+class LaunchOrder {
  public:
   // With no turnstile, work always goes ahead at once.
-  Turns(std::shared_ptr<Turnstile> turnstile, Group& group);
-  Turns(const Turns&) = delete;
-  Turns& operator=(const Turns&) = delete;
-  ~Turns();
+  LaunchOrder(std::shared_ptr<Turnstile> turnstile, Group& group);
+  LaunchOrder(const LaunchOrder&) = delete;
+  LaunchOrder& operator=(const LaunchOrder&) = delete;
+  ~LaunchOrder();
 
   // Collective, and first. Returns once every rank has called it.
   void meet(Waiter& waiter);

@@ -11,6 +11,7 @@ namespace collectives {
 // once a send and its receive have been matched by letter, one of the two ranks invites the other,
 // and both give the library just those. Invitations go one way through an order of the ranks, so
 // no circle can form.
-void runBatch(Batch& batch, Group& group, Staging& staging, Turns& turns, Waiter& waiter);
+void runP2pBatch(Batch& batch, Group& group, Staging& staging, LaunchOrder& launchOrder,
+                 Waiter& waiter);
 
 }  // namespace collectives

@@ -13,19 +13,19 @@ namespace collectives {
 // What a communicator has learned to trust of its library. Libraries have swapped ops, saturated
 // integers and computed one type as another, so nothing is trusted before it has given a known
 // answer on every rank.
-class Proofs {
+class SelfCheck {
  public:
   // From better to worse.
   enum class Route : uint8_t { Untried, Native, Composed, Distrusted };
 
-  Proofs(Group& group, Fabric& fabric, Staging& staging)
-      : group_(group), fabric_(fabric), staging_(staging) {}
+  SelfCheck(Group& group, Fallbacks& fallbacks, Staging& staging)
+      : group_(group), fallbacks_(fallbacks), staging_(staging) {}
 
   // Collective. Throws unless words cross unchanged.
-  void proveWords(Waiter& waiter);
+  void checkDataMovement(Waiter& waiter);
 
-  // Collective the first time for each operation, dtype and op, which needs room for kProofLength
-  // elements.
+  // Collective the first time for each operation, dtype and op, which needs room for
+  // kSelfCheckCount elements.
   Route routeFor(const Call& call, Waiter& waiter);
 
   // Whether a native reduce that needs an output off the root may be given its input for that,
@@ -33,11 +33,12 @@ class Proofs {
   bool reduceSparesInput(const Call& call, Waiter& waiter);
 
   // From any thread: the worst that any operation has shown.
-  Route verdictOn(DType dtype, Op op) const;
+  Route worstRoute(DType dtype, ReduceOp op) const;
 
  private:
-  static size_t indexOf(Operation operation, DType dtype, Op op) {
-    return (static_cast<size_t>(operation) * kDTypeCount + static_cast<size_t>(dtype)) * kOpCount +
+  static size_t indexOf(CollectiveType collective, DType dtype, ReduceOp op) {
+    return (static_cast<size_t>(collective) * kDTypeCount + static_cast<size_t>(dtype)) *
+               kReduceOpCount +
            static_cast<size_t>(op);
   }
   Route attempt(Call call, Waiter& waiter);
@@ -48,10 +49,10 @@ class Proofs {
   static constexpr size_t kReductions = 3;
 
   Group& group_;
-  Fabric& fabric_;
+  Fallbacks& fallbacks_;
   Staging& staging_;
-  std::array<std::atomic<Route>, kReductions * kDTypeCount * kOpCount> routes_{};
-  std::array<std::array<Route, kOpCount>, kDTypeCount> routesOverInput_{};
+  std::array<std::atomic<Route>, kReductions * kDTypeCount * kReduceOpCount> routes_{};
+  std::array<std::array<Route, kReduceOpCount>, kDTypeCount> routesOverInput_{};
   // Members, since a library may go on with them after a failure.
   std::vector<std::byte> input_;
   std::vector<std::byte> output_;

@@ -18,8 +18,8 @@ std::string attempt(const std::function<std::string()>& make) {
 
 }  // namespace
 
-std::string shareUniqueId(const Meeting& meeting, const std::function<std::string()>& make) {
-  const std::string reply = meeting.exchange(meeting.rank == 0 ? attempt(make) : "").at(0);
+std::string shareUniqueId(const ConnectInfo& info, const std::function<std::string()>& make) {
+  const std::string reply = info.allgather(info.rank == 0 ? attempt(make) : "").at(0);
   Reader reader(reply);
   if (!reader.get<bool>()) throw reader.getError();
   return reader.getText();

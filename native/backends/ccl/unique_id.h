@@ -10,6 +10,6 @@ namespace collectives {
 
 // Collective. Rank 0 calls `make`, and every rank gets its bytes. If it throws, every rank throws,
 // so that none enters the library to wait for a rank that will not come.
-std::string shareUniqueId(const Meeting& meeting, const std::function<std::string()>& make);
+std::string shareUniqueId(const ConnectInfo& info, const std::function<std::string()>& make);
 
 }  // namespace collectives

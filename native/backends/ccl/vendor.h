@@ -20,9 +20,9 @@ namespace collectives {
 // alltoall. Both addresses are valid on every rank, and aligned to the dtype. They are equal for a
 // broadcast, may be equal for an allreduce or a reduce, and otherwise do not overlap.
 struct Request {
-  Operation operation;
+  CollectiveType collective;
   DType dtype;  // Traits::word, unless the operation reduces
-  Op op;
+  ReduceOp op;
   int root;
   const std::byte* input;
   std::byte* output;  // null off a reduce's root, unless Traits::reduceNeedsOutput
@@ -30,7 +30,7 @@ struct Request {
 };
 
 // One send or receive of `count` words, never 0, with a rank other than this one.
-struct Message {
+struct P2pRequest {
   bool outgoing;
   int peer;
   std::byte* address;
@@ -44,16 +44,16 @@ class Collectives {
   virtual ~Collectives() = default;
 
   // Whether the library has this call. Only reduce, reduceScatter and alltoall may be missing.
-  virtual bool offers(Operation operation) const = 0;
+  virtual bool supports(CollectiveType collective) const = 0;
 
   // Whether the library has a name for this pair. The backend proves it before trusting it.
-  virtual bool offers(DType dtype, Op op) const = 0;
+  virtual bool supports(DType dtype, ReduceOp op) const = 0;
 
-  // Queues a collective. Throws a Refusal if the library turned it down and remains usable.
+  // Queues a collective. Throws a Unsupported if the library turned it down and remains usable.
   virtual void enqueue(const Request& request) = 0;
 
   // Queues messages that progress together: at most one each way for any peer.
-  virtual void enqueue(const std::vector<Message>& messages) = 0;
+  virtual void enqueue(const std::vector<P2pRequest>& requests) = 0;
 
   // Whether all queued work has finished. It may block only if Traits::oneThread is false.
   // After a failure the backend goes on asking, and destroys nothing until the answer is yes.
@@ -63,19 +63,19 @@ class Collectives {
 class Group;
 
 // The ranks that are making a communicator.
-struct Meeting {
+struct ConnectInfo {
   int rank;
   int size;
   std::vector<int> hosts;     // for each rank, a number that it shares with the ranks of its host
   std::vector<int> jobRanks;  // for each rank, its rank before any split
   // Every rank gives some bytes and gets everyone's, in rank order.
-  std::function<std::vector<std::string>(const std::string&)> exchange;
+  std::function<std::vector<std::string>(const std::string&)> allgather;
   Group* group = nullptr;  // for the mock, which has no other wire between its cards
 };
 
 struct Traits {
   DType word = DType::Float32;     // the one type that data is moved as
-  size_t maxCount = SIZE_MAX;      // the largest count of a Request or Message
+  size_t maxCount = SIZE_MAX;      // the largest count of a Request or P2pRequest
   bool oneThread = false;          // all Collectives of the process must share a thread
   bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
   bool usesHostMemory = false;     // the "card" is the host, so arrays need no staging
@@ -95,23 +95,23 @@ class Vendor {
   virtual std::string version() const = 0;
 
   // Acquires the card that the library knows by `number`, or adopts it from a framework. The
-  // caller keeps one Card per number, and calls this on the thread that will call connect.
-  virtual std::shared_ptr<Card> openCard(int number) = 0;
+  // caller keeps one Device per number, and calls this on the thread that will call connect.
+  virtual std::shared_ptr<Device> openDevice(int number) = 0;
 
   // Why the library cannot serve ranks placed on these hosts, or nothing if it can.
-  virtual std::string objection(const std::vector<int>& /*hosts*/) const { return {}; }
+  virtual std::string checkTopology(const std::vector<int>& /*hosts*/) const { return {}; }
 
   // Collective. Every rank has arrived, so it may block until the library has connected them. With
   // Traits::sharesQueues, no other communicator of these cards connects meanwhile.
-  virtual std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) = 0;
+  virtual std::unique_ptr<Collectives> connect(Device& card, const ConnectInfo& info) = 0;
 
   // Called on the shared thread, and only at a clean exit with nothing pending and nothing failed.
   virtual void shutDown() noexcept {}
 };
 
 // An ErrorCode::Backend for a dtype or op that the library does not implement.
-struct Refusal : Error {
-  explicit Refusal(Error error) : Error(std::move(error)) {}
+struct Unsupported : Error {
+  explicit Unsupported(Error error) : Error(std::move(error)) {}
 };
 
 }  // namespace collectives

@@ -15,15 +15,15 @@ namespace cpu {
 namespace {
 
 // Smaller arrays are copied as fast as they are shared, and each block costs a mapping.
-constexpr size_t kSmallestBlock = 4 * kKiB;
+constexpr size_t kMinHeapBytes = 4 * kKiB;
 constexpr size_t kCopyStep = 16 * kMiB;
 
 // Whether the ranks, between them, may use fewer cores than they are.
-bool isCrowded(Group& group, Waiter& waiter) {
+bool isOversubscribed(Group& group, Waiter& waiter) {
   cpu_set_t cores;
   // It fails only on a host with more cores than the set can name.
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) std::memset(&cores, 0xff, sizeof cores);
-  for (const std::string& bytes : group.exchange(Writer().put(cores).take(), waiter)) {
+  for (const std::string& bytes : group.allgather(Writer().put(cores).take(), waiter)) {
     const auto theirs = Reader(bytes).get<cpu_set_t>();
     CPU_OR(&cores, &cores, &theirs);
   }
@@ -31,7 +31,7 @@ bool isCrowded(Group& group, Waiter& waiter) {
 }
 
 SharedFile receiveFile(Group& group, int from, Waiter& waiter) {
-  SharedFile file = group.receive(from, Letter::Kind::File, waiter).file;
+  SharedFile file = group.receive(from, Message::Kind::File, waiter).file;
   if (file) return file;
   throw Error(ErrorCode::OutOfMemory,
               "The shared memory of " + describeRanks({from}) +
@@ -40,28 +40,28 @@ SharedFile receiveFile(Group& group, int from, Waiter& waiter) {
 
 class CpuBackend final : public Backend {
  public:
-  Runs runs() const override { return Runs::OnCaller; }
+  Threading threading() const override { return Threading::Caller; }
 
   void open(Group& group, Waiter& waiter) override {
-    const bool crowded = isCrowded(group, waiter);
-    const SharedFile board = group.rank() == 0 ? createFile() : receiveFile(group, 0, waiter);
+    const bool oversubscribed = isOversubscribed(group, waiter);
+    const SharedFile segment = group.rank() == 0 ? createFile() : receiveFile(group, 0, waiter);
     if (group.rank() == 0) {
-      const size_t bytes = Board::bytesFor(group.size(), crowded);
+      const size_t bytes = Segment::bytesFor(group.size(), oversubscribed);
       requireAvailable(bytes);
-      commit(*board, 0, bytes);
-      group.sendToAll({Letter::Kind::File, "", board});
+      commit(*segment, 0, bytes);
+      group.sendToAll({Message::Kind::File, "", segment});
     }
-    group.sendToAll({Letter::Kind::File, "", ownHeap()});
+    group.sendToAll({Message::Kind::File, "", ownHeap()});
     std::vector<PeerHeap> heaps(group.size());
     for (const int peer : group.peers())
       heaps[peer] = PeerHeap(intern(receiveFile(group, peer, waiter)));
 
-    auto engine = std::make_unique<Engine>(group, *board, crowded, std::move(heaps));
+    auto engine = std::make_unique<Engine>(group, *segment, oversubscribed, std::move(heaps));
     {
       const std::lock_guard lock(mutex_);
       engine_ = std::move(engine);
     }
-    group.exchange("", waiter);  // so that opening succeeds on all ranks or none
+    group.allgather("", waiter);  // so that opening succeeds on all ranks or none
   }
 
   bool run(const Call& call, Waiter& waiter) override { return engine_->run(call, waiter); }
@@ -69,29 +69,30 @@ class CpuBackend final : public Backend {
 
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) override {
     for (size_t done = 0; done < bytes; done += kCopyStep) {
-      waiter.check();
+      waiter.throwIfFailed();
       std::memcpy(to.address + done, from.address + done, std::min(kCopyStep, bytes - done));
     }
   }
 
-  std::unique_ptr<Backend> spawn() const override { return createCpuBackend(); }
+  std::unique_ptr<Backend> createChild() const override { return createCpuBackend(); }
 
-  std::shared_ptr<HostBlock> allocate(size_t bytes) const override {
-    return bytes > shrinkable(kSmallestBlock) ? HeapBlock::allocate(bytes) : nullptr;
+  std::shared_ptr<HostAllocation> allocate(size_t bytes) const override {
+    return bytes > chunkParam(kMinHeapBytes) ? HeapAllocation::allocate(bytes) : nullptr;
   }
 
-  Traffic traffic() const override {
+  ByteCounts traffic() const override {
     const std::lock_guard lock(mutex_);
-    return engine_ ? Traffic{engine_->mover().movedBytes(), engine_->board().bytes()} : Traffic{};
+    return engine_ ? ByteCounts{engine_->reduceCopy().movedBytes(), engine_->segment().bytes()}
+                   : ByteCounts{};
   }
 
   void wake() override {
     const std::lock_guard lock(mutex_);
-    if (engine_) engine_->board().ring();
+    if (engine_) engine_->segment().notify();
   }
 
-  void withdraw() noexcept override {
-    if (engine_) engine_->withdraw();
+  void abandonCall() noexcept override {
+    if (engine_) engine_->abandonCall();
   }
 
   bool close() noexcept override {

@@ -17,35 +17,36 @@ namespace collectives::cpu {
 // the data beside the notice; directly, on arrays from alloc(); or through the pipeline.
 class Engine {
  public:
-  Engine(Group& group, const Descriptor& file, bool crowded, std::vector<PeerHeap> heaps);
+  Engine(Group& group, const FileDescriptor& file, bool oversubscribed,
+         std::vector<PeerHeap> heaps);
 
   bool run(const Call& call, Waiter& waiter);
-  bool run(Batch& batch, Waiter& waiter) { return courier_.run(batch, waiter); }
-  void withdraw() noexcept { direct_.withdraw(number_); }
+  bool run(Batch& batch, Waiter& waiter) { return p2p_.run(batch, waiter); }
+  void abandonCall() noexcept { zeroCopy_.abandonCall(number_); }
 
-  const Board& board() const { return board_; }
-  const Mover& mover() const { return mover_; }
+  const Segment& segment() const { return segment_; }
+  const ReduceCopy& reduceCopy() const { return reduceCopy_; }
 
  private:
-  enum class Stage { Idle, Posted, Mismatched, Direct, Pipelined };
+  enum class Stage { Idle, Posted, Mismatched, ZeroCopy, Pipelined };
 
   void post(const Call& call);
   bool allPosted() const;
   Stage choose(const Call& call);
-  const Notice& noticeOf(int rank) const { return board_.seat(rank).notices[number_ % 2]; }
+  const CallHeader& headerOf(int rank) const { return segment_.region(rank).headers[number_ % 2]; }
 
   Group& group_;
-  Board board_;
-  Mover mover_;
+  Segment segment_;
+  ReduceCopy reduceCopy_;
   Pipeline pipeline_;
-  Direct direct_;
-  Courier courier_;
+  ZeroCopy zeroCopy_;
+  P2p p2p_;
 
   uint64_t number_ = 0;  // of the current collective
   Stage stage_ = Stage::Idle;
   Signature signature_;
-  const Shelves* eager_ = nullptr;  // where the data lies, if it went with the notice
-  bool offered_ = false;
+  const PeerPointers* eager_ = nullptr;  // where the data lies, if it went with the notice
+  bool published_ = false;
 };
 
 }  // namespace collectives::cpu

@@ -12,7 +12,7 @@ namespace {
 
 // Large, so that a model's arrays share a few windows. They cost address space only.
 constexpr size_t kWindowUnit = 256 * kMiB;
-constexpr size_t kMostWindows = 128;
+constexpr size_t kMaxWindows = 128;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ const SharedFile& ownHeap() {
   return *file;
 }
 
-std::shared_ptr<HostBlock> HeapBlock::allocate(size_t bytes) {
+std::shared_ptr<HostAllocation> HeapAllocation::allocate(size_t bytes) {
   static std::atomic<uint64_t> end{0};
   const size_t padded = roundUp(bytes, pageBytes());
   requireAvailable(padded);
@@ -36,20 +36,20 @@ std::shared_ptr<HostBlock> HeapBlock::allocate(size_t bytes) {
     end.compare_exchange_strong(ours, offset, std::memory_order_acq_rel);
     throw;
   }
-  return enrol(std::make_shared<HeapBlock>(std::move(mapping), offset, bytes));
+  return add(std::make_shared<HeapAllocation>(std::move(mapping), offset, bytes));
 }
 
-std::shared_ptr<HeapBlock> HeapBlock::sharing(const std::byte* address) {
-  auto block = std::dynamic_pointer_cast<HeapBlock>(holding(address));
+std::shared_ptr<HeapAllocation> HeapAllocation::sharing(const std::byte* address) {
+  auto block = std::dynamic_pointer_cast<HeapAllocation>(containing(address));
   return block && block->shared_ ? block : nullptr;
 }
 
-HeapBlock::HeapBlock(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes)
-    : HostBlock(mapping->data(), bytes), mapping_(std::move(mapping)), offset_(offset) {}
+HeapAllocation::HeapAllocation(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes)
+    : HostAllocation(mapping->data(), bytes), mapping_(std::move(mapping)), offset_(offset) {}
 
-HeapBlock::~HeapBlock() { discard(*ownHeap(), offset_, mapping_->bytes()); }
+HeapAllocation::~HeapAllocation() { discard(*ownHeap(), offset_, mapping_->bytes()); }
 
-void HeapBlock::makePrivate(std::byte* begin, std::byte* end) noexcept {
+void HeapAllocation::makePrivate(std::byte* begin, std::byte* end) noexcept {
   shared_ = false;
   const size_t first = roundUp(begin - data(), pageBytes());
   const size_t last =
@@ -60,7 +60,7 @@ void HeapBlock::makePrivate(std::byte* begin, std::byte* end) noexcept {
        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 }
 
-std::byte* PeerHeap::reach(uint64_t offset, size_t bytes) {
+std::byte* PeerHeap::map(uint64_t offset, size_t bytes) {
   const uint64_t begin = roundDown(offset, kWindowUnit);
   const uint64_t end = roundUp(offset + bytes, kWindowUnit);
   std::unique_ptr<Mapping>& window = windows_[{begin, end}];
@@ -69,7 +69,7 @@ std::byte* PeerHeap::reach(uint64_t offset, size_t bytes) {
 }
 
 void PeerHeap::trim() {
-  if (windows_.size() > kMostWindows) windows_.clear();
+  if (windows_.size() > kMaxWindows) windows_.clear();
 }
 
 }  // namespace collectives::cpu

@@ -15,15 +15,15 @@ namespace collectives::cpu {
 const SharedFile& ownHeap();
 
 // Whole pages of the heap.
-class HeapBlock final : public HostBlock {
+class HeapAllocation final : public HostAllocation {
  public:
-  static std::shared_ptr<HostBlock> allocate(size_t bytes);
+  static std::shared_ptr<HostAllocation> allocate(size_t bytes);
 
   // The block that holds `address`, if peers can still reach it.
-  static std::shared_ptr<HeapBlock> sharing(const std::byte* address);
+  static std::shared_ptr<HeapAllocation> sharing(const std::byte* address);
 
-  HeapBlock(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes);
-  ~HeapBlock() override;
+  HeapAllocation(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes);
+  ~HeapAllocation() override;
 
   uint64_t offsetOf(const std::byte* address) const { return offset_ + (address - data()); }
 
@@ -43,7 +43,7 @@ class PeerHeap {
   explicit PeerHeap(SharedFile file) : file_(std::move(file)) {}
 
   // Valid until the next `trim`.
-  std::byte* reach(uint64_t offset, size_t bytes);
+  std::byte* map(uint64_t offset, size_t bytes);
 
   // Bounds the address space in use, since the heap moves on through its file for ever.
   void trim();

@@ -11,19 +11,19 @@ namespace collectives::cpu {
 // Runs a batch of sends and receives. Both ends post their terms at their ports; if these agree,
 // the data streams through the sender's slots. A sender serves one receiver at a time, and only
 // one that is already waiting, so no order of calls can deadlock it.
-class Courier {
+class P2p {
  public:
-  Courier(const Board& board, Mover& mover, Group& group)
-      : board_(board), mover_(mover), group_(group) {}
+  P2p(const Segment& segment, ReduceCopy& reduceCopy, Group& group)
+      : segment_(segment), reduceCopy_(reduceCopy), group_(group) {}
 
   bool run(Batch& batch, Waiter& waiter);
 
  private:
-  enum class Stage { Unposted, Posted, Disputed, Agreed };
+  enum class Stage { Unposted, Posted, Mismatched, Matched };
 
   // A lane, and how far its first transfer has got.
-  struct Errand {
-    Lane lane;
+  struct P2pOp {
+    P2pQueue queue;
     Stage stage = Stage::Unposted;
     size_t chunks = 0;  // moved by this rank
   };
@@ -31,19 +31,19 @@ class Courier {
   bool step();
 
   // These return whether they got anywhere.
-  bool advance(Errand& errand);
-  bool post(Errand& errand, Port& ours);
-  bool compare(Errand& errand, const Port& ours, const Port& theirs);
-  bool stream(Errand& errand, Port& ours, const Port& theirs);
-  bool finish(Errand& errand);
+  bool advance(P2pOp& op);
+  bool post(P2pOp& op, P2pSlot& ours);
+  bool compare(P2pOp& op, const P2pSlot& ours, const P2pSlot& theirs);
+  bool stream(P2pOp& op, P2pSlot& ours, const P2pSlot& theirs);
+  bool finish(P2pOp& op);
 
-  const Board& board_;
-  Mover& mover_;
+  const Segment& segment_;
+  ReduceCopy& reduceCopy_;
   Group& group_;
 
-  std::vector<Errand> errands_;
-  size_t unfinished_ = 0;            // lanes
-  const Errand* sending_ = nullptr;  // which has the slots
+  std::vector<P2pOp> ops_;
+  size_t unfinished_ = 0;           // lanes
+  const P2pOp* sending_ = nullptr;  // which has the slots
 };
 
 }  // namespace collectives::cpu

@@ -17,7 +17,8 @@ namespace collectives::cpu {
 // moves do not grow with the job.
 class Pipeline {
  public:
-  Pipeline(const Board& board, Mover& mover) : board_(board), mover_(mover) {}
+  Pipeline(const Segment& segment, ReduceCopy& reduceCopy)
+      : segment_(segment), reduceCopy_(reduceCopy) {}
 
   // Writes only to this rank's slot, so it may come before the ranks agree.
   void begin(const Call& call);
@@ -38,11 +39,11 @@ class Pipeline {
     return Range{0, call.bytes}.piece(round - first_, span_);
   }
   size_t sliceOf(Range range) const {
-    return roundUp(divideUp(range.length, board_.size()), kCacheLine);
+    return roundUp(divideUp(range.length, segment_.size()), kCacheLine);
   }
 
-  const Board& board_;
-  Mover& mover_;
+  const Segment& segment_;
+  ReduceCopy& reduceCopy_;
 
   bool sliced_ = false;
   size_t span_ = 0;  // of a block, in one round

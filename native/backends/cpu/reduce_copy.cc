@@ -6,74 +6,78 @@
 
 namespace collectives::cpu {
 
-void Mover::give(const Call& call, Range range, std::byte* shelf, size_t stride) {
-  const Pattern pattern = patternOf(call.operation);
-  const bool onlyTaker = size_ == 1 || (pattern.toRoot && rank_ == call.root);
-  if (onlyTaker || !pattern.gives(rank_, call.root)) return;
-  if (!pattern.perTaker) return pack(call, range, shelf);
-  for (int taker = 0; taker < size_; ++taker) {
-    if (taker == rank_) continue;
-    copy(shelf + taker * stride, call.input.address + taker * call.bytes + range.offset,
-         range.length);
+void ReduceCopy::copyOut(const Call& call, Range range, std::byte* buffer, size_t stride) {
+  const CollectiveShape shape = shapeOf(call.collective);
+  const bool onlyDestination = size_ == 1 || (shape.toRoot && rank_ == call.root);
+  if (onlyDestination || !shape.isSource(rank_, call.root)) return;
+  if (!shape.blockPerDestination) return pack(call, range, buffer);
+  for (int destination = 0; destination < size_; ++destination) {
+    if (destination == rank_) continue;
+    copy(buffer + destination * stride,
+         call.input.address + destination * call.bytes + range.offset, range.length);
   }
 }
 
-void Mover::take(const Call& call, Range range, const Shelves& shelves, size_t stride) {
-  const Pattern pattern = patternOf(call.operation);
-  if (!pattern.takes(rank_, call.root)) return;
-  const size_t onShelf = pattern.perTaker ? rank_ * stride : 0;
-  const size_t inInput = pattern.perTaker ? rank_ * call.bytes : 0;
-  if (reduces(call.operation)) {
-    return forEachRun(call, range, [&](const Run& run) {
-      targets_[0] = run.output.address;
-      fold(call, run, run.input.address + inInput, shelves, onShelf, 1);
+void ReduceCopy::reduceOrCopyIn(const Call& call, Range range, const PeerPointers& buffers,
+                                size_t stride) {
+  const CollectiveShape shape = shapeOf(call.collective);
+  if (!shape.isDestination(rank_, call.root)) return;
+  const size_t inBuffer = shape.blockPerDestination ? rank_ * stride : 0;
+  const size_t inInput = shape.blockPerDestination ? rank_ * call.bytes : 0;
+  if (reduces(call.collective)) {
+    return forEachFragment(call, range, [&](const Fragment& fragment) {
+      targets_[0] = fragment.output.address;
+      reduce(call, fragment, fragment.input.address + inInput, buffers, inBuffer, 1);
     });
   }
-  for (int giver = 0; giver < size_; ++giver) {
-    if (!pattern.gives(giver, call.root)) continue;
+  for (int source = 0; source < size_; ++source) {
+    if (!shape.isSource(source, call.root)) continue;
     std::byte* to =
-        call.output.address + (pattern.perGiver ? giver * call.bytes : 0) + range.offset;
+        call.output.address + (shape.blockPerSource ? source * call.bytes : 0) + range.offset;
     copy(to,
-         giver == rank_ ? call.input.address + inInput + range.offset : shelves[giver] + onShelf,
+         source == rank_ ? call.input.address + inInput + range.offset : buffers[source] + inBuffer,
          range.length);
   }
 }
 
-void Mover::pack(const Call& call, Range range, std::byte* to) {
-  forEachRun(call, range,
-             [&](const Run& run) { copy(to + run.skipped, run.input.address, run.bytes); });
-}
-
-void Mover::unpack(const Call& call, Range range, const std::byte* from) {
-  forEachRun(call, range,
-             [&](const Run& run) { copy(run.output.address, from + run.skipped, run.bytes); });
-}
-
-void Mover::foldForAll(const Call& call, Range range, const Shelves& from, const Shelves& to,
-                       size_t at) {
-  const Pattern pattern = patternOf(call.operation);
-  forEachRun(call, range, [&](const Run& run) {
-    size_t targets = 0;
-    for (int taker = 0; taker < size_; ++taker) {
-      if (!pattern.takes(taker, call.root)) continue;
-      targets_[targets++] = taker == rank_ ? run.output.address : to[taker] + at + run.skipped;
-    }
-    fold(call, run, run.input.address, from, at, targets);
+void ReduceCopy::pack(const Call& call, Range range, std::byte* to) {
+  forEachFragment(call, range, [&](const Fragment& fragment) {
+    copy(to + fragment.offsetInRange, fragment.input.address, fragment.bytes);
   });
 }
 
-void Mover::fold(const Call& call, const Run& run, const std::byte* own, const Shelves& from,
-                 size_t at, size_t targets) {
-  if (size_ == 1) return copy(targets_[0], own, run.bytes);
-  for (int giver = 0; giver < size_; ++giver) {
-    sources_[giver] = giver == rank_ ? own : from[giver] + at + run.skipped;
-  }
-  foldFor(run.dtype, call.op)(sources_.data(), size_, targets_.data(), targets,
-                              countOf(run.dtype, run.bytes));
-  count((size_ + targets) * run.bytes);
+void ReduceCopy::unpack(const Call& call, Range range, const std::byte* from) {
+  forEachFragment(call, range, [&](const Fragment& fragment) {
+    copy(fragment.output.address, from + fragment.offsetInRange, fragment.bytes);
+  });
 }
 
-void Mover::copy(std::byte* to, const std::byte* from, size_t bytes) {
+void ReduceCopy::reduceToAll(const Call& call, Range range, const PeerPointers& from,
+                             const PeerPointers& to, size_t at) {
+  const CollectiveShape shape = shapeOf(call.collective);
+  forEachFragment(call, range, [&](const Fragment& fragment) {
+    size_t targets = 0;
+    for (int destination = 0; destination < size_; ++destination) {
+      if (!shape.isDestination(destination, call.root)) continue;
+      targets_[targets++] = destination == rank_ ? fragment.output.address
+                                                 : to[destination] + at + fragment.offsetInRange;
+    }
+    reduce(call, fragment, fragment.input.address, from, at, targets);
+  });
+}
+
+void ReduceCopy::reduce(const Call& call, const Fragment& fragment, const std::byte* own,
+                        const PeerPointers& from, size_t at, size_t targets) {
+  if (size_ == 1) return copy(targets_[0], own, fragment.bytes);
+  for (int source = 0; source < size_; ++source) {
+    sources_[source] = source == rank_ ? own : from[source] + at + fragment.offsetInRange;
+  }
+  reduceKernelFor(fragment.dtype, call.op)(sources_.data(), size_, targets_.data(), targets,
+                                           countOf(fragment.dtype, fragment.bytes));
+  count((size_ + targets) * fragment.bytes);
+}
+
+void ReduceCopy::copy(std::byte* to, const std::byte* from, size_t bytes) {
   if (to == from || bytes == 0) return;
   std::memcpy(to, from, bytes);
   count(2 * bytes);

@@ -22,11 +22,11 @@ namespace {
 constexpr unsigned kCloseOnExec = 1;  // MFD_CLOEXEC, which glibc names only from 2.27
 // A signal undoes a whole fallocate, so a long one might never finish.
 constexpr size_t kCommitStep = 2 * kMiB;
-constexpr size_t kWorthAsking = 32 * kMiB;
+constexpr size_t kMinCheckedBytes = 32 * kMiB;
 
 // What this process has made of a file, or else the result of `make`.
 template <typename Value, typename Make>
-std::shared_ptr<Value> onePerFile(const Descriptor& file, Make make) {
+std::shared_ptr<Value> onePerFile(const FileDescriptor& file, Make make) {
   static auto* mutex = new std::mutex;
   static auto* known = new std::map<ino_t, std::weak_ptr<Value>>;
   struct stat status {};
@@ -49,17 +49,17 @@ size_t pageBytes() {
 }
 
 SharedFile createFile() {
-  Descriptor file(static_cast<int>(syscall(SYS_memfd_create, "collectives", kCloseOnExec)));
+  FileDescriptor file(static_cast<int>(syscall(SYS_memfd_create, "collectives", kCloseOnExec)));
   if (!file) throw systemError(ErrorCode::OutOfMemory, "create shared memory");
-  return std::make_shared<Descriptor>(std::move(file));
+  return std::make_shared<FileDescriptor>(std::move(file));
 }
 
 SharedFile intern(SharedFile file) {
-  return onePerFile<const Descriptor>(*file, [&] { return file; });
+  return onePerFile<const FileDescriptor>(*file, [&] { return file; });
 }
 
 void requireAvailable(size_t bytes) {
-  if (bytes < kWorthAsking) return;
+  if (bytes < kMinCheckedBytes) return;
   std::ifstream meminfo("/proc/meminfo");
   for (std::string word; meminfo >> word;) {
     size_t kibibytes = 0;
@@ -71,7 +71,7 @@ void requireAvailable(size_t bytes) {
   }
 }
 
-void commit(const Descriptor& file, uint64_t offset, size_t bytes) {
+void commit(const FileDescriptor& file, uint64_t offset, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
     const size_t step = std::min(kCommitStep, bytes - done);
     if (fallocate(file.get(), 0, offset + done, step) == 0) {
@@ -86,11 +86,11 @@ void commit(const Descriptor& file, uint64_t offset, size_t bytes) {
   }
 }
 
-void discard(const Descriptor& file, uint64_t offset, size_t bytes) noexcept {
+void discard(const FileDescriptor& file, uint64_t offset, size_t bytes) noexcept {
   fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
 }
 
-Mapping::Mapping(const Descriptor& file, uint64_t offset, size_t bytes)
+Mapping::Mapping(const FileDescriptor& file, uint64_t offset, size_t bytes)
     : data_(static_cast<std::byte*>(
           mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), offset))),
       bytes_(bytes) {
@@ -99,7 +99,7 @@ Mapping::Mapping(const Descriptor& file, uint64_t offset, size_t bytes)
 
 Mapping::~Mapping() { munmap(data_, bytes_); }
 
-std::shared_ptr<Mapping> Mapping::whole(const Descriptor& file, size_t bytes) {
+std::shared_ptr<Mapping> Mapping::whole(const FileDescriptor& file, size_t bytes) {
   return onePerFile<Mapping>(file, [&] { return std::make_shared<Mapping>(file, 0, bytes); });
 }
 

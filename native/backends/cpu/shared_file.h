@@ -10,7 +10,7 @@
 
 namespace collectives::cpu {
 
-using SharedFile = std::shared_ptr<const Descriptor>;
+using SharedFile = std::shared_ptr<const FileDescriptor>;
 
 size_t pageBytes();
 
@@ -23,19 +23,19 @@ SharedFile intern(SharedFile file);
 void requireAvailable(size_t bytes);
 
 // Takes the pages now, so that a shortage is an error here and never a signal later.
-void commit(const Descriptor& file, uint64_t offset, size_t bytes);
+void commit(const FileDescriptor& file, uint64_t offset, size_t bytes);
 
-void discard(const Descriptor& file, uint64_t offset, size_t bytes) noexcept;
+void discard(const FileDescriptor& file, uint64_t offset, size_t bytes) noexcept;
 
 class Mapping {
  public:
-  Mapping(const Descriptor& file, uint64_t offset, size_t bytes);
+  Mapping(const FileDescriptor& file, uint64_t offset, size_t bytes);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   // The whole file, at one address for all ranks of this process.
-  static std::shared_ptr<Mapping> whole(const Descriptor& file, size_t bytes);
+  static std::shared_ptr<Mapping> whole(const FileDescriptor& file, size_t bytes);
 
   std::byte* data() const { return data_; }
   size_t bytes() const { return bytes_; }

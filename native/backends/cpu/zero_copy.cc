@@ -8,78 +8,78 @@
 namespace collectives::cpu {
 namespace {
 
-struct Offer {
+struct SharedArrays {
   uint64_t input;  // offsets in the heap
   uint64_t output;
   uint32_t head;  // bytes of the output that share a page with something else
   uint32_t tail;
 };
-static_assert(sizeof(Offer) <= sizeof(Notice::payload));
+static_assert(sizeof(SharedArrays) <= sizeof(CallHeader::payload));
 
 bool writesToPeers(const Call& call) {
-  return call.operation == Operation::Allreduce || call.operation == Operation::Reduce;
+  return call.collective == CollectiveType::Allreduce || call.collective == CollectiveType::Reduce;
 }
 
-// The values of Seat::finished. Withdrawing takes back having finished.
-uint64_t withdrawnFrom(uint64_t call) { return 2 * call; }
-uint64_t finishedWith(uint64_t call) { return 2 * call + 1; }
+// The values of RankRegion::finished. Withdrawing takes back having finished.
+uint64_t abandoned(uint64_t call) { return 2 * call; }
+uint64_t finished(uint64_t call) { return 2 * call + 1; }
 
 }  // namespace
 
-Direct::Direct(const Board& board, Mover& mover, std::vector<PeerHeap> heaps)
-    : board_(board),
-      mover_(mover),
+ZeroCopy::ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<PeerHeap> heaps)
+    : segment_(segment),
+      reduceCopy_(reduceCopy),
       heaps_(std::move(heaps)),
-      stepBytes_(shrinkable(256 * kKiB)),
-      inputs_(board.size()),
-      outputs_(board.size()),
-      shifted_(board.size()),
-      folded_(2 * pageBytes()) {}
+      stepBytes_(chunkParam(256 * kKiB)),
+      inputs_(segment.size()),
+      outputs_(segment.size()),
+      shifted_(segment.size()),
+      reducedMargins_(2 * pageBytes()) {}
 
-bool Direct::offer(const Call& call, std::byte* payload) {
+bool ZeroCopy::publish(const Call& call, std::byte* payload) {
   const bool inPlace = call.input.address == call.output.address;
-  if (call.list || board_.size() == 1 || (call.operation == Operation::Alltoall && inPlace))
+  if (call.list || segment_.size() == 1 || (call.collective == CollectiveType::Alltoall && inPlace))
     return false;
-  const Pattern pattern = patternOf(call.operation);
+  const CollectiveShape shape = shapeOf(call.collective);
   Exposure exposure;
-  Offer offer{};
-  if (pattern.gives(board_.rank(), call.root)) {
-    exposure.input = HeapBlock::sharing(call.input.address);
+  SharedArrays arrays{};
+  if (shape.isSource(segment_.rank(), call.root)) {
+    exposure.input = HeapAllocation::sharing(call.input.address);
     if (!exposure.input) return false;
-    offer.input = exposure.input->offsetOf(call.input.address);
+    arrays.input = exposure.input->offsetOf(call.input.address);
   }
-  if (writesToPeers(call) && pattern.takes(board_.rank(), call.root)) {
-    exposure.output = inPlace ? exposure.input : HeapBlock::sharing(call.output.address);
+  if (writesToPeers(call) && shape.isDestination(segment_.rank(), call.root)) {
+    exposure.output = inPlace ? exposure.input : HeapAllocation::sharing(call.output.address);
     if (!exposure.output) return false;
     exposure.begin = call.output.address;
     exposure.end = exposure.begin + call.bytes;
-    offer.output = exposure.output->offsetOf(exposure.begin);
-    offer.head = roundUp(offer.output, pageBytes()) - offer.output;
+    arrays.output = exposure.output->offsetOf(exposure.begin);
+    arrays.head = roundUp(arrays.output, pageBytes()) - arrays.output;
     const bool endsBlock = exposure.end == exposure.output->data() + exposure.output->bytes();
-    offer.tail = endsBlock ? 0 : (offer.output + call.bytes) % pageBytes();
+    arrays.tail = endsBlock ? 0 : (arrays.output + call.bytes) % pageBytes();
   }
   exposed_ = std::move(exposure);
-  std::memcpy(payload, &offer, sizeof offer);
+  std::memcpy(payload, &arrays, sizeof arrays);
   return true;
 }
 
-void Direct::begin(const Call& call, uint64_t number, const Shelves& offers) {
-  const Pattern pattern = patternOf(call.operation);
+void ZeroCopy::begin(const Call& call, uint64_t number, const PeerPointers& payloads) {
+  const CollectiveShape shape = shapeOf(call.collective);
   number_ = number;
   size_t head = 0;
   size_t tail = 0;
-  for (int rank = 0; rank < board_.size(); ++rank) {
-    Offer offer;
-    std::memcpy(&offer, offers[rank], sizeof offer);
-    head = std::max<size_t>(head, offer.head);
-    tail = std::max<size_t>(tail, offer.tail);
-    if (rank == board_.rank()) continue;
+  for (int rank = 0; rank < segment_.size(); ++rank) {
+    SharedArrays arrays;
+    std::memcpy(&arrays, payloads[rank], sizeof arrays);
+    head = std::max<size_t>(head, arrays.head);
+    tail = std::max<size_t>(tail, arrays.tail);
+    if (rank == segment_.rank()) continue;
     PeerHeap& heap = heaps_[rank];
     heap.trim();
-    const size_t inputBytes = call.bytes * pattern.inputBlocks(board_.size());
-    const bool hasOutput = writesToPeers(call) && pattern.takes(rank, call.root);
-    inputs_[rank] = pattern.gives(rank, call.root) ? heap.reach(offer.input, inputBytes) : nullptr;
-    outputs_[rank] = hasOutput ? heap.reach(offer.output, call.bytes) : nullptr;
+    const size_t inputBytes = call.bytes * shape.inputBlocks(segment_.size());
+    const bool hasOutput = writesToPeers(call) && shape.isDestination(rank, call.root);
+    inputs_[rank] = shape.isSource(rank, call.root) ? heap.map(arrays.input, inputBytes) : nullptr;
+    outputs_[rank] = hasOutput ? heap.map(arrays.output, call.bytes) : nullptr;
   }
 
   head = std::min(head, call.bytes);
@@ -87,59 +87,62 @@ void Direct::begin(const Call& call, uint64_t number, const Shelves& offers) {
   margins_ = {Range{0, head}, Range{call.bytes - tail, tail}};
   remaining_ = {head, call.bytes - head - tail};
   if (!writesToPeers(call)) return;
-  const size_t slice = roundUp(divideUp(remaining_.length, board_.size()), kCacheLine);
-  remaining_ = remaining_.piece(board_.rank(), slice);
-  if (exposed_.output) foldMargins(call);
+  const size_t slice = roundUp(divideUp(remaining_.length, segment_.size()), kCacheLine);
+  remaining_ = remaining_.piece(segment_.rank(), slice);
+  if (exposed_.output) reduceMargins(call);
 }
 
-void Direct::foldMargins(const Call& call) {
-  std::byte* next = folded_.data();
+void ZeroCopy::reduceMargins(const Call& call) {
+  std::byte* next = reducedMargins_.data();
   for (const Range& margin : margins_) {
     if (margin.length == 0) continue;
     Call part;
-    part.operation = Operation::Allreduce;
+    part.collective = CollectiveType::Allreduce;
     part.op = call.op;
     part.dtype = call.dtype;
     part.input = call.input + margin.offset;
     part.output = {std::exchange(next, next + margin.length), false};
-    for (const int peer : board_.peers()) shifted_[peer] = inputs_[peer] + margin.offset;
-    mover_.take(part, {0, margin.length}, shifted_, 0);
+    for (const int peer : segment_.peers()) shifted_[peer] = inputs_[peer] + margin.offset;
+    reduceCopy_.reduceOrCopyIn(part, {0, margin.length}, shifted_, 0);
   }
 }
 
-void Direct::work(const Call& call, Range range) {
-  if (writesToPeers(call)) return mover_.foldForAll(call, range, inputs_, outputs_, range.offset);
-  for (const int peer : board_.peers()) {
+void ZeroCopy::work(const Call& call, Range range) {
+  if (writesToPeers(call))
+    return reduceCopy_.reduceToAll(call, range, inputs_, outputs_, range.offset);
+  for (const int peer : segment_.peers()) {
     shifted_[peer] = inputs_[peer] ? inputs_[peer] + range.offset : nullptr;
   }
-  mover_.take(call, range, shifted_, call.bytes);
+  reduceCopy_.reduceOrCopyIn(call, range, shifted_, call.bytes);
 }
 
-bool Direct::run(const Call& call, Waiter& waiter) {
+bool ZeroCopy::run(const Call& call, Waiter& waiter) {
   while (remaining_.length > 0) {
     const Range step = remaining_.piece(0, stepBytes_);
     work(call, step);
     remaining_ = {step.offset + step.length, remaining_.length - step.length};
-    if (remaining_.length > 0 && !waiter.mayGoOn()) return false;
+    if (remaining_.length > 0 && !waiter.mayContinue()) return false;
   }
-  board_.own().finished.set(finishedWith(number_));
-  const auto allFinished = [&] { return board_.slowest(&Seat::finished) >= finishedWith(number_); };
-  if (!board_.ringAndWatch(allFinished, waiter)) return false;
+  segment_.own().finished.set(finished(number_));
+  const auto allFinished = [&] {
+    return segment_.slowest(&RankRegion::finished) >= finished(number_);
+  };
+  if (!segment_.notifyAndWait(allFinished, waiter)) return false;
   // Again, after all reading has ended: a rank that withdrew meanwhile has given its arrays back to
   // its program, so what was read from them cannot be trusted. Its farewell ends this wait.
-  if (!allFinished() && !board_.watch(allFinished, waiter)) return false;
+  if (!allFinished() && !segment_.waitForMemory(allFinished, waiter)) return false;
 
   if (exposed_.output) {
-    mover_.unpack(call, margins_[0], folded_.data());
-    mover_.unpack(call, margins_[1], folded_.data() + margins_[0].length);
+    reduceCopy_.unpack(call, margins_[0], reducedMargins_.data());
+    reduceCopy_.unpack(call, margins_[1], reducedMargins_.data() + margins_[0].length);
   }
   release();
   return true;
 }
 
-void Direct::withdraw(uint64_t number) noexcept {
+void ZeroCopy::abandonCall(uint64_t number) noexcept {
   if (!exposed_.input && !exposed_.output) return;
-  board_.own().finished.value.exchange(withdrawnFrom(number));
+  segment_.own().finished.value.exchange(abandoned(number));
   if (exposed_.output) exposed_.output->makePrivate(exposed_.begin, exposed_.end);
   release();
 }

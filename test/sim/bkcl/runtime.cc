@@ -48,12 +48,12 @@ Direction directionOf(XPUMemcpyKind kind) {
   if (kind == XPU_DEVICE_TO_HOST) return Direction::Download;
   if (kind == XPU_HOST_TO_DEVICE) return Direction::Upload;
   require(kind == XPU_DEVICE_TO_DEVICE, "no such kind of copy");
-  return Direction::WithinCard;
+  return Direction::WithinDevice;
 }
 
 std::byte* viewOf(const void* address, size_t bytes, bool onHost) {
   const auto* start = static_cast<const std::byte*>(address);
-  if (!onHost) return currentCard().memory().reach(start, bytes);
+  if (!onHost) return currentCard().memory().translate(start, bytes);
   require(start && !currentCard().memory().holds(start, 1), "the host's side is not host memory");
   return const_cast<std::byte*>(start);
 }

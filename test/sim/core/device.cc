@@ -118,7 +118,7 @@ Work Device::copy(collectives::Direction direction, void* to, const void* from, 
   const Range target{writable(to), bytes};
   const Range source{writable(from), bytes};
   const auto check = [&](const Range& range, bool onHost) {
-    if (!onHost) memory_.reach(range.start, bytes);
+    if (!onHost) memory_.translate(range.start, bytes);
     require(!onHost || memory_.holdsHost(range.start, bytes), "the host memory is not pinned");
   };
   check(target, direction == Direction::Download);

@@ -42,7 +42,7 @@ class Device {
   static ResourceUsage resourceUsage();
 
   int index() const { return index_; }
-  collectives::SimulatedCard& memory() { return memory_; }
+  collectives::SimulatedDevice& memory() { return memory_; }
 
   // Returns null when the card is full.
   std::byte* allocate(size_t bytes);
@@ -89,7 +89,7 @@ class Device {
   void requireUnused(const void* address, size_t bytes) const;
 
   const int index_;
-  collectives::SimulatedCard memory_;
+  collectives::SimulatedDevice memory_;
   std::map<const void*, size_t> cardBlocks_;
   std::map<const void*, HostBlock> hostBlocks_;
   std::map<const void*, std::shared_ptr<Stream>> streams_;

@@ -16,7 +16,7 @@ Range checkedRange(Device& device, const void* address, size_t count, Type type)
   require(count <= SIZE_MAX / widthOf(type), "the count overflows");
   require(reinterpret_cast<uintptr_t>(address) % widthOf(type) == 0, "a buffer is misaligned");
   const Range range{static_cast<const std::byte*>(address), count * widthOf(type)};
-  device.memory().reach(range.start, range.bytes);
+  device.memory().translate(range.start, range.bytes);
   return range;
 }
 
@@ -69,7 +69,7 @@ class RunningCollective {
                                                                              : 1;
   }
   std::byte* view(const Range& range) const {
-    return device_.memory().reach(range.start, range.bytes);
+    return device_.memory().translate(range.start, range.bytes);
   }
 
   bool inPlace() const {
@@ -144,7 +144,7 @@ struct RunningTransfer {
     const size_t piece = std::min(Interconnect::kLinkBytes, range.bytes - done);
     if (call.sending == (link.full != 0)) return false;
     if (piece == 0) return true;
-    std::byte* view = device.memory().reach(range.start + done, piece);
+    std::byte* view = device.memory().translate(range.start + done, piece);
     if (call.sending) {
       link.signature = signature;
       std::memcpy(link.piece, view, piece);

@@ -258,7 +258,7 @@ int synMemCopyAsync(void* stream, uint64_t from, uint64_t bytes, uint64_t to, in
     require(direction >= HOST_TO_DRAM && direction <= DRAM_TO_DRAM, "no such direction");
     auto* source = reinterpret_cast<std::byte*>(from);
     auto* target = reinterpret_cast<std::byte*>(to);
-    Direction way = Direction::WithinCard;
+    Direction way = Direction::WithinDevice;
     if (direction != DRAM_TO_DRAM) {
       way = direction == HOST_TO_DRAM ? Direction::Upload : Direction::Download;
       require(card().memory().holdsHost(way == Direction::Upload ? source : target, bytes),

@@ -29,17 +29,17 @@ BridgeType typeOf(const Sdk& sdk, DType dtype) {
   }
 }
 
-BridgeOp opOf(const Sdk& sdk, Op op) {
+BridgeOp opOf(const Sdk& sdk, ReduceOp op) {
   switch (op) {
-    case Op::Sum:
+    case ReduceOp::Sum:
       return sdk.add;
-    case Op::Prod:
+    case ReduceOp::Prod:
       return sdk.product;
-    case Op::Max:
+    case ReduceOp::Max:
       return sdk.max;
-    case Op::Min:
+    case ReduceOp::Min:
       return sdk.min;
-    case Op::Avg:
+    case ReduceOp::Avg:
       return sdk.avg;
   }
   return {};
@@ -47,18 +47,18 @@ BridgeOp opOf(const Sdk& sdk, Op op) {
 
 class Context {
  public:
-  Context(const KunlunCard& card, const Meeting& meeting)
-      : sdk_(card.sdk()), deferred_(card.deferred()) {
+  Context(const KunlunDevice& device, const ConnectInfo& info)
+      : sdk_(device.sdk()), deferred_(device.deferred()) {
     // A vector's storage is aligned for any struct, which a short string's is not.
     std::vector<char> storage(sdk_.idBytes);
     auto* id = reinterpret_cast<BridgeId*>(storage.data());
-    const std::string bytes = shareUniqueId(meeting, [&] {
+    const std::string bytes = shareUniqueId(info, [&] {
       sdk_.checkBkcl("bkcl_get_unique_id", sdk_.getUniqueId(id));
       return std::string(storage.begin(), storage.end());
     });
     bytes.copy(storage.data(), storage.size());
 
-    const int status = sdk_.initRank(&handle_, meeting.rank, meeting.size, id);
+    const int status = sdk_.initRank(&handle_, info.rank, info.size, id);
     if (status == 0) return;
     Error error = sdk_.bkclError("bkcl_init_rank", status);
     if (is(status, sdk_.invalidArgument)) {
@@ -66,7 +66,7 @@ class Context {
           ". If they mention addr_window, that is a known fault of some P800 hosts: report it to "
           "the vendor, since BKCL_CHECK_AW=0 only skips the check";
     } else {
-      error.message += ". It needs free memory on card " + std::to_string(card.number()) +
+      error.message += ". It needs free memory on card " + std::to_string(device.number()) +
                        ", so join before large allocations, and a network between the ranks "
                        "(BKCL_SOCKET_IFNAME)";
     }
@@ -89,51 +89,51 @@ class Context {
 
 class BkclCollectives final : public Collectives {
  public:
-  BkclCollectives(const KunlunCard& card, const Meeting& meeting)
-      : sdk_(card.sdk()), context_(card, meeting), stream_(card) {}
+  BkclCollectives(const KunlunDevice& device, const ConnectInfo& info)
+      : sdk_(device.sdk()), context_(device, info), stream_(device) {}
 
-  bool offers(Operation operation) const override {
-    switch (operation) {
-      case Operation::Reduce:
+  bool supports(CollectiveType collective) const override {
+    switch (collective) {
+      case CollectiveType::Reduce:
         return sdk_.reduce != nullptr;
-      case Operation::ReduceScatter:
+      case CollectiveType::ReduceScatter:
         return sdk_.reduceScatter != nullptr;
-      case Operation::Alltoall:
+      case CollectiveType::Alltoall:
         return sdk_.allToAll != nullptr;
       default:
         return true;
     }
   }
 
-  bool offers(DType dtype, Op op) const override {
+  bool supports(DType dtype, ReduceOp op) const override {
     return typeOf(sdk_, dtype).known != 0 && opOf(sdk_, op).known != 0;
   }
 
   void enqueue(const Request& request) override {
-    const auto [operation, dtype, anyOp, root, input, output, count] = request;
+    const auto [collective, dtype, anyOp, root, input, output, count] = request;
     const BridgeType type = typeOf(sdk_, dtype);
     const BridgeOp op = opOf(sdk_, anyOp);
-    switch (operation) {
-      case Operation::Allreduce:
+    switch (collective) {
+      case CollectiveType::Allreduce:
         return queue("bkcl_all_reduce", sdk_.allReduce, input, output, count, type, op);
-      case Operation::Reduce:
+      case CollectiveType::Reduce:
         return queue("bkcl_reduce", sdk_.reduce, input, output, count, type, op, root);
-      case Operation::ReduceScatter:
+      case CollectiveType::ReduceScatter:
         return queue("bkcl_reduce_scatter", sdk_.reduceScatter, input, output, count, type, op);
-      case Operation::Broadcast:
+      case CollectiveType::Broadcast:
         return queue("bkcl_broadcast", sdk_.broadcast, input, output, count, type, root);
-      case Operation::Allgather:
+      case CollectiveType::Allgather:
         return queue("bkcl_all_gather", sdk_.allGather, input, count, output, type);
-      case Operation::Alltoall:
+      case CollectiveType::Alltoall:
         return queue("bkcl_all_to_all", sdk_.allToAll, input, count, output, type);
       default:
-        throw Error(ErrorCode::Backend, std::string("BKCL has no ") + nameOf(operation));
+        throw Error(ErrorCode::Backend, std::string("BKCL has no ") + nameOf(collective));
     }
   }
 
-  void enqueue(const std::vector<Message>& messages) override {
+  void enqueue(const std::vector<P2pRequest>& requests) override {
     sdk_.checkBkcl("bkcl_group_start", sdk_.groupStart());
-    for (const auto& [outgoing, peer, address, count] : messages) {
+    for (const auto& [outgoing, peer, address, count] : requests) {
       const int status =
           outgoing
               ? sdk_.send(context_.handle(), address, count, peer, sdk_.float32, stream_.handle())
@@ -158,7 +158,7 @@ class BkclCollectives final : public Collectives {
   template <typename Function, typename... Arguments>
   void queue(const char* name, Function function, Arguments... arguments) {
     const int status = function(context_.handle(), arguments..., stream_.handle());
-    if (is(status, sdk_.invalidArgument)) throw Refusal(sdk_.bkclError(name, status));
+    if (is(status, sdk_.invalidArgument)) throw Unsupported(sdk_.bkclError(name, status));
     sdk_.checkBkcl(name, status);
   }
 
@@ -169,9 +169,9 @@ class BkclCollectives final : public Collectives {
 
 }  // namespace
 
-std::unique_ptr<Collectives> openCommunicator(const KunlunCard& card, const Meeting& meeting) {
-  card.bindThread();
-  return std::make_unique<BkclCollectives>(card, meeting);
+std::unique_ptr<Collectives> openCommunicator(const KunlunDevice& device, const ConnectInfo& info) {
+  device.bindThread();
+  return std::make_unique<BkclCollectives>(device, info);
 }
 
 }  // namespace collectives::bkcl

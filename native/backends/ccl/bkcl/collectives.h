@@ -9,6 +9,6 @@
 namespace collectives::bkcl {
 
 // Collective. The calling thread becomes the communicator's own.
-std::unique_ptr<Collectives> openCommunicator(const KunlunCard& card, const Meeting& meeting);
+std::unique_ptr<Collectives> openCommunicator(const KunlunDevice& device, const ConnectInfo& info);
 
 }  // namespace collectives::bkcl

@@ -12,34 +12,36 @@ namespace {
 constexpr std::align_val_t kPage{4096};
 
 // The current device belongs to the thread, and a framework on that thread counts on its own.
-class OnCard {
+class DeviceGuard {
  public:
-  explicit OnCard(const KunlunCard& card) : card_(card) {
-    card.sdk().checkRuntime("xpu_current_device", card.sdk().currentDevice(&previous_));
-    if (previous_ != card.number()) card.bindThread();
+  explicit DeviceGuard(const KunlunDevice& device) : device_(device) {
+    device.sdk().checkRuntime("xpu_current_device", device.sdk().currentDevice(&previous_));
+    if (previous_ != device.number()) device.bindThread();
   }
-  ~OnCard() {
-    if (previous_ == card_.number()) return;
-    const Sdk& sdk = card_.sdk();
-    card_.deferred().attempt([&] { sdk.checkRuntime("xpu_set_device", sdk.setDevice(previous_)); });
+  ~DeviceGuard() {
+    if (previous_ == device_.number()) return;
+    const Sdk& sdk = device_.sdk();
+    device_.deferred().attempt(
+        [&] { sdk.checkRuntime("xpu_set_device", sdk.setDevice(previous_)); });
   }
-  OnCard(const OnCard&) = delete;
-  OnCard& operator=(const OnCard&) = delete;
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  const KunlunCard& card_;
+  const KunlunDevice& device_;
   int previous_ = 0;
 };
 
 // Selecting the card can safely be tried again, but not `function`, which may have done its work.
 template <typename Handle>
-void dispose(const KunlunCard& card, const char* name, int (*function)(Handle),
+void dispose(const KunlunDevice& device, const char* name, int (*function)(Handle),
              Handle handle) noexcept {
-  std::optional<OnCard> current;
+  std::optional<DeviceGuard> current;
   for (int tries = 2; tries > 0 && !current; --tries) {
-    card.deferred().attempt([&] { current.emplace(card); });
+    device.deferred().attempt([&] { current.emplace(device); });
   }
-  if (current) card.deferred().attempt([&] { card.sdk().checkRuntime(name, function(handle)); });
+  if (current)
+    device.deferred().attempt([&] { device.sdk().checkRuntime(name, function(handle)); });
 }
 
 bool meansFull(const Sdk& sdk, int status) {
@@ -55,19 +57,19 @@ bool meansCannotPin(const Sdk& sdk, int status) {
 
 }  // namespace
 
-void KunlunCard::bindThread() const {
+void KunlunDevice::bindThread() const {
   sdk_.checkRuntime("xpu_set_device", sdk_.setDevice(number_));
 }
 
-std::string KunlunCard::name() const {
+std::string KunlunDevice::name() const {
   uint64_t model = 0;
   sdk_.checkRuntime("xpu_device_get_attr", sdk_.deviceModel(&model, number_));
   if (sdk_.describeModel == nullptr) return "Kunlun model " + std::to_string(model);
   return std::string("Kunlun ") + sdk_.describeModel(static_cast<int>(model));
 }
 
-std::byte* KunlunCard::allocate(size_t bytes) {
-  const OnCard current(*this);
+std::byte* KunlunDevice::allocate(size_t bytes) {
+  const DeviceGuard current(*this);
   void* address = nullptr;
   const int status = sdk_.deviceMalloc(&address, bytes);
   if (meansFull(sdk_, status)) {
@@ -80,14 +82,14 @@ std::byte* KunlunCard::allocate(size_t bytes) {
   return static_cast<std::byte*>(address);
 }
 
-void KunlunCard::release(std::byte* address) noexcept {
+void KunlunDevice::release(std::byte* address) noexcept {
   dispose<void*>(*this, "xpu_free", sdk_.deviceFree, address);
 }
 
 // The runtime copies ordinary memory too, only slower.
-std::byte* KunlunCard::allocateHost(size_t bytes) {
+std::byte* KunlunDevice::allocateHost(size_t bytes) {
   if (sdk_.hostAlloc != nullptr && sdk_.hostFree != nullptr) {
-    const OnCard current(*this);
+    const DeviceGuard current(*this);
     void* pinned = nullptr;
     const int status = sdk_.hostAlloc(&pinned, bytes, 0);
     if (status == 0) return static_cast<std::byte*>(pinned);
@@ -99,14 +101,14 @@ std::byte* KunlunCard::allocateHost(size_t bytes) {
   return address;
 }
 
-void KunlunCard::releaseHost(std::byte* address) noexcept {
+void KunlunDevice::releaseHost(std::byte* address) noexcept {
   if (isPinned(address)) return dispose<void*>(*this, "xpu_host_free", sdk_.hostFree, address);
   const std::lock_guard lock(mutex_);
   unpinned_.erase(address);
   operator delete(address, kPage);
 }
 
-bool KunlunCard::isPinned(const std::byte* address) const {
+bool KunlunDevice::isPinned(const std::byte* address) const {
   const std::lock_guard lock(mutex_);
   const auto after = unpinned_.upper_bound(address);
   if (after == unpinned_.begin()) return true;
@@ -114,27 +116,27 @@ bool KunlunCard::isPinned(const std::byte* address) const {
   return address >= start + bytes;
 }
 
-std::unique_ptr<Stream> KunlunCard::openStream() { return std::make_unique<KunlunStream>(*this); }
+std::unique_ptr<Stream> KunlunDevice::openStream() { return std::make_unique<KunlunStream>(*this); }
 
-KunlunStream::KunlunStream(const KunlunCard& card) : card_(card) {
-  const OnCard current(card);
-  card.sdk().checkRuntime("xpu_stream_create", card.sdk().streamCreate(&handle_));
+KunlunStream::KunlunStream(const KunlunDevice& device) : device_(device) {
+  const DeviceGuard current(device);
+  device.sdk().checkRuntime("xpu_stream_create", device.sdk().streamCreate(&handle_));
 }
 
 KunlunStream::~KunlunStream() {
-  dispose(card_, "xpu_stream_destroy", card_.sdk().streamDestroy, handle_);
+  dispose(device_, "xpu_stream_destroy", device_.sdk().streamDestroy, handle_);
 }
 
 void KunlunStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
-  const Sdk& sdk = card_.sdk();
+  const Sdk& sdk = device_.sdk();
   const bool upload = direction == Direction::Upload;
-  const bool within = direction == Direction::WithinCard;
+  const bool within = direction == Direction::WithinDevice;
   const BridgeCopyKind kind = within   ? sdk.deviceToDevice
                               : upload ? sdk.hostToDevice
                                        : sdk.deviceToHost;
 
-  const OnCard current(card_);
-  if (sdk.copyAsync != nullptr && (within || card_.isPinned(upload ? from : to))) {
+  const DeviceGuard current(device_);
+  if (sdk.copyAsync != nullptr && (within || device_.isPinned(upload ? from : to))) {
     return sdk.checkRuntime("xpu_memcpy_async", sdk.copyAsync(to, from, bytes, kind, handle_));
   }
   // xpu_memcpy knows no stream, so it would overtake the copies that are queued on this one.
@@ -144,8 +146,8 @@ void KunlunStream::copy(Direction direction, std::byte* to, const std::byte* fro
 
 // The runtime cannot query a stream, only wait for it.
 bool KunlunStream::poll() {
-  const OnCard current(card_);
-  card_.sdk().checkRuntime("xpu_wait", card_.sdk().wait(handle_));
+  const DeviceGuard current(device_);
+  device_.sdk().checkRuntime("xpu_wait", device_.sdk().wait(handle_));
   return true;
 }
 

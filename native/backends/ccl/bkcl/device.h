@@ -11,9 +11,9 @@
 
 namespace collectives::bkcl {
 
-class KunlunCard final : public Card {
+class KunlunDevice final : public Device {
  public:
-  KunlunCard(const Sdk& sdk, int number) : sdk_(sdk), number_(number) {}
+  KunlunDevice(const Sdk& sdk, int number) : sdk_(sdk), number_(number) {}
 
   std::string name() const override;
   std::byte* allocate(size_t bytes) override;
@@ -40,7 +40,7 @@ class KunlunCard final : public Card {
 
 class KunlunStream final : public Stream {
  public:
-  explicit KunlunStream(const KunlunCard& card);
+  explicit KunlunStream(const KunlunDevice& device);
   ~KunlunStream() override;
   KunlunStream(const KunlunStream&) = delete;
   KunlunStream& operator=(const KunlunStream&) = delete;
@@ -51,7 +51,7 @@ class KunlunStream final : public Stream {
   BridgeStream handle() const { return handle_; }
 
  private:
-  const KunlunCard& card_;
+  const KunlunDevice& device_;
   BridgeStream handle_{};
 };
 

@@ -32,14 +32,14 @@ class BkclVendor final : public Vendor {
   }
 
   // Cards are shared, not acquired, so there is nothing to adopt or to give back.
-  std::shared_ptr<Card> openCard(int number) override {
-    auto card = std::make_shared<KunlunCard>(sdk_, number);
-    card->bindThread();
-    return card;
+  std::shared_ptr<Device> openDevice(int number) override {
+    auto device = std::make_shared<KunlunDevice>(sdk_, number);
+    device->bindThread();
+    return device;
   }
 
-  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
-    return openCommunicator(static_cast<KunlunCard&>(card), meeting);
+  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
+    return openCommunicator(static_cast<KunlunDevice&>(device), info);
   }
 
  private:

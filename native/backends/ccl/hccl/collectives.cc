@@ -27,13 +27,13 @@ std::optional<DataType> dataTypeOf(DType dtype) {
   }
 }
 
-std::optional<Reduction> reductionOf(Op op) {
+std::optional<Reduction> reductionOf(ReduceOp op) {
   switch (op) {
-    case Op::Sum:
+    case ReduceOp::Sum:
       return Reduction::Sum;
-    case Op::Max:
+    case ReduceOp::Max:
       return Reduction::Max;
-    case Op::Min:
+    case ReduceOp::Min:
       return Reduction::Min;
     default:
       return std::nullopt;
@@ -42,11 +42,11 @@ std::optional<Reduction> reductionOf(Op op) {
 
 class Comm {
  public:
-  Comm(GaudiCard& card, const UniqueId& id, int rank, int size) : card_(card) {
-    card.addUser([&] { card.synapse().commInitRank(&handle_, size, id, rank); });
+  Comm(GaudiDevice& device, const UniqueId& id, int rank, int size) : device_(device) {
+    device.addUser([&] { device.synapse().commInitRank(&handle_, size, id, rank); });
   }
   ~Comm() {
-    if (card_.giveBack(card_.synapse().commDestroy, handle_)) card_.removeUser();
+    if (device_.tryRelease(device_.synapse().commDestroy, handle_)) device_.removeUser();
   }
   Comm(const Comm&) = delete;
   Comm& operator=(const Comm&) = delete;
@@ -54,48 +54,50 @@ class Comm {
   CommHandle handle() const { return handle_; }
 
  private:
-  GaudiCard& card_;
+  GaudiDevice& device_;
   CommHandle handle_ = nullptr;
 };
 
 class HcclCollectives final : public Collectives {
  public:
-  HcclCollectives(GaudiCard& card, const UniqueId& id, int rank, int size)
-      : synapse_(card.synapse()), size_(size), comm_(card, id, rank, size), stream_(card) {}
+  HcclCollectives(GaudiDevice& device, const UniqueId& id, int rank, int size)
+      : synapse_(device.synapse()), size_(size), comm_(device, id, rank, size), stream_(device) {}
 
-  bool offers(Operation) const override { return true; }
-  bool offers(DType dtype, Op op) const override { return dataTypeOf(dtype) && reductionOf(op); }
+  bool supports(CollectiveType) const override { return true; }
+  bool supports(DType dtype, ReduceOp op) const override {
+    return dataTypeOf(dtype) && reductionOf(op);
+  }
 
   void enqueue(const Request& request) override {
     synapse_.requireNoOpenGroup();
-    const auto [operation, dtype, op, root, input, output, count] = request;
+    const auto [collective, dtype, op, root, input, output, count] = request;
     const DataType type = dataTypeOf(dtype).value();
-    switch (operation) {
-      case Operation::Allreduce:
+    switch (collective) {
+      case CollectiveType::Allreduce:
         return queue(synapse_.allReduce, input, output, count, type, reductionOf(op).value());
-      case Operation::Reduce:
+      case CollectiveType::Reduce:
         return queue(synapse_.reduce, input, output, count, type, reductionOf(op).value(), root);
-      case Operation::ReduceScatter:
+      case CollectiveType::ReduceScatter:
         return queue(synapse_.reduceScatter, input, output, count, type, reductionOf(op).value());
-      case Operation::Broadcast:
+      case CollectiveType::Broadcast:
         return queue(synapse_.broadcast, input, output, count, type, root);
-      case Operation::Allgather:
+      case CollectiveType::Allgather:
         return queue(synapse_.allGather, input, output, count, type);
-      case Operation::Alltoall:
+      case CollectiveType::Alltoall:
         // HCCL counts the whole buffer, not one peer's block.
         return queue(synapse_.allToAll, input, output, count * static_cast<size_t>(size_), type);
       default:
-        throw Error(ErrorCode::Backend, std::string("HCCL has no ") + nameOf(operation));
+        throw Error(ErrorCode::Backend, std::string("HCCL has no ") + nameOf(collective));
     }
   }
 
   // Every rank takes its peers in ascending order, so several groups cannot wait in a circle.
-  void enqueue(const std::vector<Message>& messages) override {
+  void enqueue(const std::vector<P2pRequest>& requests) override {
     for (int first = 0; first < size_; first += kPeersPerGroup) {
-      std::vector<Message> group;
-      for (const Message& message : messages) {
-        if (message.peer >= first && message.peer < first + kPeersPerGroup)
-          group.push_back(message);
+      std::vector<P2pRequest> group;
+      for (const P2pRequest& request : requests) {
+        if (request.peer >= first && request.peer < first + kPeersPerGroup)
+          group.push_back(request);
       }
       if (!group.empty()) queueGroup(group);
     }
@@ -112,13 +114,13 @@ class HcclCollectives final : public Collectives {
   template <typename Function, typename... Arguments>
   void queue(const Function& function, Arguments... arguments) {
     const HcclStatus status = function.attempt(arguments..., comm_.handle(), stream_.forWork());
-    if (status == HcclStatus::InvalidArgument) throw Refusal(function.error(status));
+    if (status == HcclStatus::InvalidArgument) throw Unsupported(function.error(status));
     function.check(status);
   }
 
   // The depth of groups belongs to the thread, which all communicators share. Left open, it would
   // hold back their calls; closed twice, it would make them succeed without running.
-  void queueGroup(const std::vector<Message>& group) {
+  void queueGroup(const std::vector<P2pRequest>& group) {
     synapse_.requireNoOpenGroup();
     synapse_.groupStart();
     try {
@@ -145,9 +147,9 @@ class HcclCollectives final : public Collectives {
 
 }  // namespace
 
-std::unique_ptr<Collectives> openCommunicator(GaudiCard& card, const UniqueId& id, int rank,
+std::unique_ptr<Collectives> openCommunicator(GaudiDevice& device, const UniqueId& id, int rank,
                                               int size) {
-  return std::make_unique<HcclCollectives>(card, id, rank, size);
+  return std::make_unique<HcclCollectives>(device, id, rank, size);
 }
 
 }  // namespace collectives::hccl

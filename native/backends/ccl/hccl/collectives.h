@@ -9,7 +9,7 @@
 namespace collectives::hccl {
 
 // Blocks until every rank has called it.
-std::unique_ptr<Collectives> openCommunicator(GaudiCard& card, const UniqueId& id, int rank,
+std::unique_ptr<Collectives> openCommunicator(GaudiDevice& device, const UniqueId& id, int rank,
                                               int size);
 
 }  // namespace collectives::hccl

@@ -20,19 +20,19 @@ void checkAllocation(const Function& function, SynStatus status, size_t bytes, c
 }
 
 DmaDirection dmaDirectionOf(Direction direction) {
-  if (direction == Direction::WithinCard) return DmaDirection::CardToCard;
+  if (direction == Direction::WithinDevice) return DmaDirection::CardToCard;
   return direction == Direction::Upload ? DmaDirection::HostToCard : DmaDirection::CardToHost;
 }
 
 }  // namespace
 
-std::string GaudiCard::name() const {
+std::string GaudiDevice::name() const {
   char text[128] = {};
   synapse_.deviceGetName(text, sizeof text - 1, kDevice);
   return text;
 }
 
-std::byte* GaudiCard::allocate(size_t bytes) {
+std::byte* GaudiDevice::allocate(size_t bytes) {
   uint64_t address = 0;
   addUser([&] {
     const auto status =
@@ -42,11 +42,11 @@ std::byte* GaudiCard::allocate(size_t bytes) {
   return reinterpret_cast<std::byte*>(address);
 }
 
-void GaudiCard::release(std::byte* address) noexcept {
-  if (giveBack(synapse_.deviceFree, kDevice, numberOf(address), kNoFlags)) removeUser();
+void GaudiDevice::release(std::byte* address) noexcept {
+  if (tryRelease(synapse_.deviceFree, kDevice, numberOf(address), kNoFlags)) removeUser();
 }
 
-std::byte* GaudiCard::allocateHost(size_t bytes) {
+std::byte* GaudiDevice::allocateHost(size_t bytes) {
   void* address = nullptr;
   addUser([&] {
     const auto status = synapse_.hostMalloc.attempt(kDevice, bytes, kNoFlags, &address);
@@ -55,48 +55,49 @@ std::byte* GaudiCard::allocateHost(size_t bytes) {
   return static_cast<std::byte*>(address);
 }
 
-void GaudiCard::releaseHost(std::byte* address) noexcept {
-  if (giveBack(synapse_.hostFree, kDevice, address, kNoFlags)) removeUser();
+void GaudiDevice::releaseHost(std::byte* address) noexcept {
+  if (tryRelease(synapse_.hostFree, kDevice, address, kNoFlags)) removeUser();
 }
 
-std::unique_ptr<Stream> GaudiCard::openStream() { return std::make_unique<GaudiStream>(*this); }
+std::unique_ptr<Stream> GaudiDevice::openStream() { return std::make_unique<GaudiStream>(*this); }
 
-bool GaudiCard::retire() noexcept {
+bool GaudiDevice::retire() noexcept {
   int64_t none = 0;
   return users_.compare_exchange_strong(none, INT64_MIN);
 }
 
-GaudiStream::GaudiStream(GaudiCard& card) : card_(card) {
-  const Synapse& synapse = card.synapse();
-  card.addUser([&] {
-    synapse.streamCreate(&handle_, GaudiCard::kDevice, kNoFlags);
+GaudiStream::GaudiStream(GaudiDevice& device) : device_(device) {
+  const Synapse& synapse = device.synapse();
+  device.addUser([&] {
+    synapse.streamCreate(&handle_, GaudiDevice::kDevice, kNoFlags);
     try {
-      synapse.eventCreate(&end_, GaudiCard::kDevice, kNoFlags);
+      synapse.eventCreate(&end_, GaudiDevice::kDevice, kNoFlags);
     } catch (...) {
-      card.giveBack(synapse.streamDestroy, handle_);
+      device.tryRelease(synapse.streamDestroy, handle_);
       throw;
     }
   });
 }
 
 GaudiStream::~GaudiStream() {
-  const bool eventGone = card_.giveBack(card_.synapse().eventDestroy, end_);
-  if (card_.giveBack(card_.synapse().streamDestroy, handle_) && eventGone) card_.removeUser();
+  const bool eventGone = device_.tryRelease(device_.synapse().eventDestroy, end_);
+  if (device_.tryRelease(device_.synapse().streamDestroy, handle_) && eventGone)
+    device_.removeUser();
 }
 
 void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
-  card_.synapse().memCopyAsync(forWork(), numberOf(from), bytes, numberOf(to),
-                               dmaDirectionOf(direction));
+  device_.synapse().memCopyAsync(forWork(), numberOf(from), bytes, numberOf(to),
+                                 dmaDirectionOf(direction));
 }
 
 // Through an event, because synStreamQuery logs an error each time that it finds the stream busy,
 // and also waits for other streams that share its hardware queue.
 bool GaudiStream::poll() {
   if (progress_ == Progress::Idle) return true;
-  if (progress_ == Progress::Queued) card_.synapse().eventRecord(end_, handle_);
+  if (progress_ == Progress::Queued) device_.synapse().eventRecord(end_, handle_);
   progress_ = Progress::Recorded;
 
-  const auto& query = card_.synapse().eventQuery;
+  const auto& query = device_.synapse().eventQuery;
   const SynStatus status = query.attempt(end_);
   if (status == SynStatus::Busy) return false;
   query.check(status);

@@ -10,9 +10,9 @@
 
 namespace collectives::hccl {
 
-class GaudiCard final : public Card {
+class GaudiDevice final : public Device {
  public:
-  explicit GaudiCard(Synapse& synapse) : synapse_(synapse) {}
+  explicit GaudiDevice(Synapse& synapse) : synapse_(synapse) {}
 
   std::string name() const override;
   std::byte* allocate(size_t bytes) override;
@@ -39,7 +39,7 @@ class GaudiCard final : public Card {
   // Returns whether the library took the thing back. A broken one is not asked: it can hang there
   // for minutes.
   template <typename Function, typename... Arguments>
-  bool giveBack(const Function& function, Arguments... arguments) const noexcept {
+  bool tryRelease(const Function& function, Arguments... arguments) const noexcept {
     return !synapse_.isBroken() && deferred().attempt([&] { function(arguments...); });
   }
 
@@ -56,7 +56,7 @@ class GaudiCard final : public Card {
 
 class GaudiStream final : public Stream {
  public:
-  explicit GaudiStream(GaudiCard& card);
+  explicit GaudiStream(GaudiDevice& device);
   ~GaudiStream() override;
   GaudiStream(const GaudiStream&) = delete;
   GaudiStream& operator=(const GaudiStream&) = delete;
@@ -73,7 +73,7 @@ class GaudiStream final : public Stream {
  private:
   enum class Progress { Idle, Queued, Recorded };
 
-  GaudiCard& card_;
+  GaudiDevice& device_;
   StreamHandle handle_ = nullptr;
   EventHandle end_ = nullptr;  // once recorded, follows the last work
   Progress progress_ = Progress::Idle;

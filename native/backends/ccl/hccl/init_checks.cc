@@ -41,7 +41,7 @@ bool hasPort(const std::string& commId) {
 }
 
 // Empty if rank 0 can listen there, and every rank can reach it.
-std::string flawOf(const std::string& commId, const std::vector<int>& hosts) {
+std::string commIdProblem(const std::string& commId, const std::vector<int>& hosts) {
   if (!hasPort(commId)) return "is not of the form IP:PORT";
   const std::string address = addressOf(commId);
   if (!isOwnAddress(address)) return "is not an address of rank 0's host";
@@ -59,7 +59,7 @@ Error commIdError(const std::string& problem, std::vector<int> ranks) {
 
 }  // namespace
 
-std::string objectionToLayout(const std::vector<int>& hosts) {
+std::string topologyError(const std::vector<int>& hosts) {
   if (hosts.size() > kMaxRanks)
     return "HCCL serves at most " + std::to_string(kMaxRanks) + " ranks";
 
@@ -82,13 +82,13 @@ std::string objectionToLayout(const std::vector<int>& hosts) {
   return "";
 }
 
-void checkCommId(const Meeting& meeting, bool isFirstCommunicator) {
+void checkCommId(const ConnectInfo& info, bool isFirstCommunicator) {
   const char* variable = std::getenv("HCCL_COMM_ID");
   const std::string own = isFirstCommunicator && variable != nullptr ? variable : "";
-  const std::vector<std::string> all = meeting.exchange(own);
+  const std::vector<std::string> all = info.allgather(own);
 
   std::vector<int> others;
-  for (int rank = 1; rank < meeting.size; ++rank) {
+  for (int rank = 1; rank < info.size; ++rank) {
     if (all[rank] != all[0]) others.push_back(rank);
   }
   if (!others.empty()) {
@@ -96,8 +96,9 @@ void checkCommId(const Meeting& meeting, bool isFirstCommunicator) {
   }
   if (own.empty()) return;
 
-  const std::string flaw = meeting.exchange(meeting.rank == 0 ? flawOf(own, meeting.hosts) : "")[0];
-  if (!flaw.empty()) throw commIdError("is \"" + own + "\", which " + flaw, {0});
+  const std::string problem =
+      info.allgather(info.rank == 0 ? commIdProblem(own, info.hosts) : "")[0];
+  if (!problem.empty()) throw commIdError("is \"" + own + "\", which " + problem, {0});
 }
 
 }  // namespace collectives::hccl

@@ -9,10 +9,10 @@
 namespace collectives::hccl {
 
 // Why HCCL cannot serve ranks placed on these hosts, or nothing if it can.
-std::string objectionToLayout(const std::vector<int>& hosts);
+std::string topologyError(const std::vector<int>& hosts);
 
 // Collective. HCCL_COMM_ID replaces the id of a process's first communicator, so where it is set
 // every rank must have the same one, naming rank 0's host. Throws on all ranks otherwise.
-void checkCommId(const Meeting& meeting, bool isFirstCommunicator);
+void checkCommId(const ConnectInfo& info, bool isFirstCommunicator);
 
 }  // namespace collectives::hccl

@@ -26,8 +26,8 @@ std::string describe(const SharedLibrary& library, SynStatus status) {
 }
 
 template <typename Status>
-Error assemble(const char* function, Status status, const std::string& meaning,
-               const std::string& detail, const std::string& hint) {
+Error makeError(const char* function, Status status, const std::string& meaning,
+                const std::string& detail, const std::string& hint) {
   const char* separator = meaning.empty() || detail.empty() ? "" : ": ";
   Error error = backendError(function, static_cast<int>(status), meaning + separator + detail);
   if (!hint.empty()) error.message += ". " + hint;
@@ -55,7 +55,7 @@ Error Synapse::failure(const char* function, SynStatus status) {
   const std::string detail = textFrom(library_, "synGetLastErrorMessage");
   const bool fatal = status == SynStatus::DeviceReset || status == SynStatus::Terminated;
   if (fatal) broken_ = true;
-  return assemble(function, status, describe(library_, status), detail, fatal ? kRestart : "");
+  return makeError(function, status, describe(library_, status), detail, fatal ? kRestart : "");
 }
 
 Error Synapse::failure(const char* function, HcclStatus status) {
@@ -68,8 +68,8 @@ Error Synapse::failure(const char* function, HcclStatus status) {
     fatal = getVersion_.attempt(&version) != HcclStatus::Success;
   }
   if (fatal) broken_ = true;
-  return assemble(function, status, textFrom(library_, "hcclGetErrorString", status), detail,
-                  fatal ? kRestart : hintFor(status));
+  return makeError(function, status, textFrom(library_, "hcclGetErrorString", status), detail,
+                   fatal ? kRestart : hintFor(status));
 }
 
 Error Synapse::escaped(const char* function, const std::exception& thrown) {

@@ -33,8 +33,8 @@ class HcclVendor final : public Vendor {
   }
 
   // The card is kept until exit: after a release, HCL's per-thread state points at freed objects.
-  std::shared_ptr<Card> openCard(int module) override {
-    if (card_ == nullptr) acquire(module);
+  std::shared_ptr<Device> openDevice(int module) override {
+    if (device_ == nullptr) acquire(module);
     if (module != module_) {
       throw Error(
           ErrorCode::InvalidArgument,
@@ -42,36 +42,36 @@ class HcclVendor final : public Vendor {
               " and cannot also use module " + std::to_string(module) +
               ": Synapse allows one card for the life of a process. Start one process per card");
     }
-    return card_;
+    return device_;
   }
 
-  std::string objection(const std::vector<int>& hosts) const override {
-    return objectionToLayout(hosts);
+  std::string checkTopology(const std::vector<int>& hosts) const override {
+    return topologyError(hosts);
   }
 
-  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
-    checkCommId(meeting, !hasConnected_);
+  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
+    checkCommId(info, !hasConnected_);
     UniqueId id{};
-    const std::string bytes = shareUniqueId(meeting, [&] {
+    const std::string bytes = shareUniqueId(info, [&] {
       synapse_.getUniqueId(&id);
       return std::string(reinterpret_cast<const char*>(&id), sizeof id);
     });
     bytes.copy(reinterpret_cast<char*>(&id), sizeof id);
 
     auto collectives =
-        openCommunicator(static_cast<GaudiCard&>(card), id, meeting.rank, meeting.size);
+        openCommunicator(static_cast<GaudiDevice&>(device), id, info.rank, info.size);
     hasConnected_ = true;
     return collectives;
   }
 
   // Otherwise the driver takes the card back when the process ends.
   void shutDown() noexcept override {
-    if (card_ == nullptr) return;
-    const bool isOursAlone = !adopted_ && card_->retire();
-    if (isOursAlone && card_->giveBack(synapse_.deviceRelease, GaudiCard::kDevice)) {
-      card_->giveBack(synapse_.destroy);
+    if (device_ == nullptr) return;
+    const bool isOursAlone = !adopted_ && device_->retire();
+    if (isOursAlone && device_->tryRelease(synapse_.deviceRelease, GaudiDevice::kDevice)) {
+      device_->tryRelease(synapse_.destroy);
     }
-    card_->deferred().print();
+    device_->deferred().print();
   }
 
  private:
@@ -80,7 +80,7 @@ class HcclVendor final : public Vendor {
     if (started != SynStatus::AlreadyInitialized) synapse_.initialize.check(started);
 
     const auto& acquireByModuleId = synapse_.deviceAcquireByModuleId;
-    DeviceId device = GaudiCard::kDevice;
+    DeviceId device = GaudiDevice::kDevice;
     const SynStatus status = acquireByModuleId.attempt(&device, static_cast<uint32_t>(module));
     adopted_ = status == SynStatus::DeviceAlreadyAcquired;
     // An acquire that fails half way leaves the card marked as taken, which is no framework's
@@ -94,11 +94,11 @@ class HcclVendor final : public Vendor {
       throw Error(*failedAcquire_);
     }
     module_ = module;
-    card_ = std::make_shared<GaudiCard>(synapse_);
+    device_ = std::make_shared<GaudiDevice>(synapse_);
   }
 
   Synapse synapse_;
-  std::shared_ptr<GaudiCard> card_;
+  std::shared_ptr<GaudiDevice> device_;
   int module_ = -1;
   bool adopted_ = false;
   std::optional<Error> failedAcquire_;

@@ -23,37 +23,37 @@ constexpr size_t kAlignment = 128;
 // The spare byte keeps the end of one allocation from being the start of another.
 size_t reservationFor(size_t bytes) { return bytes + 1; }
 
-Error misuse(const SimulatedCard& card, size_t bytes, const char* problem) {
+Error misuse(const SimulatedDevice& device, size_t bytes, const char* problem) {
   return {ErrorCode::Backend,
-          card.name() + " was given a range of " + std::to_string(bytes) + " bytes " + problem};
+          device.name() + " was given a range of " + std::to_string(bytes) + " bytes " + problem};
 }
 
-void requireHost(const SimulatedCard& card, const std::byte* address, size_t bytes) {
-  if (!card.holdsHost(address, bytes)) throw misuse(card, bytes, "outside pinned host memory");
+void requireHost(const SimulatedDevice& device, const std::byte* address, size_t bytes) {
+  if (!device.holdsHost(address, bytes)) throw misuse(device, bytes, "outside pinned host memory");
 }
 
 // A copy's two sides, checked, as the simulator sees them.
-std::pair<std::byte*, const std::byte*> resolve(const SimulatedCard& card, Direction direction,
+std::pair<std::byte*, const std::byte*> resolve(const SimulatedDevice& device, Direction direction,
                                                 std::byte* to, const std::byte* from,
                                                 size_t bytes) {
-  if (direction == Direction::Upload) requireHost(card, from, bytes);
-  if (direction == Direction::Download) requireHost(card, to, bytes);
-  return {direction == Direction::Download ? to : card.reach(to, bytes),
-          direction == Direction::Upload ? from : card.reach(from, bytes)};
+  if (direction == Direction::Upload) requireHost(device, from, bytes);
+  if (direction == Direction::Download) requireHost(device, to, bytes);
+  return {direction == Direction::Download ? to : device.translate(to, bytes),
+          direction == Direction::Upload ? from : device.translate(from, bytes)};
 }
 
 class LazyStream : public Stream {
  public:
-  explicit LazyStream(const SimulatedCard& card) : card_(card) {}
+  explicit LazyStream(const SimulatedDevice& device) : device_(device) {}
 
   void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) override {
-    resolve(card_, direction, to, from, bytes);
+    resolve(device_, direction, to, from, bytes);
     queued_.push_back({direction, to, from, bytes});
   }
 
   bool poll() override {
     for (const Copy& copy : std::exchange(queued_, {})) {
-      card_.copyNow(copy.direction, copy.to, copy.from, copy.bytes);
+      device_.copyNow(copy.direction, copy.to, copy.from, copy.bytes);
     }
     return true;
   }
@@ -66,22 +66,22 @@ class LazyStream : public Stream {
     size_t bytes;
   };
 
-  const SimulatedCard& card_;
+  const SimulatedDevice& device_;
   std::vector<Copy> queued_;
 };
 
 }  // namespace
 
-void SimulatedCard::Free::operator()(std::byte* bytes) const { std::free(bytes); }
+void SimulatedDevice::Free::operator()(std::byte* bytes) const { std::free(bytes); }
 
-void SimulatedCard::Ledger::add(std::byte* address, size_t bytes, Storage storage) {
+void SimulatedDevice::Allocations::add(std::byte* address, size_t bytes, Storage storage) {
   blocks.emplace(address, Block{bytes, std::move(storage)});
   usage.allocations = blocks.size();
   usage.bytes += bytes;
   usage.peakBytes = std::max(usage.peakBytes, usage.bytes);
 }
 
-size_t SimulatedCard::Ledger::remove(std::byte* address) {
+size_t SimulatedDevice::Allocations::remove(std::byte* address) {
   const auto found = blocks.find(address);
   if (found == blocks.end()) return 0;
   const size_t bytes = found->second.bytes;
@@ -91,7 +91,7 @@ size_t SimulatedCard::Ledger::remove(std::byte* address) {
   return bytes;
 }
 
-std::byte* SimulatedCard::Ledger::find(const std::byte* address, size_t bytes) const {
+std::byte* SimulatedDevice::Allocations::find(const std::byte* address, size_t bytes) const {
   auto found = blocks.upper_bound(address);
   if (found == blocks.begin()) return nullptr;
   const auto& [start, block] = *--found;
@@ -100,14 +100,14 @@ std::byte* SimulatedCard::Ledger::find(const std::byte* address, size_t bytes) c
   return (block.storage ? block.storage.get() : start) + offset;
 }
 
-SimulatedCard::SimulatedCard(std::string name, size_t capacity)
+SimulatedDevice::SimulatedDevice(std::string name, size_t capacity)
     : name_(std::move(name)), capacity_(capacity) {}
 
-SimulatedCard::~SimulatedCard() {
-  for (const auto& [address, block] : card_.blocks) munmap(address, reservationFor(block.bytes));
+SimulatedDevice::~SimulatedDevice() {
+  for (const auto& [address, block] : device_.blocks) munmap(address, reservationFor(block.bytes));
 }
 
-SimulatedCard::Storage SimulatedCard::freshStorage(size_t bytes) {
+SimulatedDevice::Storage SimulatedDevice::freshStorage(size_t bytes) {
   void* memory = nullptr;
   if (posix_memalign(&memory, kAlignment, bytes) != 0) {
     throw Error(ErrorCode::OutOfMemory,
@@ -117,10 +117,10 @@ SimulatedCard::Storage SimulatedCard::freshStorage(size_t bytes) {
   return Storage(static_cast<std::byte*>(memory));
 }
 
-std::byte* SimulatedCard::allocate(size_t bytes) {
+std::byte* SimulatedDevice::allocate(size_t bytes) {
   if (bytes == 0) throw misuse(*this, bytes, "to allocate");
   const std::lock_guard lock(mutex_);
-  const size_t room = capacity_ - card_.usage.bytes;
+  const size_t room = capacity_ - device_.usage.bytes;
   if (bytes > room) {
     throw Error(ErrorCode::OutOfMemory, name_ + " has " + std::to_string(room) +
                                             " bytes free, and " + std::to_string(bytes) +
@@ -130,16 +130,16 @@ std::byte* SimulatedCard::allocate(size_t bytes) {
   void* address = mmap(nullptr, reservationFor(bytes), PROT_NONE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) throw Error(ErrorCode::OutOfMemory, name_ + " has no addresses left");
-  card_.add(static_cast<std::byte*>(address), bytes, std::move(storage));
+  device_.add(static_cast<std::byte*>(address), bytes, std::move(storage));
   return static_cast<std::byte*>(address);
 }
 
-void SimulatedCard::release(std::byte* address) noexcept {
+void SimulatedDevice::release(std::byte* address) noexcept {
   const std::lock_guard lock(mutex_);
-  if (const size_t bytes = card_.remove(address)) munmap(address, reservationFor(bytes));
+  if (const size_t bytes = device_.remove(address)) munmap(address, reservationFor(bytes));
 }
 
-std::byte* SimulatedCard::allocateHost(size_t bytes) {
+std::byte* SimulatedDevice::allocateHost(size_t bytes) {
   if (bytes == 0) throw misuse(*this, bytes, "to allocate");
   Storage storage = freshStorage(bytes);
   std::byte* address = storage.get();
@@ -148,47 +148,49 @@ std::byte* SimulatedCard::allocateHost(size_t bytes) {
   return address;
 }
 
-void SimulatedCard::registerHost(std::byte* address, size_t bytes) {
+void SimulatedDevice::registerHost(std::byte* address, size_t bytes) {
   const std::lock_guard lock(mutex_);
   if (bytes == 0 || host_.find(address, 1)) throw misuse(*this, bytes, "that it cannot pin");
   host_.add(address, bytes, nullptr);
 }
 
-void SimulatedCard::releaseHost(std::byte* address) noexcept {
+void SimulatedDevice::releaseHost(std::byte* address) noexcept {
   const std::lock_guard lock(mutex_);
   host_.remove(address);
 }
 
-std::unique_ptr<Stream> SimulatedCard::openStream() { return std::make_unique<LazyStream>(*this); }
+std::unique_ptr<Stream> SimulatedDevice::openStream() {
+  return std::make_unique<LazyStream>(*this);
+}
 
-std::byte* SimulatedCard::reach(const std::byte* address, size_t bytes) const {
+std::byte* SimulatedDevice::translate(const std::byte* address, size_t bytes) const {
   const std::lock_guard lock(mutex_);
-  if (std::byte* view = card_.find(address, bytes)) return view;
+  if (std::byte* view = device_.find(address, bytes)) return view;
   throw misuse(*this, bytes, "that is not inside one of its live allocations");
 }
 
-void SimulatedCard::copyNow(Direction direction, std::byte* to, const std::byte* from,
-                            size_t bytes) const {
+void SimulatedDevice::copyNow(Direction direction, std::byte* to, const std::byte* from,
+                              size_t bytes) const {
   const auto [target, source] = resolve(*this, direction, to, from, bytes);
   std::memmove(target, source, bytes);
 }
 
-bool SimulatedCard::holds(const std::byte* address, size_t bytes) const {
+bool SimulatedDevice::holds(const std::byte* address, size_t bytes) const {
   const std::lock_guard lock(mutex_);
-  return card_.find(address, bytes) != nullptr;
+  return device_.find(address, bytes) != nullptr;
 }
 
-bool SimulatedCard::holdsHost(const std::byte* address, size_t bytes) const {
+bool SimulatedDevice::holdsHost(const std::byte* address, size_t bytes) const {
   const std::lock_guard lock(mutex_);
   return host_.find(address, bytes) != nullptr;
 }
 
-SimulatedCard::Usage SimulatedCard::usage() const {
+SimulatedDevice::Usage SimulatedDevice::usage() const {
   const std::lock_guard lock(mutex_);
-  return card_.usage;
+  return device_.usage;
 }
 
-SimulatedCard::Usage SimulatedCard::hostUsage() const {
+SimulatedDevice::Usage SimulatedDevice::hostUsage() const {
   const std::lock_guard lock(mutex_);
   return host_.usage;
 }

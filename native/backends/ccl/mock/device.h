@@ -13,7 +13,7 @@ namespace collectives {
 
 // Its addresses fault when the host follows them, its copies land only when their stream is
 // polled, and its fresh memory is not zeros. Misuse throws ErrorCode::Backend.
-class SimulatedCard : public Card {
+class SimulatedDevice : public Device {
  public:
   // Costs nothing until it is used.
   static constexpr size_t kDefaultCapacity = size_t{16} << 30;
@@ -24,8 +24,8 @@ class SimulatedCard : public Card {
     size_t peakBytes = 0;
   };
 
-  explicit SimulatedCard(std::string name, size_t capacity = kDefaultCapacity);
-  ~SimulatedCard() override;
+  explicit SimulatedDevice(std::string name, size_t capacity = kDefaultCapacity);
+  ~SimulatedDevice() override;
 
   std::string name() const override { return name_; }
   std::byte* allocate(size_t bytes) override;
@@ -35,7 +35,7 @@ class SimulatedCard : public Card {
   std::unique_ptr<Stream> openStream() override;
 
   // The simulator's own view of a range, which must lie inside one live allocation.
-  std::byte* reach(const std::byte* address, size_t bytes) const;
+  std::byte* translate(const std::byte* address, size_t bytes) const;
 
   // What a stream does when a copy's turn comes.
   void copyNow(Direction direction, std::byte* to, const std::byte* from, size_t bytes) const;
@@ -58,7 +58,7 @@ class SimulatedCard : public Card {
   using Storage = std::unique_ptr<std::byte, Free>;
 
   // Blocks by their first address.
-  struct Ledger {
+  struct Allocations {
     struct Block {
       size_t bytes;
       Storage storage;  // null for registered memory
@@ -77,8 +77,8 @@ class SimulatedCard : public Card {
   const std::string name_;
   const size_t capacity_;
   mutable std::mutex mutex_;
-  Ledger card_;
-  Ledger host_;
+  Allocations device_;
+  Allocations host_;
 };
 
 }  // namespace collectives

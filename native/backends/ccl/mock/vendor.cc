@@ -21,7 +21,7 @@ constexpr size_t kPieceBytes = 64 * kKiB;
 struct Limits {
   std::string name;
   std::vector<DType> missingDTypes;
-  std::vector<Op> missingOps;
+  std::vector<ReduceOp> missingOps;
   Traits traits;
 };
 
@@ -33,33 +33,33 @@ bool contains(const std::vector<Value>& values, Value value) {
 // Every giver sends each taker its block, and the taker folds them in rank order.
 class MockCollectives final : public Collectives {
  public:
-  MockCollectives(const Limits& limits, const SimulatedCard& card, Group& group)
-      : limits_(limits), card_(card), group_(group) {}
+  MockCollectives(const Limits& limits, const SimulatedDevice& device, Group& group)
+      : limits_(limits), device_(device), group_(group) {}
 
-  bool offers(Operation /*operation*/) const override { return true; }
+  bool supports(CollectiveType /*operation*/) const override { return true; }
 
-  bool offers(DType dtype, Op op) const override {
+  bool supports(DType dtype, ReduceOp op) const override {
     return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
   }
 
   void enqueue(const Request& request) override {
-    const Pattern pattern = patternOf(request.operation);
+    const CollectiveShape shape = shapeOf(request.collective);
     const size_t bytes = request.count * sizeOf(request.dtype);
     const int rank = group_.rank();
     for (int other = 0; other < group_.size(); ++other) {
-      if (pattern.gives(rank, request.root) && pattern.takes(other, request.root)) {
-        send(other, request.input + (pattern.perTaker ? other * bytes : 0), bytes);
+      if (shape.isSource(rank, request.root) && shape.isDestination(other, request.root)) {
+        send(other, request.input + (shape.blockPerDestination ? other * bytes : 0), bytes);
       }
-      if (pattern.gives(other, request.root) && pattern.takes(rank, request.root)) {
+      if (shape.isSource(other, request.root) && shape.isDestination(rank, request.root)) {
         expected_.push_back(
-            {other, request.output + (pattern.perGiver ? other * bytes : 0), bytes, {}});
+            {other, request.output + (shape.blockPerSource ? other * bytes : 0), bytes, {}});
       }
     }
-    if (reduces(request.operation) && !expected_.empty()) reduction_ = request;
+    if (reduces(request.collective) && !expected_.empty()) reduction_ = request;
   }
 
-  void enqueue(const std::vector<Message>& messages) override {
-    for (const auto& [outgoing, peer, address, count] : messages) {
+  void enqueue(const std::vector<P2pRequest>& requests) override {
+    for (const auto& [outgoing, peer, address, count] : requests) {
       const size_t bytes = count * sizeOf(limits_.traits.word);
       outgoing ? send(peer, address, bytes) : expected_.push_back({peer, address, bytes, {}});
     }
@@ -89,13 +89,13 @@ class MockCollectives final : public Collectives {
   };
 
   void send(int to, const std::byte* address, size_t bytes) {
-    const std::string_view data(reinterpret_cast<char*>(card_.reach(address, bytes)), bytes);
+    const std::string_view data(reinterpret_cast<char*>(device_.translate(address, bytes)), bytes);
     if (to == group_.rank()) {
       toSelf_ = data;
       return;
     }
     for (size_t done = 0; done <= bytes; done += kPieceBytes) {
-      group_.send(to, {Letter::Kind::Data, std::string(data.substr(done, kPieceBytes)), {}});
+      group_.send(to, {Message::Kind::Data, std::string(data.substr(done, kPieceBytes)), {}});
     }
   }
 
@@ -105,7 +105,7 @@ class MockCollectives final : public Collectives {
       block.whole = true;
     }
     while (!block.whole) {
-      const std::optional<Letter> piece = group_.take(block.from, Letter::Kind::Data);
+      const std::optional<Message> piece = group_.take(block.from, Message::Kind::Data);
       if (!piece) return false;
       block.received.reserve(block.bytes);
       block.received += piece->bytes;
@@ -118,18 +118,19 @@ class MockCollectives final : public Collectives {
     std::vector<const std::byte*> sources;
     for (const Block& block : expected_) {
       sources.push_back(reinterpret_cast<const std::byte*>(block.received.data()));
-      if (!reduction_) std::memcpy(card_.reach(block.to, block.bytes), sources.back(), block.bytes);
+      if (!reduction_)
+        std::memcpy(device_.translate(block.to, block.bytes), sources.back(), block.bytes);
     }
     if (const auto request = std::exchange(reduction_, std::nullopt)) {
-      std::byte* target = card_.reach(request->output, expected_.front().bytes);
-      foldFor(request->dtype, request->op)(sources.data(), sources.size(), &target, 1,
-                                           request->count);
+      std::byte* target = device_.translate(request->output, expected_.front().bytes);
+      reduceKernelFor(request->dtype, request->op)(sources.data(), sources.size(), &target, 1,
+                                                   request->count);
     }
     expected_.clear();
   }
 
   const Limits& limits_;
-  const SimulatedCard& card_;
+  const SimulatedDevice& device_;
   Group& group_;
   std::vector<Block> expected_;
   std::string toSelf_;
@@ -147,13 +148,13 @@ class MockVendor final : public Vendor {
   Traits traits() const override { return limits_.traits; }
   std::string version() const override { return limits_.name; }
 
-  std::shared_ptr<Card> openCard(int /*number*/) override {
-    return std::make_shared<SimulatedCard>(limits_.name);
+  std::shared_ptr<Device> openDevice(int /*number*/) override {
+    return std::make_shared<SimulatedDevice>(limits_.name);
   }
 
-  std::unique_ptr<Collectives> connect(Card& card, const Meeting& meeting) override {
-    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedCard&>(card),
-                                             *meeting.group);
+  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
+    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedDevice&>(device),
+                                             *info.group);
   }
 
  private:
@@ -163,7 +164,7 @@ class MockVendor final : public Vendor {
 Limits likeBkcl() {
   Limits limits{"Mock card, like Kunlun",
                 {DType::Int8, DType::Int16, DType::Uint16, DType::Uint32, DType::Uint64},
-                {Op::Avg},
+                {ReduceOp::Avg},
                 {}};
   limits.traits.reduceNeedsOutput = true;
   return limits;
@@ -173,7 +174,7 @@ Limits likeHccl() {
   Limits limits{"Mock card, like Gaudi",
                 {DType::Int8, DType::Uint8, DType::Int16, DType::Uint16, DType::Int64,
                  DType::Uint64, DType::Float64},
-                {Op::Prod, Op::Avg},
+                {ReduceOp::Prod, ReduceOp::Avg},
                 {}};
   limits.traits.oneThread = true;
   return limits;

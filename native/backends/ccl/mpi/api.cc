@@ -46,7 +46,9 @@ Abi openMpiAbi(const SharedLibrary& library) {
                 handle("double")};
   abi.ops = {handle("op_sum"), handle("op_prod"), handle("op_max"), handle("op_min"), 0};
   // Its AVX sums of narrow integers saturate (open-mpi/ompi#8045).
-  abi.miscomputes = [](DType dtype, Op op) { return op == Op::Sum && sizeOf(dtype) <= 2; };
+  abi.miscomputes = [](DType dtype, ReduceOp op) {
+    return op == ReduceOp::Sum && sizeOf(dtype) <= 2;
+  };
   return abi;
 }
 
@@ -61,9 +63,10 @@ Abi mpichAbi() {
                 0x4c00083a, 0x4c00083e, 0,          0,          0x4c00040a, 0x4c00080b};
   abi.ops = {0x58000003, 0x58000004, 0x58000001, 0x58000002, 0};
   // Version 4.0 compares unsigned integers as signed (pmodels/mpich#6083).
-  abi.miscomputes = [](DType dtype, Op op) {
-    return (op == Op::Max || op == Op::Min) && (dtype == DType::Uint8 || dtype == DType::Uint16 ||
-                                                dtype == DType::Uint32 || dtype == DType::Uint64);
+  abi.miscomputes = [](DType dtype, ReduceOp op) {
+    return (op == ReduceOp::Max || op == ReduceOp::Min) &&
+           (dtype == DType::Uint8 || dtype == DType::Uint16 || dtype == DType::Uint32 ||
+            dtype == DType::Uint64);
   };
   return abi;
 }

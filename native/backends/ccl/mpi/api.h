@@ -23,9 +23,9 @@ struct Abi {
   void* inPlace;
   void* statusIgnore;
   std::array<Handle, kDTypeCount> dtypes;  // zero where MPI has none
-  std::array<Handle, kOpCount> ops;        // likewise
+  std::array<Handle, kReduceOpCount> ops;  // likewise
   // Whether releases in wide use are known to get this pair wrong.
-  bool (*miscomputes)(DType dtype, Op op);
+  bool (*miscomputes)(DType dtype, ReduceOp op);
 };
 
 // ErrorCode::Backend for `status`, in the library's words.
@@ -58,7 +58,7 @@ struct Api {
   Api& operator=(const Api&) = delete;
 
   Handle of(DType dtype) const { return abi.dtypes[static_cast<size_t>(dtype)]; }
-  Handle of(Op op) const { return abi.ops[static_cast<size_t>(op)]; }
+  Handle of(ReduceOp op) const { return abi.ops[static_cast<size_t>(op)]; }
 
   const SharedLibrary library;
   const std::string version;

@@ -9,35 +9,35 @@
 namespace collectives::mpi {
 namespace {
 
-class OneOffQueue final : public Queue {
+class OneOffQueue final : public WorkQueue {
  public:
-  OneOffQueue() : Queue(Strand::Thread::Shared, true) {}
+  OneOffQueue() : WorkQueue(Executor::Thread::Shared, true) {}
 
  private:
   void announce(const Error& error) override {
-    if (error.code != ErrorCode::Closed) spoilCleanExit();
+    if (error.code != ErrorCode::Closed) markExitUnclean();
   }
 
-  std::optional<Delay> findings(bool /*lastTime*/) override {
-    return Delay{
+  std::optional<Diagnosis> diagnose(bool /*isFinal*/) override {
+    return Diagnosis{
         "Meeting through MPI", "some rank has not called init(), and MPI cannot say which", {}};
   }
 };
 
 struct CloseTask final : Task {
-  explicit CloseTask(Queue& queue) : queue(queue) {}
+  explicit CloseTask(WorkQueue& queue) : queue(queue) {}
 
   bool run(Waiter& /*waiter*/) override {
     queue.close();
     return true;
   }
 
-  Queue& queue;
+  WorkQueue& queue;
 };
 
 }  // namespace
 
-std::shared_ptr<Queue> ShareTask::launch(std::shared_ptr<ShareTask> task) {
+std::shared_ptr<WorkQueue> ShareTask::launch(std::shared_ptr<ShareTask> task) {
   auto queue = std::make_shared<OneOffQueue>();
   queue->start();
   queue->submit(std::move(task));

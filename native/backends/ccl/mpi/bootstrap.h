@@ -10,7 +10,7 @@ namespace collectives::mpi {
 // Gives every rank the text of rank 0, for ranks that have only MPI to meet through.
 struct ShareTask final : Task {
   // Starts the task on a queue that closes after it.
-  static std::shared_ptr<Queue> launch(std::shared_ptr<ShareTask> task);
+  static std::shared_ptr<WorkQueue> launch(std::shared_ptr<ShareTask> task);
 
   bool run(Waiter& waiter) override;
 

@@ -8,26 +8,26 @@ namespace {
 constexpr int kMessageTag = 0;
 constexpr int kBlockTag = 1;
 
-bool hasBlockPerRank(Operation operation) {
-  return operation == Operation::ReduceScatter || operation == Operation::Allgather ||
-         operation == Operation::Alltoall;
+bool hasBlockPerRank(CollectiveType collective) {
+  return collective == CollectiveType::ReduceScatter || collective == CollectiveType::Allgather ||
+         collective == CollectiveType::Alltoall;
 }
 
 }  // namespace
 
-Communicator::Communicator(const Api& api, World& world, const Meeting& meeting)
-    : api_(api), world_(world), size_(meeting.size), handle_(world.connect(meeting)) {}
+MpiCollectives::MpiCollectives(const Api& api, World& world, const ConnectInfo& info)
+    : api_(api), world_(world), size_(info.size), handle_(world.connect(info)) {}
 
-Communicator::~Communicator() { world_.release(handle_); }
+MpiCollectives::~MpiCollectives() { world_.release(handle_); }
 
-bool Communicator::offers(Operation /*operation*/) const { return true; }
+bool MpiCollectives::supports(CollectiveType /*operation*/) const { return true; }
 
-bool Communicator::offers(DType dtype, Op op) const {
+bool MpiCollectives::supports(DType dtype, ReduceOp op) const {
   return api_.of(dtype) != 0 && api_.of(op) != 0 && !api_.abi.miscomputes(dtype, op);
 }
 
-void Communicator::enqueue(const Request& request) {
-  if (hasBlockPerRank(request.operation) && request.count * size_ > INT_MAX) {
+void MpiCollectives::enqueue(const Request& request) {
+  if (hasBlockPerRank(request.collective) && request.count * size_ > INT_MAX) {
     enqueueBlockByBlock(request);
     return;
   }
@@ -36,34 +36,34 @@ void Communicator::enqueue(const Request& request) {
   const int count = static_cast<int>(request.count);
   const Handle type = api_.of(request.dtype);
   const Handle op = api_.of(request.op);
-  switch (request.operation) {
-    case Operation::Allreduce:
+  switch (request.collective) {
+    case CollectiveType::Allreduce:
       return api_.iallreduce(input, output, count, type, op, handle_, newRequest());
-    case Operation::Reduce:
+    case CollectiveType::Reduce:
       return api_.ireduce(input, output, count, type, op, request.root, handle_, newRequest());
-    case Operation::ReduceScatter:
+    case CollectiveType::ReduceScatter:
       return api_.ireduceScatterBlock(input, output, count, type, op, handle_, newRequest());
-    case Operation::Broadcast:
+    case CollectiveType::Broadcast:
       return api_.ibcast(output, count, type, request.root, handle_, newRequest());
-    case Operation::Allgather:
+    case CollectiveType::Allgather:
       return api_.iallgather(input, count, type, output, count, type, handle_, newRequest());
-    case Operation::Alltoall:
+    case CollectiveType::Alltoall:
       return api_.ialltoall(input, count, type, output, count, type, handle_, newRequest());
     default:
       throw Error(ErrorCode::Backend,
-                  std::string("MPI was asked for ") + nameOf(request.operation));
+                  std::string("MPI was asked for ") + nameOf(request.collective));
   }
 }
 
 // Libraries multiply a block's count by a rank in an int, which would overflow.
-void Communicator::enqueueBlockByBlock(const Request& request) {
+void MpiCollectives::enqueueBlockByBlock(const Request& request) {
   const int count = static_cast<int>(request.count);
   const Handle type = api_.of(request.dtype);
   for (int peer = 0; peer < size_; ++peer) {
     const size_t offset = request.count * sizeOf(request.dtype) * peer;
     const std::byte* input =
-        request.input + (request.operation == Operation::Allgather ? 0 : offset);
-    if (request.operation == Operation::ReduceScatter) {
+        request.input + (request.collective == CollectiveType::Allgather ? 0 : offset);
+    if (request.collective == CollectiveType::ReduceScatter) {
       api_.ireduce(input, request.output, count, type, api_.of(request.op), peer, handle_,
                    newRequest());
     } else {
@@ -73,20 +73,20 @@ void Communicator::enqueueBlockByBlock(const Request& request) {
   }
 }
 
-void Communicator::enqueue(const std::vector<Message>& messages) {
+void MpiCollectives::enqueue(const std::vector<P2pRequest>& requests) {
   const Handle type = api_.of(DType::Uint8);
-  for (const Message& message : messages) {
-    const int count = static_cast<int>(message.count);
-    if (message.outgoing) {
-      api_.isend(message.address, count, type, message.peer, kMessageTag, handle_, newRequest());
+  for (const P2pRequest& request : requests) {
+    const int count = static_cast<int>(request.count);
+    if (request.outgoing) {
+      api_.isend(request.address, count, type, request.peer, kMessageTag, handle_, newRequest());
     } else {
-      api_.irecv(message.address, count, type, message.peer, kMessageTag, handle_, newRequest());
+      api_.irecv(request.address, count, type, request.peer, kMessageTag, handle_, newRequest());
     }
   }
 }
 
 // Testing any request moves all of them along.
-bool Communicator::poll() {
+bool MpiCollectives::poll() {
   for (; !requests_.empty(); requests_.pop_back()) {
     int done = 0;
     api_.test(&requests_.back(), &done, api_.abi.statusIgnore);

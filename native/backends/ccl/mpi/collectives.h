@@ -9,17 +9,17 @@
 
 namespace collectives::mpi {
 
-class Communicator final : public Collectives {
+class MpiCollectives final : public Collectives {
  public:
-  Communicator(const Api& api, World& world, const Meeting& meeting);
-  Communicator(const Communicator&) = delete;
-  Communicator& operator=(const Communicator&) = delete;
-  ~Communicator() override;
+  MpiCollectives(const Api& api, World& world, const ConnectInfo& info);
+  MpiCollectives(const MpiCollectives&) = delete;
+  MpiCollectives& operator=(const MpiCollectives&) = delete;
+  ~MpiCollectives() override;
 
-  bool offers(Operation operation) const override;
-  bool offers(DType dtype, Op op) const override;
+  bool supports(CollectiveType collective) const override;
+  bool supports(DType dtype, ReduceOp op) const override;
   void enqueue(const Request& request) override;
-  void enqueue(const std::vector<Message>& messages) override;
+  void enqueue(const std::vector<P2pRequest>& requests) override;
   bool poll() override;
 
  private:

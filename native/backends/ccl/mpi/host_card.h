@@ -18,7 +18,7 @@ class HostStream final : public Stream {
   bool poll() override { return true; }
 };
 
-class HostCard final : public Card {
+class HostCard final : public Device {
  public:
   std::string name() const override { return "host memory"; }
 

@@ -40,12 +40,12 @@ class MpiVendor final : public Vendor {
 
   std::string version() const override { return api_.version; }
 
-  std::shared_ptr<Card> openCard(int /*number*/) override {
+  std::shared_ptr<Device> openDevice(int /*number*/) override {
     return std::make_shared<mpi::HostCard>();
   }
 
-  std::unique_ptr<Collectives> connect(Card& /*card*/, const Meeting& meeting) override {
-    return std::make_unique<mpi::Communicator>(api_, world_, meeting);
+  std::unique_ptr<Collectives> connect(Device& /*card*/, const ConnectInfo& info) override {
+    return std::make_unique<mpi::MpiCollectives>(api_, world_, info);
   }
 
   void shutDown() noexcept override { world_.finish(); }
@@ -56,7 +56,7 @@ class MpiVendor final : public Vendor {
       throw Error(ErrorCode::InvalidArgument, "At most 4 KiB can be shared through MPI");
     }
     world_.start();
-    world_.requirePlace(rank, size);
+    world_.requireRankAndSize(rank, size);
 
     // A broadcast cannot be cancelled, so its buffer is never freed if we give up on it.
     auto* shared = new SharedText{};
@@ -77,12 +77,12 @@ class MpiVendor final : public Vendor {
 };
 
 // UCX takes SIGSEGV as it loads, but V8 needs that signal for WebAssembly's bounds checks.
-class SegfaultHandlerKeeper {
+class SegfaultHandlerGuard {
  public:
-  SegfaultHandlerKeeper() { sigaction(SIGSEGV, nullptr, &handler_); }
-  SegfaultHandlerKeeper(const SegfaultHandlerKeeper&) = delete;
-  SegfaultHandlerKeeper& operator=(const SegfaultHandlerKeeper&) = delete;
-  ~SegfaultHandlerKeeper() { sigaction(SIGSEGV, &handler_, nullptr); }
+  SegfaultHandlerGuard() { sigaction(SIGSEGV, nullptr, &handler_); }
+  SegfaultHandlerGuard(const SegfaultHandlerGuard&) = delete;
+  SegfaultHandlerGuard& operator=(const SegfaultHandlerGuard&) = delete;
+  ~SegfaultHandlerGuard() { sigaction(SIGSEGV, &handler_, nullptr); }
 
  private:
   struct sigaction handler_ {};
@@ -91,7 +91,7 @@ class SegfaultHandlerKeeper {
 // As it loads, UCX tests its memory hooks: it grows the heap by a page and, whether or not that
 // worked, shrinks it by one. V8 sometimes maps its code right behind the heap, which would then
 // lose a page that is in use. The kernel needs a second free page as a gap.
-void keepUcxOffAHemmedHeap() {
+void disableUcxHooksIfHeapCannotGrow() {
   const size_t page = sysconf(_SC_PAGESIZE);
   const uintptr_t end = roundUp(reinterpret_cast<uintptr_t>(sbrk(0)), page);
   for (const uintptr_t address : {end, end + page}) {
@@ -110,8 +110,8 @@ Vendor& loadMpi(const std::vector<std::string>& libraries) {
   const std::lock_guard<std::mutex> lock(loading);
   if (loaded == nullptr) {
     if (libraries.size() != 1) throw Error(ErrorCode::Unavailable, "MPI takes exactly one library");
-    keepUcxOffAHemmedHeap();
-    const SegfaultHandlerKeeper keeper;
+    disableUcxHooksIfHeapCannotGrow();
+    const SegfaultHandlerGuard guard;
     loaded = new MpiVendor(libraries.front());
   }
   return *loaded;

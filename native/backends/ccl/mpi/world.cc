@@ -29,7 +29,7 @@ int ask(const Function<int*>& question) {
   return answer;
 }
 
-std::string describePlace(int rank, int size) {
+std::string describeRankAndSize(int rank, int size) {
   return "rank " + std::to_string(rank) + " of " + std::to_string(size);
 }
 
@@ -58,24 +58,24 @@ void World::start() {
   api_.commSize(api_.abi.world, &size_);
 }
 
-void World::requirePlace(int rank, int size) {
+void World::requireRankAndSize(int rank, int size) {
   if (rank != rank_ || size != size_) {
     throw Error(ErrorCode::Rendezvous,
-                "The launcher started this process as " + describePlace(rank, size) + ", but " +
-                    api_.version + " (" + api_.library.path() + ") sees it as " +
-                    describePlace(rank_, size_) +
+                "The launcher started this process as " + describeRankAndSize(rank, size) +
+                    ", but " + api_.version + " (" + api_.library.path() + ") sees it as " +
+                    describeRankAndSize(rank_, size_) +
                     ". Start the job with that library's own mpirun, or set COLLECTIVES_MPI_PATH "
                     "to the folder of the launcher's library",
                 {rank});
   }
-  placeChecked_ = true;
+  checked_ = true;
 }
 
 // MPI_Comm_create_group blocks the one MPI thread, so two processes that entered it for two
 // communicators in opposite orders would wait for ever. Members therefore enter it only once all
 // have promised it their thread, and a process makes that promise only to the least ticket it has.
-Handle World::connect(const Meeting& meeting) {
-  const std::string ticket = agreeOnTicket(meeting);
+Handle World::connect(const ConnectInfo& info) {
+  const std::string ticket = agreeOnTicket(info);
   const auto takeBackPromise = [&] {
     if (promisedTo_ == ticket) promisedTo_.clear();
   };
@@ -86,28 +86,28 @@ Handle World::connect(const Meeting& meeting) {
   });
   for (;; takeBackPromise()) {
     if (promisedTo_.empty() && *waiting_.begin() == ticket) promisedTo_ = ticket;
-    const auto promises = meeting.exchange(promisedTo_);
-    if (std::count(promises.begin(), promises.end(), ticket) == meeting.size) {
-      return create(meeting.jobRanks);
+    const auto promises = info.allgather(promisedTo_);
+    if (std::count(promises.begin(), promises.end(), ticket) == info.size) {
+      return create(info.jobRanks);
     }
   }
 }
 
 // A name for the communicator that no other in the job has. A member that is not where it should
 // be in MPI's world gives none, so that the others do not wait for it.
-std::string World::agreeOnTicket(const Meeting& meeting) {
+std::string World::agreeOnTicket(const ConnectInfo& info) {
   try {
     start();
     // The first communicator is the whole job.
-    requirePlace(meeting.jobRanks[meeting.rank], placeChecked_ ? size_ : meeting.size);
+    requireRankAndSize(info.jobRanks[info.rank], checked_ ? size_ : info.size);
   } catch (const Error&) {
-    meeting.exchange("");
+    info.allgather("");
     throw;
   }
   const auto tickets =
-      meeting.exchange(std::to_string(rank_) + "." + std::to_string(++ticketsIssued_));
+      info.allgather(std::to_string(rank_) + "." + std::to_string(++ticketsIssued_));
   std::vector<int> astray;
-  for (int rank = 0; rank < meeting.size; ++rank) {
+  for (int rank = 0; rank < info.size; ++rank) {
     if (tickets[rank].empty()) astray.push_back(rank);
   }
   if (astray.empty()) return tickets.front();

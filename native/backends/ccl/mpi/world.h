@@ -17,10 +17,10 @@ class World {
   void start();
 
   // Throws unless MPI sees the job as the launcher's variables describe it.
-  void requirePlace(int rank, int size);
+  void requireRankAndSize(int rank, int size);
 
   // Makes the communicator of these ranks, and troubles no others.
-  Handle connect(const Meeting& meeting);
+  Handle connect(const ConnectInfo& info);
 
   void release(Handle communicator) noexcept;
 
@@ -29,14 +29,14 @@ class World {
 
  private:
   bool finished() const noexcept;
-  std::string agreeOnTicket(const Meeting& meeting);
+  std::string agreeOnTicket(const ConnectInfo& info);
   Handle create(const std::vector<int>& jobRanks);
 
   const Api& api_;
   enum class State { Unstarted, Ours, Adopted } state_ = State::Unstarted;
   int rank_ = 0;
   int size_ = 0;
-  bool placeChecked_ = false;
+  bool checked_ = false;
 
   int ticketsIssued_ = 0;
   std::set<std::string> waiting_;  // the tickets of the communicators being made
