@@ -110,10 +110,10 @@ export async function footprint(join, { bytes }) {
   await communicator.allreduce(data);
   const extra = mebibytesOf('VmHWM') - bare;
   verify(data, communicator.size ** 2);
-  const { trafficOf } = await import('../../dist/api/internals.js');
-  const before = trafficOf(communicator);
+  const { byteCountsOf } = await import('../../dist/api/internals.js');
+  const before = byteCountsOf(communicator);
   communicator.allreduceSync(data);
-  const { movedBytes, sharedBytes } = trafficOf(communicator);
+  const { movedBytes, sharedBytes } = byteCountsOf(communicator);
   verify(data, communicator.size ** 3);
   return { extra, shared: sharedBytes / 2 ** 20, moved: (movedBytes - before.movedBytes) / bytes };
 }

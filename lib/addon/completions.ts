@@ -21,7 +21,7 @@ let awaitedCount = 0;
 setCompletionListener(() => setImmediate(deliver));
 
 function deliver(): void {
-  const completions = addon().takeOutcomes();
+  const completions = addon().takeCompletions();
   // The addon sends its next notification only after a poll has found nothing, which saves it a
   // system call per completion while calls keep settling. So we must poll again until then.
   if (completions.length > 0) setImmediate(deliver);

@@ -38,7 +38,7 @@ export interface CommunicatorSpec {
   backend: Backend;
   libraries: string[];
   /** The card's number in the vendor's library, which may differ from its smi index. */
-  card: number;
+  deviceNumber: number;
   rank: number;
   /** For each rank, a number that it shares with the ranks of its host. */
   hosts: number[];
@@ -52,23 +52,32 @@ export interface PeerAddress {
   /** The peer's IP address, or `undefined` for a Unix socket. */
   host: string | undefined;
   /** The peer's listening address: a TCP port, or the name of a Unix socket. */
-  door: string;
+  port: string;
   /** The token that this rank presents to the peer. */
-  ourTicket: string;
+  ourToken: string;
   /** The token that the peer must present to this rank. */
-  theirTicket: string;
+  theirToken: string;
 }
 
 type Maybe<Value> = Value | undefined;
 
 export interface Addon {
   setUp(makeError: (failure: Failure) => Error, notify: () => void, pinsArrays: boolean): void;
+
+  // Tables and rules of the native code, which need no communicator. See binding/queries.cc.
   kernels(): { active: string; supported: string[] };
+  enums(): Record<'collectiveTypes' | 'dtypes' | 'ops' | 'errorCodes' | 'backends', unknown[]>;
+  unpackArgs(packed: number): Record<string, string | number | boolean>;
+  compareRanks(values: string[]): { partitions: [number, ...number[]][]; blamed: number[] };
+  knownInput(dtype: number, op: number, size: number, count: number, rank: number): Buffer;
+  knownAnswer(dtype: number, op: number, size: number, count: number): Buffer;
+  knownBytes(rank: number, count: number): Buffer;
+  knownTolerance(op: number, size: number): number;
 
   // Bootstrap. `create` is local, and `open` then connects the ranks and starts the backend.
   libraryVersion(backend: Backend, libraries: string[]): string;
-  peerOf(fd: number): Maybe<{ pid: number; uid: number }>;
-  listen(host?: string): { handle: ListenerHandle; door: string };
+  peerCredentials(fd: number): Maybe<{ pid: number; uid: number }>;
+  listen(host?: string): { handle: ListenerHandle; port: string };
   stopListening(listener: ListenerHandle): void;
   create(spec: CommunicatorSpec): CommunicatorHandle;
   open(
@@ -85,19 +94,19 @@ export interface Addon {
     timeout: number,
   ): CompletionId;
 
-  // A communicator's properties and lifetime, and the mock's fault injection (`sabotage`).
-  place(handle: CommunicatorHandle): { rank: number; hosts: number[] };
+  // A communicator's properties and lifetime, and the mock's fault injection (`injectFault`).
+  membership(handle: CommunicatorHandle): { rank: number; hosts: number[] };
   allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
   abort(handle: CommunicatorHandle, reason: string): void;
   fail(handle: CommunicatorHandle, code: number, message: string, ranks: readonly number[]): void;
   close(handle: CommunicatorHandle): CompletionId;
-  sabotage(handle: CommunicatorHandle, how: 'kill' | 'stall' | 'failNext'): void;
+  injectFault(handle: CommunicatorHandle, how: 'kill' | 'stall' | 'failNext'): void;
   route(
     handle: CommunicatorHandle,
     dtype: number,
     op: number,
   ): 'native' | 'composed' | 'untried' | 'distrusted';
-  traffic(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
+  byteCounts(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
 
   // Calls, which take their turn in the communicator's order. `packed` comes from packed-args.ts.
   // Those that may return an id return `undefined` if the call has already finished. `transfer`
@@ -130,11 +139,11 @@ export interface Addon {
   // Devices and their memory.
   deviceOf(handle: CommunicatorHandle): Maybe<{ handle: DeviceHandle; name: string }>;
   isHeld(device: DeviceHandle): boolean;
-  allocateOnCard(device: DeviceHandle, bytes: number): DeviceView;
-  wrapOnCard(device: DeviceHandle, pointer: bigint, bytes: number): DeviceView;
+  allocateOnDevice(device: DeviceHandle, bytes: number): DeviceView;
+  wrapOnDevice(device: DeviceHandle, pointer: bigint, bytes: number): DeviceView;
   subview(view: DeviceView, offset: number, bytes: number): DeviceView;
   addressOf(view: DeviceView): bigint;
-  freeOnCard(view: DeviceView): void;
+  freeOnDevice(view: DeviceView): void;
   copy(
     device: DeviceHandle,
     to: Operand,
@@ -144,7 +153,7 @@ export interface Addon {
   ): CompletionId;
 
   // Completions and warnings, which only completions.ts collects.
-  takeOutcomes(): Completion[];
+  takeCompletions(): Completion[];
   waitFor(id: CompletionId): Maybe<Completion>;
   takeWarnings(): Maybe<string[]>;
   holdEventLoop(hold: boolean): void;

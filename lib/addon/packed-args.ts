@@ -1,14 +1,15 @@
 // A call's small arguments travel to the addon packed into one integer, because every argument
-// that crosses Node-API separately costs time. native/binding/calls.cc unpacks them, and the two
-// files must agree on this layout:
+// that crosses Node-API separately costs time. native/binding/packed_args.h unpacks them, and
+// test/native/enums.test.ts checks that both sides have this layout:
 //
-//   bits 0-3    CollectiveType
-//   bits 4-6    reduction operator
-//   bits 7-10   dtype
-//   bits 11-13  flags: BLOCKING, HAS_PENDING_CALLS, IN_PLACE
-//   bits 14-29  root, or the peer of a send or a receive
+//   bits 0-4    CollectiveType
+//   bits 5-8    reduction operator
+//   bits 9-12   dtype
+//   bits 13-15  flags: BLOCKING, HAS_PENDING_CALLS, IN_PLACE
+//   bits 16-31  root, or the peer of a send or a receive
 //
-// The fields must fit in 30 bits. V8 may have to allocate a larger number on the heap.
+// The root comes last because V8 may have to allocate a number of more than 30 bits on the heap.
+// That then happens only in a job of more than 16,384 ranks.
 import { dtypeCode, opCode, type DType, type Op } from '../common/dtypes.js';
 
 /** The kinds of call. The values are those of the matching enum in native/core/types.h. */
@@ -29,8 +30,8 @@ export enum CollectiveType {
   split,
 }
 
-const TYPE_BITS = 4;
-const OP_BITS = 3;
+const TYPE_BITS = 5;
+const OP_BITS = 4;
 const DTYPE_BITS = 4;
 const FLAG_BITS = 3;
 const ROOT_BITS = 16;

@@ -128,7 +128,7 @@ export class OpenDevice implements Device {
   }
 
   alloc<D extends DType>(dtype: D, length: number): DeviceArray<D> {
-    const view = addon().allocateOnCard(this.handle, bytesOf(dtype, length));
+    const view = addon().allocateOnDevice(this.handle, bytesOf(dtype, length));
     return new DeviceArrayImpl(this, view, dtype, length, new Set());
   }
 
@@ -138,7 +138,7 @@ export class OpenDevice implements Device {
     if (!fits || pointer % BigInt(sizeOf(dtype)) !== 0n) {
       throw invalidArgument('pointer', `a card address, as a bigint aligned for ${dtype}`, pointer);
     }
-    const view = addon().wrapOnCard(this.handle, pointer, bytes);
+    const view = addon().wrapOnDevice(this.handle, pointer, bytes);
     return new DeviceArrayImpl(this, view, dtype, length, new Set());
   }
 }
@@ -226,7 +226,7 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   }
 
   free(): void {
-    addon().freeOnCard(this.#view);
+    addon().freeOnDevice(this.#view);
   }
 
   async #copy(name: string, value: unknown, toDevice: boolean): Promise<TypedArray> {

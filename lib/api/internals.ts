@@ -21,12 +21,12 @@ export function routeOf(communicator: Communicator, dtype: DType, op: Op) {
  */
 export function versionOf(communicator: Communicator): string {
   const { backend, libraries } = stateOf(communicator).config;
-  return backend === 'cpu' ? '' : addon().libraryVersion(backend, libraries);
+  return addon().libraryVersion(backend, libraries);
 }
 
 /**
  * On `cpu`, counts the bytes that this rank has read and written, and those that the ranks share.
  */
-export function trafficOf(communicator: Communicator) {
-  return addon().traffic(handleOf(communicator));
+export function byteCountsOf(communicator: Communicator) {
+  return addon().byteCounts(handleOf(communicator));
 }

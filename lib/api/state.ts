@@ -93,7 +93,7 @@ export class CommunicatorState {
     readonly handle: CommunicatorHandle,
     readonly config: CommunicatorConfig,
   ) {
-    ({ rank: this.rank, hosts: this.hosts } = this.native.place(handle));
+    ({ rank: this.rank, hosts: this.hosts } = this.native.membership(handle));
     this.size = this.hosts.length;
     this.device = config.device;
   }

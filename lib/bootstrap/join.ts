@@ -83,7 +83,7 @@ class JoinAttempt {
 
     const { libraries, vendor, index, number } = setup;
     const { check, reproducible, timeout } = settings;
-    const spec = { backend, libraries, card: number, rank: place.rank, hosts };
+    const spec = { backend, libraries, deviceNumber: number, rank: place.rank, hosts };
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, setup);
     const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, timeout));
@@ -143,9 +143,9 @@ class JoinAttempt {
 
   #listen(kind: 'local' | 'network', address?: string): string {
     try {
-      const { handle, door } = this.#native.listen(address);
+      const { handle, port } = this.#native.listen(address);
       this.#listeners[kind] = handle;
-      return door;
+      return port;
     } catch (thrown) {
       throw this.#blameSelf(thrown);
     }
@@ -179,9 +179,9 @@ class JoinAttempt {
       joined.sign(`link ${from} ${to}`).toString('base64');
     return joined.peers.map(({ unixName, tcpPort }, peer) => ({
       host: local ? undefined : joined.addresses[peer],
-      door: (local ? unixName : tcpPort) ?? '',
-      ourTicket: token(rank, peer),
-      theirTicket: token(peer, rank),
+      port: (local ? unixName : tcpPort) ?? '',
+      ourToken: token(rank, peer),
+      theirToken: token(peer, rank),
     }));
   }
 

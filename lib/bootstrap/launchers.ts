@@ -188,7 +188,7 @@ function hydraProxy(vars: Variables): string | undefined {
     pid = status?.parent ?? 0;
   }
   const fd = vars.integer(['PMI_FD'], 0);
-  const peer = fd && addon().peerOf(fd.value);
+  const peer = fd && addon().peerCredentials(fd.value);
   return peer && `proxy ${peer.pid}`;
 }
 

@@ -1,8 +1,9 @@
 // What ranks tell each other at the rendezvous, and what they conclude from it. All ranks receive
 // the same list, so they reach the same conclusions without a further exchange.
+import { autoWithoutCards } from '../vendors/registry.js';
+import { addon } from '../addon/index.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
-import { autoWithoutCards } from '../vendors/registry.js';
 import { hostIdentity, packageVersion } from '../common/system.js';
 
 export interface PeerInfo {
@@ -60,16 +61,12 @@ export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
  * Throws if the ranks' values differ, and blames the ranks outside the largest group that agrees.
  */
 function requireSame(what: string, values: (string | boolean)[]): void {
-  const groups = [...new Set(values)].map((value) => ({
-    value,
-    ranks: [...values.keys()].filter((rank) => values[rank] === value),
-  }));
-  if (groups.length === 1) return;
-  const largest = groups.reduce((best, it) => (it.ranks.length > best.ranks.length ? it : best));
-  const sides = groups.map(({ value, ranks }) => `${value} on ${describeRanks(ranks)}`);
+  const { partitions, blamed } = addon().compareRanks(values.map(String));
+  if (blamed.length === 0) return;
+  const sides = partitions.map((ranks) => `${values[ranks[0]]} on ${describeRanks(ranks)}`);
   throw new CollectiveError(
     'ERR_RENDEZVOUS',
     `The ranks differ in ${what}: ${sides.join('; ')}. It must be the same on all`,
-    { ranks: [...values.keys()].filter((rank) => values[rank] !== largest.value) },
+    { ranks: blamed },
   );
 }

@@ -53,7 +53,7 @@ export class MockGroup {
     state.observer = {
       beforeCall: (type, peer) => {
         if (state.blocking) this.#requirePeersHaveCalled(state, type, peer);
-        if (this.ranksToFail.delete(worldRank)) state.native.sabotage(state.handle, 'failNext');
+        if (this.ranksToFail.delete(worldRank)) state.native.injectFault(state.handle, 'failNext');
       },
       afterCall,
       afterListCall: (op, dtypeCodes, arrays) =>

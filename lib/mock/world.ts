@@ -129,6 +129,6 @@ class World implements MockWorld {
     if (states.length === 0)
       throw new CollectiveError('ERR_CLOSED', `Rank ${rank} has been closed`);
     if (fault === 'failNext') this.#group.ranksToFail.add(rank);
-    else for (const { native, handle } of states) native.sabotage(handle, fault);
+    else for (const { native, handle } of states) native.injectFault(handle, fault);
   }
 }

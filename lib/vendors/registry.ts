@@ -3,8 +3,7 @@
 // JavaScript thread that asked, which may be a worker. They look a backend up in the table below,
 // and know no vendor themselves.
 //
-// To add a vendor, write a folder whose index.ts exports a `VendorEntry` (see types.ts), give it a
-// line in the table, and add its name to `Backend` and `NAMES` in common/options.ts.
+// docs/architecture.md has the steps for adding a vendor.
 //
 // Every program loads this file and each vendor's index.ts, because `auto` has to look for cards.
 // The rest of this folder, apart from sysroot.ts, is imported only when it is first needed.
@@ -105,7 +104,7 @@ async function setUpMock(request: SetupRequest): Promise<BackendSetup> {
   const like = request.like ?? process.env.COLLECTIVES_INTERNAL_LIKE ?? '';
   const vendor = `mock ${like}`;
   const index = request.deviceIndex ?? request.indexHeld(vendor) ?? request.localRank;
-  return { libraries: [like], vendor, index, number: index };
+  return { libraries: like ? [like] : [], vendor, index, number: index };
 }
 
 /** Inspects a backend that is built into the addon, and so is available if that loads. */

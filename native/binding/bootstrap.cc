@@ -1,14 +1,9 @@
-// From a roster of ranks to an open communicator.
+// Creates and opens a job's first communicator, once lib/bootstrap has found the ranks.
 #include <optional>
 #include <utility>
 
-#include "backends/ccl/backend.h"
-#include "backends/ccl/bkcl/vendor.h"
-#include "backends/ccl/hccl/vendor.h"
-#include "backends/ccl/mock/vendor.h"
 #include "backends/ccl/mpi/bootstrap.h"
-#include "backends/ccl/mpi/vendor.h"
-#include "backends/cpu/backend.h"
+#include "backends/registry.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
@@ -22,35 +17,26 @@ std::optional<std::string> hostOf(Napi::Value value) {
   return value.IsUndefined() ? std::nullopt : std::optional(textOf(value));
 }
 
-// The mock's one "library" is the vendor that it is like.
-Vendor& load(const std::string& backend, Napi::Value list) {
-  const std::vector<std::string> libraries = vectorOf(list, textOf);
-  if (backend == "bkcl") return loadBkcl(libraries);
-  if (backend == "hccl") return loadHccl(libraries);
-  if (backend == "mpi") return loadMpi(libraries);
-  return mockVendor(libraries.empty() ? "" : libraries.front());
-}
-
-std::unique_ptr<Backend> createBackend(Napi::Object plan) {
-  const std::string name = textOf(plan.Get("backend"));
-  if (name == "cpu") return createCpuBackend();
-  const CclBackend::Settings settings{integerOf(plan.Get("card")), flagOf(plan.Get("check")),
-                                      flagOf(plan.Get("reproducible"))};
-  return std::make_unique<CclBackend>(load(name, plan.Get("libraries")), settings);
+BackendSpec backendSpecOf(Napi::Object spec) {
+  return {textOf(spec.Get("backend")), vectorOf(spec.Get("libraries"), textOf),
+          integerOf(spec.Get("deviceNumber")), flagOf(spec.Get("check")),
+          flagOf(spec.Get("reproducible"))};
 }
 
 PeerAddress peerAddressOf(Napi::Value value) {
-  const auto contact = value.As<Napi::Object>();
-  return {hostOf(contact.Get("host")), textOf(contact.Get("door")),
-          textOf(contact.Get("ourTicket")), textOf(contact.Get("theirTicket"))};
+  const auto address = value.As<Napi::Object>();
+  return {hostOf(address.Get("host")), textOf(address.Get("port")), textOf(address.Get("ourToken")),
+          textOf(address.Get("theirToken"))};
 }
 
 Napi::Value libraryVersion(const Arguments& arguments) {
-  return Napi::String::New(arguments.Env(), load(textOf(arguments[0]), arguments[1]).version());
+  return Napi::String::New(
+      arguments.Env(),
+      collectives::libraryVersion(textOf(arguments[0]), vectorOf(arguments[1], textOf)));
 }
 
-Napi::Value peerOf(const Arguments& arguments) {
-  const std::optional<ucred> credentials = collectives::peerOf(integerOf(arguments[0]));
+Napi::Value peerCredentials(const Arguments& arguments) {
+  const std::optional<ucred> credentials = collectives::peerCredentials(integerOf(arguments[0]));
   if (!credentials) return {};
   Napi::Object peer = Napi::Object::New(arguments.Env());
   peer.Set("pid", credentials->pid);
@@ -61,7 +47,7 @@ Napi::Value peerOf(const Arguments& arguments) {
 Napi::Value listen(const Arguments& arguments) {
   auto listener = std::make_unique<Listener>(hostOf(arguments[0]));
   Napi::Object listening = Napi::Object::New(arguments.Env());
-  listening.Set("door", listener->port());
+  listening.Set("port", listener->port());
   listening.Set("handle",
                 wrap(arguments.Env(), std::make_unique<ListenerHandle>(std::move(listener))));
   return listening;
@@ -73,20 +59,20 @@ Napi::Value stopListening(const Arguments& arguments) {
 }
 
 Napi::Value create(const Arguments& arguments) {
-  const auto plan = arguments[0].As<Napi::Object>();
-  const int rank = integerOf(plan.Get("rank"));
+  const auto spec = arguments[0].As<Napi::Object>();
+  const int rank = integerOf(spec.Get("rank"));
   std::vector<Group::Member> members;
-  for (const int host : vectorOf(plan.Get("hosts"), integerOf)) {
+  for (const int host : vectorOf(spec.Get("hosts"), integerOf)) {
     members.push_back({static_cast<int>(members.size()), 0, host});
   }
   auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
   group->setMembers(std::move(members), rank);
   return Handle::create(arguments.Env(),
-                        Communicator::create(std::move(group), createBackend(plan)),
-                        durationOf(plan.Get("timeout")));
+                        Communicator::create(std::move(group), createBackend(backendSpecOf(spec))),
+                        durationOf(spec.Get("timeout")));
 }
 
-// (handle, timeout, entrance, contacts), without the last two for a job of one rank
+// (handle, timeout, listener, addresses), without the last two for a job of one rank
 Napi::Value open(const Arguments& arguments) {
   Communicator& communicator = *unwrap<Handle>(arguments[0]).communicator;
   auto task = std::make_shared<OpenTask>(communicator);
@@ -96,7 +82,7 @@ Napi::Value open(const Arguments& arguments) {
     task->addresses = vectorOf(arguments[3], peerAddressOf);
   }
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *task);
-  communicator.submit(std::move(task));
+  communicator.queue().submit(std::move(task));
   return id;
 }
 
@@ -116,9 +102,9 @@ Napi::Value shareThroughMpi(const Arguments& arguments) {
 
 }  // namespace
 
-void defineJoining(Napi::Object exports) {
+void defineBootstrap(Napi::Object exports) {
   define<libraryVersion>(exports, "libraryVersion");
-  define<peerOf>(exports, "peerOf");
+  define<peerCredentials>(exports, "peerCredentials");
   define<listen>(exports, "listen");
   define<stopListening>(exports, "stopListening");
   define<create>(exports, "create");

@@ -1,5 +1,5 @@
-// Everything that takes a place in a communicator's order. Each function returns the id of its
-// outcome, or undefined if the call has already finished. One that throws has done nothing.
+// The calls that take a turn in a communicator's order. Each function returns the id of its
+// completion, or undefined if the call has already finished. One that throws has done nothing.
 #include <algorithm>
 #include <ctime>
 #include <utility>
@@ -7,6 +7,7 @@
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
+#include "binding/packed_args.h"
 #include "util/sizes.h"
 
 namespace collectives::binding {
@@ -17,26 +18,9 @@ constexpr Budget kSyncBudget{kForever, 2ms};
 constexpr Budget kAsyncBudget{700us, 300us};
 constexpr size_t kMaxCallerBytes = 4 * kMiB;
 
-// A call's small arguments in one integer, as lib/addon/index.ts packs them.
-struct PackedArgs {
-  explicit PackedArgs(Napi::Value value) : bits(value.As<Napi::Number>().Uint32Value()) {}
-
-  void fill(Call& call) const {
-    call.collective = static_cast<CollectiveType>(bits & 15U);
-    call.op = static_cast<ReduceOp>(bits >> 4U & 7U);
-    call.dtype = dtype();
-    call.root = static_cast<int>(bits >> 14U);
-  }
-  DType dtype() const { return static_cast<DType>(bits >> 7U & 15U); }
-  bool blocking() const { return (bits & 1U << 11U) != 0; }
-  bool behindOthers() const { return (bits & 1U << 12U) != 0; }  // whose promises are unsettled
-  bool inPlace() const { return (bits & 1U << 13U) != 0; }
-
-  uint32_t bits;
-};
-
-// Promises that are already resolved never let the event loop turn, so once in each tick of the
-// kernel's clock, which is the cheapest to read, an outcome goes the long way round.
+// A loop that awaits promises which are already resolved starves the event loop. So once in each
+// tick of the kernel's coarse clock, which is the cheapest to read, a call completes through the
+// CompletionQueue even though it has finished.
 bool mustYield(Handle& handle) {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -50,18 +34,19 @@ bool tryOnCaller(Handle& handle, Task& task, PackedArgs args, size_t bytes) {
 }
 
 bool mayReturnAtOnce(Handle& handle, PackedArgs args) {
-  return args.blocking() || !(mustYield(handle) || args.behindOthers());
+  return args.blocking() || !(mustYield(handle) || args.hasPendingCalls());
 }
 
 Napi::Value completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
   const Napi::Value id = Environment::of(env).expect(env, *finished);
-  finished->handler->settled(finished, std::nullopt);
+  finished->handler->onComplete(finished, std::nullopt);
   return id;
 }
 
 Error invalid(const std::string& message) { return {ErrorCode::InvalidArgument, message}; }
 
-// lib has checked the lengths, but by asking the arrays, and a subclass can answer what it likes.
+// Returns the size of one block. TypeScript has checked the lengths, but by asking the arrays, and
+// a subclass can answer what it likes.
 size_t blockBytes(const Call& call, const Group& group, const Operand& input,
                   const Operand& output) {
   const CollectiveShape shape = shapeOf(call.collective);
@@ -82,11 +67,11 @@ size_t blockBytes(const Call& call, const Group& group, const Operand& input,
   return bytes;
 }
 
-// (handle, word, input, output, name)
+// (handle, packed, input, output, name)
 Napi::Value call(const Arguments& arguments) {
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
-  const PackedArgs args(arguments[1]);
+  const PackedArgs args(unsignedOf(arguments[1]));
   const Operand input(env, arguments[2], args.dtype());
   const Operand output = args.inPlace() ? input : Operand(env, arguments[3], args.dtype());
 
@@ -129,13 +114,13 @@ void requireDisjoint(const std::vector<Operand>& arrays) {
                 " of the list overlap. Pass arrays that share no memory");
 }
 
-// (handle, word, dtypes, name, ...arrays). Arguments are read far faster than an Array's elements,
-// but there can be only so many, so those of a longer list come in one.
+// (handle, packed, dtypes, name, ...arrays). Arguments are read far faster than an Array's
+// elements, but their number is limited, so the arrays of a long list come in one Array.
 Napi::Value callList(const Arguments& arguments) {
   constexpr size_t kFirstArray = 4;
   const Napi::Env env = arguments.Env();
   auto& handle = unwrap<Handle>(arguments[0]);
-  const PackedArgs args(arguments[1]);
+  const PackedArgs args(unsignedOf(arguments[1]));
   const auto codes = arguments[2].As<Napi::Uint8Array>();
   const DType* dtypes = reinterpret_cast<const DType*>(codes.Data());
   const size_t count = codes.ElementLength();
@@ -170,11 +155,11 @@ Batch& openBatch(Handle& handle) {
   return handle.transfers->batch;
 }
 
-// (handle, word, array, name). It waits for `flush`.
+// (handle, packed, array, name). It adds to the open batch, which starts at `flush`.
 Napi::Value transfer(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   Transfer transfer;
-  PackedArgs(arguments[1]).fill(transfer.call);
+  PackedArgs(unsignedOf(arguments[1])).fill(transfer.call);
   const Operand array(arguments.Env(), arguments[2], transfer.call.dtype);
   transfer.call.bytes = array.bytes;
   transfer.call.input = transfer.call.output = array.buffer;
@@ -185,8 +170,8 @@ Napi::Value transfer(const Arguments& arguments) {
         !(transfer.outgoing() && handle.transfers->batch[index].outgoing())) {
       throw invalid(
           "Sends and receives that are issued together progress together, so an array that is "
-          "being "
-          "received cannot overlap another of them. Use a second array, or await the first call");
+          "being received cannot overlap another of them. Use a second array, or await the first "
+          "call");
     }
   }
   openBatch(handle).push_back(std::move(transfer));
@@ -195,10 +180,10 @@ Napi::Value transfer(const Arguments& arguments) {
   return {};
 }
 
-// (handle, word)
+// (handle, packed)
 Napi::Value flush(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
-  const PackedArgs args(arguments[1]);
+  const PackedArgs args(unsignedOf(arguments[1]));
   std::shared_ptr<BatchTask> task = std::move(handle.transfers);
   const PinnedBuffers pinned = std::exchange(handle.batchPinned, {});
   size_t bytes = 0;
@@ -213,13 +198,13 @@ Napi::Value flush(const Arguments& arguments) {
                                                 : completeLater(arguments.Env(), task);
 }
 
-// (handle, word, reason). A send or receive joins the open batch.
+// (handle, packed, reason). A send or receive joins the open batch.
 Napi::Value refuse(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   Call call;
-  PackedArgs(arguments[1]).fill(call);
+  PackedArgs(unsignedOf(arguments[1])).fill(call);
   call.refusal = textOf(arguments[2]);
-  if (call.collective == CollectiveType::Send || call.collective == CollectiveType::Recv) {
+  if (isP2p(call.collective)) {
     openBatch(handle).push_back({std::move(call), std::nullopt});
     handle.transferred.emplace_back();
     return {};
@@ -229,11 +214,11 @@ Napi::Value refuse(const Arguments& arguments) {
   return handle.submit(arguments.Env(), std::move(task));
 }
 
-// (handle, word, bytes, name)
+// (handle, packed, bytes, name)
 Napi::Value callObject(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   auto task = std::make_shared<ObjectTask>(*handle.communicator);
-  PackedArgs(arguments[1]).fill(task->call);
+  PackedArgs(unsignedOf(arguments[1])).fill(task->call);
   const Operand given(arguments.Env(), arguments[2]);
   if (given.bytes > 0)
     task->input.assign(reinterpret_cast<const char*>(given.buffer.address), given.bytes);

@@ -7,7 +7,7 @@
 namespace collectives::binding {
 namespace {
 
-// About what it costs to sleep and be woken.
+// This is about what it costs to sleep and be woken.
 constexpr Duration kSpinFor = 50us;
 
 }  // namespace
@@ -17,13 +17,13 @@ CompletionQueue::CompletionQueue(Napi::Function notify)
   holdEventLoop(notify.Env(), false);
 }
 
-void CompletionQueue::settled(const std::shared_ptr<Task>& task,
-                              const std::optional<Error>& error) {
+void CompletionQueue::onComplete(const std::shared_ptr<Task>& task,
+                                 const std::optional<Error>& error) {
   {
     const std::lock_guard lock(mutex_);
     if (!attached_) return;
     completions_.push_back({task, error, {}});
-    // After an error a library may still be using it.
+    // After an error the task keeps its memory, since a library may still be using it.
     if (!error) completions_.back().memory = std::move(task->keepAlive);
     notifyLocked();
     arrivals_.fetch_add(1, std::memory_order_release);
@@ -31,7 +31,7 @@ void CompletionQueue::settled(const std::shared_ptr<Task>& task,
   futex_.notify();
 }
 
-void CompletionQueue::warn(const std::string& message) {
+void CompletionQueue::onWarning(const std::string& message) {
   const std::lock_guard lock(mutex_);
   if (!attached_) return;
   warnings_.push_back(message);

@@ -15,8 +15,8 @@
 
 namespace collectives::binding {
 
-// Holds settled tasks until their thread of JavaScript comes for them: from its event loop, or
-// from inside a Sync call.
+// Holds completed tasks until their JavaScript thread takes them, from its event loop or from
+// inside a Sync call.
 class CompletionQueue final : public CompletionHandler {
  public:
   struct Completion {
@@ -27,11 +27,12 @@ class CompletionQueue final : public CompletionHandler {
 
   explicit CompletionQueue(Napi::Function notify);
 
-  void settled(const std::shared_ptr<Task>& task, const std::optional<Error>& error) override;
-  void warn(const std::string& message) override;
+  void onComplete(const std::shared_ptr<Task>& task, const std::optional<Error>& error) override;
+  void onWarning(const std::string& message) override;
 
-  // The rest is for the thread of JavaScript.
-  std::vector<Completion> takeAll();  // until it gives none, nothing more is notified
+  // Only the JavaScript thread may call the rest. After a notification it must call `takeAll` until
+  // that returns nothing, because no further notification comes before then.
+  std::vector<Completion> takeAll();
   std::optional<Completion> waitFor(uint64_t id, Duration limit);
   std::vector<std::string> takeWarnings();
   void holdEventLoop(Napi::Env env, bool hold);

@@ -1,4 +1,4 @@
-// Turns settled tasks into what lib/addon/completions.ts hands to programs.
+// Turns completed tasks into the values that lib/addon/completions.ts hands to programs.
 #include "backends/ccl/mpi/bootstrap.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
@@ -7,7 +7,7 @@
 namespace collectives::binding {
 namespace {
 
-// Between these, a Sync call's thread can be terminated and can print warnings.
+// A Sync call waits in slices, between which its thread can be terminated and can print warnings.
 constexpr Duration kWaitSlice = 50ms;
 
 Napi::Value resultOf(Napi::Env env, Task& task) {
@@ -30,7 +30,7 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
   return env.Undefined();
 }
 
-// Just the id, if there is nothing more to say.
+// A success with no result is just its id, which is the cheapest value to make.
 Napi::Value toJs(Napi::Env env, const CompletionQueue::Completion& completion) {
   const Napi::Value id = Napi::Number::New(env, static_cast<double>(completion.task->id));
   const Napi::Value detail =
@@ -46,7 +46,7 @@ CompletionQueue& completionsOf(const Arguments& arguments) {
   return *Environment::of(arguments.Env()).completions;
 }
 
-Napi::Value takeOutcomes(const Arguments& arguments) {
+Napi::Value takeCompletions(const Arguments& arguments) {
   return arrayOf(arguments.Env(), completionsOf(arguments).takeAll(),
                  [&](const CompletionQueue::Completion& completion) {
                    return toJs(arguments.Env(), completion);
@@ -70,8 +70,8 @@ Napi::Value holdEventLoop(const Arguments& arguments) {
 
 }  // namespace
 
-void defineOutcomes(Napi::Object exports) {
-  define<takeOutcomes>(exports, "takeOutcomes");
+void defineCompletions(Napi::Object exports) {
+  define<takeCompletions>(exports, "takeCompletions");
   define<waitFor>(exports, "waitFor");
   define<takeWarnings>(exports, "takeWarnings");
   define<holdEventLoop>(exports, "holdEventLoop");

@@ -1,4 +1,4 @@
-// Cards and their memory.
+// The functions behind Device and DeviceArray.
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
@@ -6,7 +6,7 @@
 namespace collectives::binding {
 namespace {
 
-// It must not keep the card: only communicators and arrays do.
+// The pointer is weak, because only communicators and arrays may keep a card acquired.
 using DeviceHandle = std::weak_ptr<DeviceContext>;
 
 std::shared_ptr<DeviceContext> deviceIn(Napi::Value handle) {
@@ -28,7 +28,7 @@ Napi::Value deviceOf(const Arguments& arguments) {
   if (!device) return {};
   Napi::Object description = Napi::Object::New(arguments.Env());
   description.Set("handle", wrap(arguments.Env(), std::make_unique<DeviceHandle>(device)));
-  description.Set("name", device->card()->name());
+  description.Set("name", device->device()->name());
   return description;
 }
 
@@ -36,12 +36,12 @@ Napi::Value isHeld(const Arguments& arguments) {
   return Napi::Boolean::New(arguments.Env(), !unwrap<DeviceHandle>(arguments[0]).expired());
 }
 
-Napi::Value allocateOnCard(const Arguments& arguments) {
+Napi::Value allocateOnDevice(const Arguments& arguments) {
   const size_t bytes = longOf(arguments[1]);
   return viewOf(arguments.Env(), deviceIn(arguments[0])->allocate(bytes), bytes, bytes);
 }
 
-Napi::Value wrapOnCard(const Arguments& arguments) {
+Napi::Value wrapOnDevice(const Arguments& arguments) {
   bool lossless = false;
   auto* address =
       reinterpret_cast<std::byte*>(arguments[1].As<Napi::BigInt>().Uint64Value(&lossless));
@@ -60,7 +60,7 @@ Napi::Value addressOf(const Arguments& arguments) {
   return Napi::BigInt::New(arguments.Env(), reinterpret_cast<uint64_t>(array.buffer.address));
 }
 
-Napi::Value freeOnCard(const Arguments& arguments) {
+Napi::Value freeOnDevice(const Arguments& arguments) {
   unwrap<DeviceView>(arguments[0]).allocation->free();
   return {};
 }
@@ -89,11 +89,11 @@ Napi::Value copy(const Arguments& arguments) {
 void defineDevice(Napi::Object exports) {
   define<deviceOf>(exports, "deviceOf");
   define<isHeld>(exports, "isHeld");
-  define<allocateOnCard>(exports, "allocateOnCard");
-  define<wrapOnCard>(exports, "wrapOnCard");
+  define<allocateOnDevice>(exports, "allocateOnDevice");
+  define<wrapOnDevice>(exports, "wrapOnDevice");
   define<subview>(exports, "subview");
   define<addressOf>(exports, "addressOf");
-  define<freeOnCard>(exports, "freeOnCard");
+  define<freeOnDevice>(exports, "freeOnDevice");
   define<copy>(exports, "copy");
 }
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <atomic>
 
-#include "util/wait_until.h"
+#include "util/clock.h"
 
 namespace collectives::binding {
 namespace {
 
-// Enough for a queue to reject its tasks even if its library is stuck.
+// This is long enough for a queue to reject its tasks even if its library is stuck.
 constexpr Duration kEndLimit = 500ms;
 
 }  // namespace
@@ -20,7 +20,7 @@ void Environment::setUp(Napi::Function makeError, Napi::Function notify, bool pi
   environment->makeError = Napi::Persistent(makeError);
   environment->pinsArrays = pinsArrays;
   environment->completions = std::make_shared<CompletionQueue>(notify);
-  // Hooks run in reverse, so this comes before the outbox's function is torn down.
+  // Hooks run in reverse order, so this one runs while the CompletionQueue can still notify.
   env.AddCleanupHook([environment] { environment->end(); });
 }
 

@@ -15,13 +15,14 @@ class Environment {
  public:
   static Environment& of(Napi::Env env) { return *env.GetInstanceData<Environment>(); }
 
-  // `makeError` turns a Failure into a CollectiveError; `notify` is called when outcomes wait.
+  // `makeError` turns a Failure into a CollectiveError. `notify` is called when there are
+  // completions.
   static void setUp(Napi::Function makeError, Napi::Function notify, bool pinsArrays);
 
   // Has the queue closed when this thread ends.
   void own(const std::shared_ptr<WorkQueue>& queue);
 
-  // Has the task's outcome come to this thread, and returns the id that it will bear.
+  // Has the task's completion come to this thread, and returns its id.
   Napi::Value expect(Napi::Env env, Task& task);
 
   std::shared_ptr<CompletionQueue> completions;

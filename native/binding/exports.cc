@@ -1,7 +1,6 @@
 #include "binding/exports.h"
 
 #include "binding/environment.h"
-#include "kernels/reduce.h"
 
 namespace collectives::binding {
 
@@ -26,21 +25,14 @@ Napi::Value setUp(const Arguments& arguments) {
   return {};
 }
 
-Napi::Value kernels(const Arguments& arguments) {
-  Napi::Object sets = Napi::Object::New(arguments.Env());
-  sets.Set("active", activeKernelSet());
-  sets.Set("supported", arrayOf(arguments.Env(), supportedKernelSets()));
-  return sets;
-}
-
 Napi::Object defineAll(Napi::Env /*env*/, Napi::Object exports) {
   define<setUp>(exports, "setUp");
-  define<kernels>(exports, "kernels");
-  defineJoining(exports);
+  defineQueries(exports);
+  defineBootstrap(exports);
   defineCommunicator(exports);
   defineCalls(exports);
   defineDevice(exports);
-  defineOutcomes(exports);
+  defineCompletions(exports);
   return exports;
 }
 

@@ -1,4 +1,6 @@
-// The addon is a flat list of functions over opaque handles. lib/addon/index.ts types them.
+// binding/ is the only code that uses Node-API. It exports a flat list of functions over opaque
+// handles, which lib/addon/index.ts types. They all run on a JavaScript thread, the main one or a
+// worker's. Only the CompletionQueue is also called from other threads.
 #pragma once
 
 #include <napi.h>
@@ -15,10 +17,10 @@ namespace collectives::binding {
 
 using Arguments = Napi::CallbackInfo;
 
-// As lib/addon/index.ts's Failure.
+// Returns the Failure of lib/addon/index.ts.
 Napi::Object toJs(Napi::Env env, const Error& error);
 
-// The exception being handled, as a CollectiveError to throw.
+// Returns the exception being handled, as a CollectiveError to throw.
 Napi::Error currentJsError(Napi::Env env);
 
 template <Napi::Value (*kFunction)(const Arguments&)>
@@ -52,10 +54,11 @@ Native& unwrap(Napi::Value handle) {
 }
 
 inline int integerOf(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
+inline uint32_t unsignedOf(Napi::Value value) { return value.As<Napi::Number>().Uint32Value(); }
 inline int64_t longOf(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
 inline bool flagOf(Napi::Value value) { return value.As<Napi::Boolean>().Value(); }
 
-// Empty for undefined.
+// Returns an empty string for undefined.
 inline std::string textOf(Napi::Value value) {
   return value.IsUndefined() ? std::string() : value.As<Napi::String>().Utf8Value();
 }
@@ -78,7 +81,7 @@ auto vectorOf(Napi::Value list, Convert convert) {
 
 template <typename Values, typename Convert>
 Napi::Array arrayOf(Napi::Env env, const Values& values, Convert convert) {
-  Napi::Array array = Napi::Array::New(env, values.size());
+  Napi::Array array = Napi::Array::New(env, std::size(values));
   uint32_t index = 0;
   for (const auto& value : values) array.Set(index++, convert(value));
   return array;
@@ -89,10 +92,11 @@ Napi::Array arrayOf(Napi::Env env, const Values& values) {
   return arrayOf(env, values, [](const auto& value) { return value; });
 }
 
-void defineJoining(Napi::Object exports);
+void defineBootstrap(Napi::Object exports);
 void defineCommunicator(Napi::Object exports);
+void defineQueries(Napi::Object exports);
 void defineCalls(Napi::Object exports);
 void defineDevice(Napi::Object exports);
-void defineOutcomes(Napi::Object exports);
+void defineCompletions(Napi::Object exports);
 
 }  // namespace collectives::binding

@@ -1,9 +1,9 @@
-// A communicator's life, and whatever else takes no place in its order.
+// The functions on a communicator that take no turn in its order.
 #include "binding/handle.h"
 
 #include <utility>
 
-#include "backends/ccl/backend.h"
+#include "backends/ccl/mock/faults.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
 
@@ -11,7 +11,7 @@ namespace collectives::binding {
 
 Napi::Value Handle::create(Napi::Env env, std::shared_ptr<Communicator> communicator,
                            Duration timeout) {
-  Environment::of(env).own(communicator);
+  Environment::of(env).own(communicator->queue().share());
   auto handle = std::make_unique<Handle>();
   handle->communicator = std::move(communicator);
   handle->timeout = timeout;
@@ -19,30 +19,24 @@ Napi::Value Handle::create(Napi::Env env, std::shared_ptr<Communicator> communic
 }
 
 Handle::~Handle() {
-  if (communicator) communicator->close();
-}
-
-std::shared_ptr<DeviceContext> Handle::device() const {
-  const auto* backend = dynamic_cast<CclBackend*>(&communicator->backend());
-  return backend != nullptr ? backend->device() : nullptr;
+  if (communicator) communicator->queue().close();
 }
 
 Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task, const PinnedBuffers& pinned) {
   const Napi::Value id = Environment::of(env).expect(env, *task);
   task->timeout = timeout;
-  if (sabotage) task->thrown = std::exchange(sabotage, nullptr);
   if (pinned.extents().empty()) {
-    communicator->submit(std::move(task));
+    communicator->queue().submit(std::move(task));
   } else {
-    device()->submit(communicator, std::move(task), pinned.extents());
+    device()->submit(communicator->queue(), std::move(task), pinned.extents());
   }
   return id;
 }
 
 namespace {
 
-// Settles when its communicator has let go of everything.
-struct Farewell final : Task {
+// It is never queued. It only carries the completion of close(), once the teardown is over.
+struct CloseTask final : Task {
   bool run(Waiter& /*waiter*/) override { return true; }
 };
 
@@ -50,13 +44,13 @@ Communicator& communicatorOf(const Arguments& arguments) {
   return *unwrap<Handle>(arguments[0]).communicator;
 }
 
-Napi::Value place(const Arguments& arguments) {
+Napi::Value membership(const Arguments& arguments) {
   const Group& group = communicatorOf(arguments).group();
-  Napi::Object place = Napi::Object::New(arguments.Env());
-  place.Set("rank", group.rank());
-  place.Set("hosts",
-            arrayOf(arguments.Env(), group.members(), [](auto& member) { return member.host; }));
-  return place;
+  Napi::Object membership = Napi::Object::New(arguments.Env());
+  membership.Set("rank", group.rank());
+  membership.Set(
+      "hosts", arrayOf(arguments.Env(), group.members(), [](auto& member) { return member.host; }));
+  return membership;
 }
 
 Napi::Value allocate(const Arguments& arguments) {
@@ -84,36 +78,28 @@ Napi::Value abort(const Arguments& arguments) {
 
 Napi::Value fail(const Arguments& arguments) {
   const auto code = static_cast<ErrorCode>(integerOf(arguments[1]));
-  communicatorOf(arguments).fail({code, textOf(arguments[2]), vectorOf(arguments[3], integerOf)});
+  communicatorOf(arguments).queue().fail(
+      {code, textOf(arguments[2]), vectorOf(arguments[3], integerOf)});
   return {};
 }
 
 Napi::Value close(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
-  // A communicator that has failed has told its cause, which a second error would only hide.
-  const std::shared_ptr<DeviceContext> device =
-      handle.communicator->failed() ? nullptr : handle.device();
+  // A failed communicator has already reported its cause, which a second error would only hide.
+  const std::shared_ptr<DeviceContext> context =
+      handle.communicator->queue().failed() ? nullptr : handle.device();
   const std::shared_ptr<Communicator> communicator = std::move(handle.communicator);
-  const std::shared_ptr<Task> notice = std::make_shared<Farewell>();
-  const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *notice);
-  communicator->whenTornDown([notice, card = device ? device->card() : nullptr] {
-    notice->handler->settled(notice, card ? card->deferred().take() : std::nullopt);
+  const std::shared_ptr<Task> task = std::make_shared<CloseTask>();
+  const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *task);
+  communicator->queue().whenTornDown([task, device = context ? context->device() : nullptr] {
+    task->handler->onComplete(task, device ? device->deferred().take() : std::nullopt);
   });
-  communicator->close();
+  communicator->queue().close();
   return id;
 }
 
-Napi::Value sabotage(const Arguments& arguments) {
-  Communicator& communicator = communicatorOf(arguments);
-  const std::string how = textOf(arguments[1]);
-  if (how == "stall") {
-    communicator.stall();
-  } else if (how == "failNext") {
-    unwrap<Handle>(arguments[0]).sabotage =
-        std::make_exception_ptr(backendError("The mock's collective", 1, "as failNext() asked"));
-  } else if (const auto mesh = communicator.group().mesh()) {
-    mesh->disconnect();
-  }
+Napi::Value injectFault(const Arguments& arguments) {
+  collectives::injectFault(communicatorOf(arguments), textOf(arguments[1]));
   return {};
 }
 
@@ -123,25 +109,25 @@ Napi::Value route(const Arguments& arguments) {
   return Napi::String::New(arguments.Env(), communicatorOf(arguments).backend().route(dtype, op));
 }
 
-Napi::Value traffic(const Arguments& arguments) {
-  const Backend::ByteCounts counts = communicatorOf(arguments).backend().traffic();
-  Napi::Object traffic = Napi::Object::New(arguments.Env());
-  traffic.Set("movedBytes", static_cast<double>(counts.movedBytes));
-  traffic.Set("sharedBytes", static_cast<double>(counts.sharedBytes));
-  return traffic;
+Napi::Value byteCounts(const Arguments& arguments) {
+  const Backend::ByteCounts counts = communicatorOf(arguments).backend().byteCounts();
+  Napi::Object result = Napi::Object::New(arguments.Env());
+  result.Set("movedBytes", static_cast<double>(counts.movedBytes));
+  result.Set("sharedBytes", static_cast<double>(counts.sharedBytes));
+  return result;
 }
 
 }  // namespace
 
 void defineCommunicator(Napi::Object exports) {
-  define<place>(exports, "place");
+  define<membership>(exports, "membership");
   define<allocate>(exports, "allocate");
   define<abort>(exports, "abort");
   define<fail>(exports, "fail");
   define<close>(exports, "close");
-  define<sabotage>(exports, "sabotage");
+  define<injectFault>(exports, "injectFault");
   define<route>(exports, "route");
-  define<traffic>(exports, "traffic");
+  define<byteCounts>(exports, "byteCounts");
 }
 
 }  // namespace collectives::binding

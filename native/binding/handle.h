@@ -16,22 +16,20 @@ struct Handle {
                             Duration timeout);
   ~Handle();
 
-  // Null on a backend with no cards.
-  std::shared_ptr<DeviceContext> device() const;
+  std::shared_ptr<DeviceContext> device() const { return communicator->backend().device(); }
 
-  // Returns the id that the task's outcome will bear.
+  // Returns the id of the task's completion.
   Napi::Value submit(Napi::Env env, std::shared_ptr<Task> task, const PinnedBuffers& pinned = {});
 
   std::shared_ptr<Communicator> communicator;  // null once it has been closed
   Duration timeout = kForever;
-  std::exception_ptr sabotage;  // for the mock: what the next task throws
 
-  std::shared_ptr<CollectiveTask> spare;  // so that a call that ends at once allocates nothing
+  std::shared_ptr<CollectiveTask> spare;  // reused, so that a short call allocates nothing
   int64_t lastYield = 0;                  // see mustYield
 
   // The batch that is being put together.
   std::shared_ptr<BatchTask> transfers;
-  std::vector<Operand> transferred;  // whose values have lapsed
+  std::vector<Operand> transferred;  // Only their addresses are still valid.
   PinnedBuffers batchPinned;
 };
 

@@ -13,7 +13,7 @@ namespace collectives::binding {
 
 // The handle behind a DeviceArray.
 struct DeviceView {
-  // Shared with subarrays, and emptied by free().
+  // Subarrays share this, and free() empties it.
   struct Allocation {
     Allocation(Napi::Env env, std::shared_ptr<std::byte> memory, size_t ownedBytes);
     Allocation(const Allocation&) = delete;
@@ -32,10 +32,11 @@ struct DeviceView {
   size_t bytes;
 };
 
-// A TypedArray or a DeviceView, valid while its JavaScript value is. Empty for undefined.
+// A TypedArray or a DeviceView, which is valid while its JavaScript value is. It is empty for
+// undefined.
 struct Operand {
   Operand() = default;
-  // lib has read `dtype` off a TypedArray's built-in class, in far less time than Node-API takes.
+  // The caller gives `dtype`, because TypeScript finds it in far less time than Node-API would.
   Operand(napi_env env, napi_value value, DType dtype = DType::Uint8);
 
   bool overlaps(const Operand& other) const;
@@ -46,7 +47,7 @@ struct Operand {
   size_t bytes = 0;
 };
 
-// Keeps the memory of a task's operands, whatever becomes of their JavaScript values.
+// Keeps the memory of a task's operands alive, whatever becomes of their JavaScript values.
 class PinnedBuffers {
  public:
   void pin(Napi::Env env, Task& task, const Operand& operand);

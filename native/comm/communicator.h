@@ -1,6 +1,11 @@
+// comm/ has what every backend shares: the order of a communicator's calls, the check that all
+// ranks made the same call, and finding the rank to blame for a failure or a timeout.
+//
+// The binding makes a Communicator and submits tasks (tasks.h) from the JavaScript thread. They run
+// on that thread or on the queue's executor. The mesh's thread reports messages and departures, and
+// the watchdog's thread asks for a diagnosis.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,9 +18,9 @@
 
 namespace collectives {
 
-// A queue whose tasks involve other ranks. It fails when they do, and tells them when it does.
-// See tasks.h for what it runs; the first must be an OpenTask.
-class Communicator final : public WorkQueue, private Group::Observer {
+// One rank's part of a communicator. It fails when a peer that it needs has departed, and tells its
+// peers when it fails. Its first task must be an OpenTask.
+class Communicator final : public WorkQueue::Owner, private Group::Observer {
  public:
   static std::shared_ptr<Communicator> create(std::unique_ptr<Group> group,
                                               std::unique_ptr<Backend> backend);
@@ -24,37 +29,35 @@ class Communicator final : public WorkQueue, private Group::Observer {
 
   Group& group() const { return *group_; }
   Backend& backend() const { return *backend_; }
+  WorkQueue& queue() { return queue_; }
 
-  // False if the task must still be submitted.
+  // Runs `task` on this thread, if the backend allows it. Returns false if the task must still be
+  // submitted.
   bool tryOnCaller(Task& task, Budget budget) {
-    return runsOnCaller_ && WorkQueue::tryOnCaller(task, budget);
+    return runsOnCaller_ && queue_.tryOnCaller(task, budget);
   }
 
   void abort(const std::string& reason);
 
-  // For the mock: keeps this rank's calls from ever arriving.
-  void stall() { stalled_ = true; }
-
-  void wake() override;
-
-  // For tasks: does `run` as this rank's part in a Call or a Batch. If `run` returns false, the
-  // turn goes on when this is called again.
-  template <typename Work, typename Fragment>
-  bool inTurn(Work& work, Waiter& waiter, Fragment run) {
-    if (!turnOpen_) {
+  // A task calls this to do `run` as this rank's part in a Call or a Batch, which is counted and
+  // labelled for peers to ask about. If `run` returns false, the same call goes on when this is
+  // called again.
+  template <typename Work, typename Run>
+  bool runInOrder(Work& work, Waiter& waiter, Run run) {
+    if (!inCall_) {
       label(work);
-      if (stalled_.load(std::memory_order_relaxed)) holdBack(waiter);
       counters_.begin(work);
-      turnOpen_ = true;
+      inCall_ = true;
     }
-    if (!waiter.onCaller() || group_->anyoneDeparted()) checkIn(waiter);
+    // A call on the caller's thread has no deadline yet, so it can usually skip this.
+    if (!waiter.onCaller() || group_->anyoneDeparted()) publishCall(waiter);
     try {
       if (!run()) return false;
     } catch (const Recoverable&) {
-      endTurn(work);
+      endCall(work);
       throw;
     }
-    endTurn(work);
+    endCall(work);
     return true;
   }
 
@@ -68,25 +71,27 @@ class Communicator final : public WorkQueue, private Group::Observer {
     label(batch.front().call);
     running_.othersInBatch = batch.size() - 1;
   }
-  void endTurn(const Call& call) {
+  void endCall(const Call& call) {
     counters_.end(call);
     previous_.signature = running_.signature;
     if (!running_.name.empty() || !previous_.name.empty()) previous_.name = running_.name;
-    turnOpen_ = false;
+    inCall_ = false;
   }
-  void endTurn(const Batch& batch) {
+  void endCall(const Batch& batch) {
     counters_.end(batch);
-    turnOpen_ = false;
+    inCall_ = false;
   }
-  void checkIn(Waiter& waiter);
-  void holdBack(Waiter& waiter);
+  void publishCall(Waiter& waiter);
 
+  // Group::Observer
   void onMessage(Message::Kind kind) override;
   void onDeparture() override;
 
+  // WorkQueue::Owner
   Error explain(Error error, Waiter& waiter) override;
-  void announce(const Error& error) override;
-  void abandonCall() noexcept override { backend_->abandonCall(); }
+  void onFailure(const Error& error) override;
+  void wakeTask() override { backend_->wake(); }
+  void abandonTask() noexcept override { backend_->abandonCall(); }
   bool tearDown() noexcept override;
   void startDiagnosis() override { diagnosis_.queryPeers(); }
   std::optional<Diagnosis> diagnose(bool isFinal) override;
@@ -94,12 +99,12 @@ class Communicator final : public WorkQueue, private Group::Observer {
   const std::unique_ptr<Group> group_;
   const std::unique_ptr<Backend> backend_;
   const bool runsOnCaller_;
+  WorkQueue queue_;
   SequenceCounters counters_;
   HangDiagnosis diagnosis_;
-  std::atomic<bool> stalled_{false};
 
-  // Only for the thread that runs tasks.
-  bool turnOpen_ = false;
+  // Only the thread that is running a task uses these.
+  bool inCall_ = false;
   CallLabel running_;
   CallLabel previous_;
 };

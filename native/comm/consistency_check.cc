@@ -2,128 +2,112 @@
 
 #include <algorithm>
 
+#include "comm/majority.h"
 #include "core/signature.h"
-#include "runtime/task.h"
 #include "transport/wire.h"
 
 namespace collectives {
 namespace {
 
-// A host of eight ranks agrees in one round, and 512 ranks in three.
+// The check is a dissemination barrier. With this fan-out, a host of eight ranks needs one round,
+// and 512 ranks need three.
 constexpr int kFanOut = 8;
-constexpr size_t kMostPartiesShown = 8;
+constexpr size_t kMaxCallsShown = 8;
 
-struct Opinion {
-  Signature signature;
-  bool unanimous;  // among the ranks heard of so far
-  bool wished;
+// What a rank knows of all the ranks that it has heard from so far, directly or not.
+struct CheckState {
+  Signature signature;  // its own
+  bool allSame;
+  bool allFlags;
 
-  std::string pack() const { return Writer().put(signature).put(unanimous).put(wished).take(); }
+  std::string pack() const { return Writer().put(signature).put(allSame).put(allFlags).take(); }
 
   void merge(const std::string& packed) {
     Reader reader(packed);
-    unanimous &= reader.get<Signature>() == signature;
-    unanimous &= reader.get<bool>();
-    wished &= reader.get<bool>();
+    allSame &= reader.get<Signature>() == signature;
+    allSame &= reader.get<bool>();
+    allFlags &= reader.get<bool>();
   }
 };
 
-// Ranks that made the same call.
-struct Party {
-  std::string testimony;
-  std::vector<int> ranks;
-  bool refused = false;
+// A rank's call in words. Ranks exchange these only after the check has failed.
+struct CallDescription {
+  bool refused;
   std::string call;
   std::vector<std::string> arrays;  // of a list
+
+  static std::string pack(const Call& call, int ranks) {
+    Writer writer;
+    writer.put(call.refusal.has_value()).putText(describeCall(call, ranks));
+    if (call.list) {
+      for (const ListEntry& entry : *call.list)
+        writer.putText(describeArray(entry.dtype, entry.bytes));
+    }
+    return writer.take();
+  }
+
+  static CallDescription unpack(const std::string& packed) {
+    Reader reader(packed);
+    CallDescription description{reader.get<bool>(), reader.getText(), {}};
+    while (!reader.atEnd()) description.arrays.push_back(reader.getText());
+    return description;
+  }
 };
 
-std::string testify(const Call& call, int ranks) {
-  Writer writer;
-  writer.put(call.refusal.has_value()).putText(describeCall(call, ranks));
-  if (call.list) {
-    for (const ListEntry& entry : *call.list)
-      writer.putText(describeArray(entry.dtype, entry.bytes));
-  }
-  return writer.take();
-}
-
-// In the order of their lowest ranks.
-std::vector<Party> partiesOf(const std::vector<std::string>& testimonies) {
-  std::vector<Party> parties;
-  for (int rank = 0; rank < static_cast<int>(testimonies.size()); ++rank) {
-    const auto isSame = [&](const Party& party) { return party.testimony == testimonies[rank]; };
-    auto party = std::find_if(parties.begin(), parties.end(), isSame);
-    if (party == parties.end()) {
-      Reader reader(testimonies[rank]);
-      party =
-          parties.insert(party, {testimonies[rank], {}, reader.get<bool>(), reader.getText(), {}});
-      while (!reader.atEnd()) party->arrays.push_back(reader.getText());
-    }
-    party->ranks.push_back(rank);
-  }
-  return parties;
-}
-
-// Names the first array in which `party`'s list differs from any other's.
-std::string pointOutArray(const Party& party, const std::vector<Party>& parties) {
-  for (size_t index = 0; index < party.arrays.size(); ++index) {
-    for (const Party& other : parties) {
-      if (index < other.arrays.size() && other.arrays[index] != party.arrays[index]) {
-        return ", whose array " + std::to_string(index) + " is " + party.arrays[index];
+// Names the first array in which the list of `call` differs from that of any other.
+std::string describeFirstDifference(const CallDescription& call,
+                                    const std::vector<CallDescription>& all) {
+  for (size_t index = 0; index < call.arrays.size(); ++index) {
+    for (const CallDescription& other : all) {
+      if (index < other.arrays.size() && other.arrays[index] != call.arrays[index]) {
+        return ", whose array " + std::to_string(index) + " is " + call.arrays[index];
       }
     }
   }
   return "";
 }
 
-std::vector<int> dissenters(const std::vector<Party>& parties) {
-  const Party* largest = nullptr;
-  for (const Party& party : parties) {
-    if (!party.refused && (!largest || party.ranks.size() > largest->ranks.size()))
-      largest = &party;
-  }
-  std::vector<int> ranks;
-  for (const Party& party : parties) {
-    if (&party != largest) ranks.insert(ranks.end(), party.ranks.begin(), party.ranks.end());
-  }
-  std::sort(ranks.begin(), ranks.end());
-  return ranks;
-}
-
 }  // namespace
 
-bool agree(Group& group, const Call& call, bool wish, Waiter& waiter) {
+bool checkConsistency(Group& group, const Call& call, bool flag, Waiter& waiter) {
   const int size = group.size();
-  Opinion opinion{signatureOf(call), true, wish};
+  CheckState state{signatureOf(call), true, flag};
   for (int stride = 1; stride < size; stride *= kFanOut) {
     const int reach = std::min(size, stride * kFanOut);
-    const Message message{Message::Kind::Allgather, opinion.pack(), {}};
+    const Message message{Message::Kind::Allgather, state.pack(), {}};
     for (int distance = stride; distance < reach; distance += stride) {
       group.send((group.rank() + distance) % size, message);
     }
     for (int distance = stride; distance < reach; distance += stride) {
-      opinion.merge(
+      state.merge(
           group.receive((group.rank() + size - distance) % size, message.kind, waiter).bytes);
     }
   }
-  if (!opinion.unanimous) throwMismatch(group, call, waiter);
-  return opinion.wished;
+  if (!state.allSame) throwMismatch(group, call, waiter);
+  return state.allFlags;
 }
 
 void throwMismatch(Group& group, const Call& call, Waiter& waiter) {
-  const std::vector<Party> parties =
-      partiesOf(group.allgather(testify(call, group.size()), waiter));
-  std::string message = "The ranks made different calls, so nothing was written:";
-  for (size_t index = 0; index < std::min(parties.size(), kMostPartiesShown); ++index) {
-    const Party& party = parties[index];
-    message +=
-        "\n  " + describeRanks(party.ranks) + ": " + party.call + pointOutArray(party, parties);
+  const std::vector<std::string> packed =
+      group.allgather(CallDescription::pack(call, group.size()), waiter);
+  const auto wasRefused = [&](int rank) { return CallDescription::unpack(packed[rank]).refused; };
+  const RankComparison comparison = compareRanks(packed, wasRefused);
+  std::vector<CallDescription> calls;  // one for each partition
+  calls.reserve(comparison.partitions.size());
+  for (const std::vector<int>& ranks : comparison.partitions) {
+    calls.push_back(CallDescription::unpack(packed[ranks.front()]));
   }
-  if (parties.size() > kMostPartiesShown) {
-    message += "\n  and " + std::to_string(parties.size() - kMostPartiesShown) + " other calls";
+
+  std::string message = "The ranks made different calls, so nothing was written:";
+  for (size_t index = 0; index < std::min(calls.size(), kMaxCallsShown); ++index) {
+    message += "\n  " + describeRanks(comparison.partitions[index]) + ": " + calls[index].call +
+               describeFirstDifference(calls[index], calls);
+  }
+  if (calls.size() > kMaxCallsShown) {
+    message += "\n  and " + std::to_string(calls.size() - kMaxCallsShown) + " other calls";
   }
   message += "\nEvery rank must make the same calls, in the same order";
-  throw Recoverable({ErrorCode::Mismatch, message, dissenters(parties)});
+  throw Recoverable({ErrorCode::Mismatch, message, comparison.blamed});
 }
 
 std::string describeCall(const Call& call, int ranks) {

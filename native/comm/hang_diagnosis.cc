@@ -73,14 +73,15 @@ void HangDiagnosis::collectReplies() {
       }
     }
   }
-  // One that left in good order has done its part, or the call would have failed by now.
+  // A rank that has departed has done its part, or the call would have failed by now.
   for (const Group::Departure& departure : group_.departures()) {
     progress_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, ""};
   }
   progress_[group_.rank()] = ownProgress();
 }
 
-// Nothing while an answer may yet come.
+// Returns the peers that have not reached the call that `rank` is in, or nothing while a reply may
+// yet come.
 std::optional<std::vector<int>> HangDiagnosis::awaitedBy(int rank, bool isFinal) const {
   std::vector<int> awaited;
   const auto waiter = progress_.find(rank);
@@ -96,52 +97,67 @@ std::optional<std::vector<int>> HangDiagnosis::awaitedBy(int rank, bool isFinal)
   return awaited;
 }
 
-std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
-  const std::lock_guard lock(mutex_);
-  collectReplies();
-  const auto late = awaitedBy(group_.rank(), isFinal);
-  if (!late) return std::nullopt;
-  const auto isWaiting = [&](int rank) {
-    const auto found = progress_.find(rank);
-    return found != progress_.end() && !found->second.waitingIn.empty();
-  };
+bool HangDiagnosis::isInCall(int rank) const {
+  const auto found = progress_.find(rank);
+  return found != progress_.end() && !found->second.waitingIn.empty();
+}
 
-  std::set<int> absent;  // awaited by some rank
-  std::set<int> ends;    // waiting for none that is absent
-  std::set<int> seen{group_.rank()};
+// Returns nothing while a reply may yet come.
+std::optional<HangDiagnosis::WaitGraph> HangDiagnosis::followWaits(bool isFinal) const {
+  WaitGraph graph{{group_.rank()}, {}, {}};
   for (std::vector<int> unvisited{group_.rank()}; !unvisited.empty();) {
     const int rank = unvisited.back();
     unvisited.pop_back();
     auto next = awaitedBy(rank, isFinal);
     if (!next) return std::nullopt;
-    absent.insert(next->begin(), next->end());
+    graph.late.insert(next->begin(), next->end());
     if (next->empty()) {
-      ends.insert(rank);
-      // A partner that has arrived may be held up by another transfer of its batch.
-      for (int peer = 0; peer < group_.size() && isWaiting(rank); ++peer) {
+      graph.leaves.insert(rank);
+      // A partner that has arrived may still be held up by another transfer of its batch.
+      for (int peer = 0; peer < group_.size() && isInCall(rank); ++peer) {
         if (progress_.at(rank).with(peer).busy) next->push_back(peer);
       }
     }
     for (const int peer : *next) {
-      if (seen.insert(peer).second) unvisited.push_back(peer);
+      if (graph.reached.insert(peer).second) unvisited.push_back(peer);
     }
   }
+  return graph;
+}
 
-  // Those in no call; else those in one that the backend has not finished; else a circle.
-  std::set<int> blamed;
-  for (const bool waiting : {false, true}) {
-    for (const int rank : absent) {
-      if (ends.count(rank) > 0 && isWaiting(rank) == waiting) blamed.insert(rank);
+// Blames the first of these that exist:
+//   1. Late ranks that are in no call. They are busy in JavaScript, or stopped.
+//   2. Late ranks that are in an earlier call, which everyone has reached but the backend has not
+//   finished.
+//   3. The ranks that this one waits for directly. Every late rank then waits for another, so the
+//   ranks are deadlocked.
+std::set<int> HangDiagnosis::blame(const WaitGraph& graph,
+                                   const std::vector<int>& awaitedHere) const {
+  for (const bool inCall : {false, true}) {
+    std::set<int> blamed;
+    for (const int rank : graph.late) {
+      if (graph.leaves.count(rank) > 0 && isInCall(rank) == inCall) blamed.insert(rank);
     }
-    if (!blamed.empty()) break;
+    if (!blamed.empty()) return blamed;
   }
-  if (blamed.empty()) blamed.insert(late->begin(), late->end());
+  return {awaitedHere.begin(), awaitedHere.end()};
+}
 
-  std::map<std::pair<bool, std::string>, std::vector<int>> reports;  // the culprits' first
-  for (const int rank : seen) {
-    const bool isLate = std::binary_search(late->begin(), late->end(), rank);
+std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
+  const std::lock_guard lock(mutex_);
+  collectReplies();
+  const auto awaited = awaitedBy(group_.rank(), isFinal);
+  const auto graph = followWaits(isFinal);
+  if (!awaited || !graph) return std::nullopt;
+  const std::set<int> blamed = blame(*graph, *awaited);
+
+  // Ranks with the same report are listed together. The key sorts those that are blamed first.
+  std::map<std::pair<bool, std::string>, std::vector<int>> reports;
+  for (const int rank : graph->reached) {
+    const bool awaitedHere = std::binary_search(awaited->begin(), awaited->end(), rank);
     const bool notBlamed = blamed.count(rank) == 0;
-    if (isLate || !notBlamed) reports[{notBlamed, describeProgress(rank, isLate)}].push_back(rank);
+    if (awaitedHere || !notBlamed)
+      reports[{notBlamed, describeProgress(rank, awaitedHere)}].push_back(rank);
   }
   Diagnosis diagnosis{describe(running_), "", {blamed.begin(), blamed.end()}};
   size_t shown = 0;

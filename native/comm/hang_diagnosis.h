@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,30 +19,32 @@ namespace collectives {
 struct CallLabel {
   Signature signature;
   std::string name;
-  size_t othersInBatch = 0;  // in its batch
+  size_t othersInBatch = 0;
 };
 
-// Finds out whom a slow call is waiting for, by asking. A rank that is stuck in JavaScript answers
-// from its mesh's thread; a stopped one does not answer. A rank that is late because it waits for
-// another is not at fault, so the waits are followed to their ends.
+// Finds out which ranks a slow call is waiting for, by asking each peer which call it is in. A rank
+// that is stuck in JavaScript still answers, from its mesh's thread, and a stopped one does not. A
+// rank that is late only because it waits for another is not at fault, so the diagnosis follows the
+// wait-for graph to its ends.
 class HangDiagnosis {
  public:
   HangDiagnosis(Group& group, const SequenceCounters& counters)
       : group_(group), counters_(counters) {}
 
-  // What this rank waits in, and the last collective that it finished.
+  // Records the call that this rank is in, and the last collective that it finished.
   void setCalls(const CallLabel& running, const CallLabel& previous);
 
   void queryPeers();
   void answerQueries();
+  // Returns nothing while a reply that matters is missing, unless `isFinal`.
   std::optional<Diagnosis> diagnose(bool isFinal);
 
  private:
-  // Where a rank is.
+  // How far a rank has got.
   struct RankProgress {
     struct PeerProgress {
       CallCounts begun;
-      bool busy;
+      bool busy;  // whether its running call involves that peer
     };
 
     PeerProgress with(int peer) const;
@@ -51,9 +54,19 @@ class HangDiagnosis {
     std::string waitingIn;            // empty if it is in no call
   };
 
+  // The part of the wait-for graph that can be reached from this rank.
+  struct WaitGraph {
+    std::set<int> reached;
+    std::set<int> late;    // ranks that have not arrived at a call in which another waits
+    std::set<int> leaves;  // ranks that wait for no late rank
+  };
+
   RankProgress ownProgress() const;
   void collectReplies();
   std::optional<std::vector<int>> awaitedBy(int rank, bool isFinal) const;
+  bool isInCall(int rank) const;
+  std::optional<WaitGraph> followWaits(bool isFinal) const;
+  std::set<int> blame(const WaitGraph& graph, const std::vector<int>& awaitedHere) const;
   std::string describe(const CallLabel& label) const;
   std::string lastCollective(uint64_t count) const;
   std::string describeProgress(int rank, bool awaitedHere) const;

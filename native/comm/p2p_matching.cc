@@ -39,13 +39,13 @@ Message::Kind kindOf(bool outgoing) { return outgoing ? Message::Kind::Send : Me
 
 std::vector<P2pQueue> p2pQueuesOf(Batch& batch, int rank) {
   std::vector<P2pQueue> queues;
-  std::map<std::pair<int, bool>, size_t> places;
+  std::map<std::pair<int, bool>, size_t> indexes;
   for (Transfer& transfer : batch) {
     if (transfer.peer() == rank) continue;
-    const auto [place, isNew] =
-        places.insert({{transfer.peer(), transfer.outgoing()}, queues.size()});
+    const auto [index, isNew] =
+        indexes.insert({{transfer.peer(), transfer.outgoing()}, queues.size()});
     if (isNew) queues.emplace_back();
-    queues[place->second].push_back(&transfer);
+    queues[index->second].push_back(&transfer);
   }
   return queues;
 }
@@ -87,10 +87,10 @@ std::vector<std::pair<Transfer*, Transfer*>> pairWithSelf(Batch& batch, int rank
     send->error = receive->error = compare(sideOf(rank, send->call), sideOf(rank, receive->call));
     if (!send->error && !send->call.refusal) pairs.emplace_back(send, receive);
   }
-  for (Transfer* lonely : sends.empty() ? receives : sends) {
-    lonely->error =
+  for (Transfer* unmatched : sends.empty() ? receives : sends) {
+    unmatched->error =
         Error(ErrorCode::InvalidArgument,
-              describeCall(lonely->call, 1) +
+              describeCall(unmatched->call, 1) +
                   " names this rank itself, so it could never finish. Issue the send and "
                   "the receive together: Promise.all([send(...), recv(...)])");
   }

@@ -1,4 +1,5 @@
-// The mismatch check for sends and receives, which pair off first in, first out.
+// The consistency check for sends and receives. Between two ranks, the nth send matches the nth
+// receive.
 #pragma once
 
 #include <list>
@@ -13,16 +14,17 @@ namespace collectives {
 // The unfinished transfers of a batch with one peer in one direction, in order.
 using P2pQueue = std::list<Transfer*>;
 
-// Leaves out those of `rank` with itself.
+// Sorts a batch into queues, leaving out the transfers of `rank` with itself.
 std::vector<P2pQueue> p2pQueuesOf(Batch& batch, int rank);
 
-// Equal for a send and a receive that agree.
+// Returns the same signature for a send and a receive that match.
 Signature p2pSignatureOf(const Call& call);
 
 void sendSignature(Group& group, const Transfer& transfer);
 
-// Whether the peer's terms for this transfer have come. If they differ, its error is set.
-// A refused transfer does not ask: it has been rejected already, and must hold nothing up.
+// Returns whether the peer's signature for this transfer has arrived, and sets the transfer's error
+// if it differs. Do not call it for a refused transfer, which has been rejected already and must
+// hold nothing up.
 bool matchSignature(Group& group, Transfer& transfer);
 
 // Pairs the transfers of `rank` with itself as (send, receive), and sets the errors of the rest.

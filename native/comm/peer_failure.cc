@@ -40,7 +40,6 @@ std::optional<PeerFailure> failureFromDepartures(const Group& group,
   std::vector<int> leftEarly;
   std::optional<PeerFailure> deferred;
   for (const auto& [rank, notice] : group.departures()) {
-    // Only the first cause is named: whatever came later may have followed from it.
     if (!notice) {
       if (!leftEarly.empty()) break;
       return PeerFailure{deferred ? deferred->error : death(rank)};

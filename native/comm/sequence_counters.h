@@ -14,13 +14,15 @@ struct CallCounts {
   uint64_t sends = 0;
   uint64_t receives = 0;
 
-  // Whether these calls of a peer's are all that `ours` need from it.
+  // Returns whether a peer with these counts has matched every one of `ours`.
   bool covers(const CallCounts& ours) const {
     return collectives >= ours.collectives && receives >= ours.sends && sends >= ours.receives;
   }
 };
 
-// Counts a rank's calls. The thread that runs them writes, with no lock; any thread may read.
+// Counts the calls that a rank has begun and ended with each peer. Comparing two ranks' counts
+// shows which of them is behind. The thread that runs the calls writes with no lock, and any thread
+// may read.
 class SequenceCounters {
  public:
   explicit SequenceCounters(int ranks) : sends_(ranks), receives_(ranks) {}
@@ -28,12 +30,12 @@ class SequenceCounters {
   void begin(const Call& /*call*/) { collectives_.begun.set(collectives_.ended.get() + 1); }
   void end(const Call& /*call*/) { collectives_.ended.set(collectives_.begun.get()); }
 
-  // Also numbers the transfers.
+  // This also sets Transfer::number.
   void begin(Batch& batch) {
     for (Transfer& transfer : batch) {
       Counter& counter = counterOf(transfer);
       transfer.number = ++counter.numbered;
-      // A refused one needs nothing from its peer.
+      // A refused transfer needs nothing from its peer.
       if (!transfer.call.refusal) counter.begun.set(transfer.number);
     }
   }
@@ -47,7 +49,7 @@ class SequenceCounters {
 
   bool inCollective() const { return collectives_.open(); }
 
-  // Whether the running call involves `peer`.
+  // Returns whether the running call involves `peer`.
   bool busyWith(int peer) const {
     return collectives_.open() || sends_[peer].open() || receives_[peer].open();
   }

@@ -19,20 +19,21 @@ Buffer bufferOf(Value* values) {
 // Tells a split that its child has opened, or why not.
 class OpenHandler final : public CompletionHandler {
  public:
-  void settled(const std::shared_ptr<Task>& /*task*/, const std::optional<Error>& error) override {
+  void onComplete(const std::shared_ptr<Task>& /*task*/,
+                  const std::optional<Error>& error) override {
     const std::lock_guard lock(mutex_);
-    outcome_ = error;
+    completion_ = error;
   }
-  void warn(const std::string& /*message*/) override {}  // the parent warns for both
+  void onWarning(const std::string& /*message*/) override {}  // the parent warns for both
 
-  std::optional<std::optional<Error>> outcome() {
+  std::optional<std::optional<Error>> completion() {
     const std::lock_guard lock(mutex_);
-    return outcome_;
+    return completion_;
   }
 
  private:
   std::mutex mutex_;
-  std::optional<std::optional<Error>> outcome_;
+  std::optional<std::optional<Error>> completion_;
 };
 
 }  // namespace
@@ -40,7 +41,7 @@ class OpenHandler final : public CompletionHandler {
 bool OpenTask::run(Waiter& waiter) {
   const Call joining;
   Group& group = communicator.group();
-  return communicator.inTurn(joining, waiter, [&] {
+  return communicator.runInOrder(joining, waiter, [&] {
     if (listener) {
       group.mesh()->connect(connectMesh(group.rank(), *listener, addresses, waiter));
       listener.reset();
@@ -51,8 +52,8 @@ bool OpenTask::run(Waiter& waiter) {
 }
 
 bool CollectiveTask::run(Waiter& waiter) {
-  return communicator.inTurn(call, waiter,
-                             [&] { return communicator.backend().run(call, waiter); });
+  return communicator.runInOrder(call, waiter,
+                                 [&] { return communicator.backend().run(call, waiter); });
 }
 
 bool BatchTask::run(Waiter& waiter) {
@@ -60,7 +61,7 @@ bool BatchTask::run(Waiter& waiter) {
   const auto isWithSelf = [&](const Transfer& transfer) { return transfer.peer() == rank; };
   const bool anyWithSelf = std::any_of(batch.begin(), batch.end(), isWithSelf);
   if (anyWithSelf && waiter.onCaller()) return false;
-  return communicator.inTurn(batch, waiter, [&] {
+  return communicator.runInOrder(batch, waiter, [&] {
     Backend& backend = communicator.backend();
     if (!backend.run(batch, waiter)) return false;
     for (const auto& [send, receive] : pairWithSelf(batch, rank)) {
@@ -88,7 +89,7 @@ bool ObjectTask::run(Waiter& waiter) {
     communicator.backend().run(step, waiter);
   };
 
-  return communicator.inTurn(call, waiter, [&] {
+  return communicator.runInOrder(call, waiter, [&] {
     auto& [size, sizes, all] = *buffers;
     size = input.size();
     sizes.resize(communicator.group().size());
@@ -108,14 +109,14 @@ bool ObjectTask::run(Waiter& waiter) {
 }
 
 SplitTask::~SplitTask() {
-  if (child) child->close();
+  if (child) child->queue().close();
 }
 
 bool SplitTask::run(Waiter& waiter) {
   Call call;
   call.issuedAs = CollectiveType::Split;
   call.name = name;
-  return communicator.inTurn(call, waiter, [&] {
+  return communicator.runInOrder(call, waiter, [&] {
     communicator.backend().run(call, waiter);
     if (auto group = formGroup(waiter)) {
       child = Communicator::create(std::move(group), communicator.backend().createChild());
@@ -132,7 +133,7 @@ std::unique_ptr<Group> SplitTask::formGroup(Waiter& waiter) {
       color ? Writer().put(*color).put(key).put(group->contextId()).take() : "", waiter);
   if (!color) return nullptr;
 
-  std::vector<std::tuple<int64_t, int, uint32_t>> entries;  // key, rank in the parent, mailbox
+  std::vector<std::tuple<int64_t, int, uint32_t>> entries;  // key, parent rank, context id
   for (int rank = 0; rank < parent.size(); ++rank) {
     Reader reader(requests[rank]);
     if (reader.atEnd() || reader.get<int64_t>() != *color) continue;
@@ -152,14 +153,15 @@ std::unique_ptr<Group> SplitTask::formGroup(Waiter& waiter) {
   return group;
 }
 
-// Within the parent's turn, so that a library sees every rank's calls in one order.
+// The child opens while the parent's split is still running, so that a library sees every rank's
+// calls in one order.
 void SplitTask::openChild(Waiter& waiter) {
   const auto opening = std::make_shared<OpenHandler>();
   auto task = std::make_shared<OpenTask>(*child);
   task->handler = opening;
-  child->submit(std::move(task));
-  waiter.poll([&] { return opening->outcome().has_value(); }, 200us);
-  std::optional<Error> error = opening->outcome().value();
+  child->queue().submit(std::move(task));
+  waiter.poll([&] { return opening->completion().has_value(); }, 200us);
+  std::optional<Error> error = opening->completion().value();
   if (!error) return;
 
   // The child's ranks mean nothing to the caller, who has only the parent's.
@@ -172,7 +174,8 @@ void SplitTask::openChild(Waiter& waiter) {
   if (error->code == ErrorCode::InvalidArgument || error->code == ErrorCode::OutOfMemory) {
     throw Recoverable(*error);
   }
-  if (error->code == ErrorCode::PeerLost) waiter.await([] { return false; });  // the parent's news
+  // The parent is about to fail for the same loss, with a message in its own ranks.
+  if (error->code == ErrorCode::PeerLost) waiter.await([] { return false; });
   throw Error(*error);
 }
 

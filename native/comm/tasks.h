@@ -1,4 +1,4 @@
-// Everything that takes a place in a communicator's order.
+// The tasks that a communicator's queue runs, one for each kind of call.
 #pragma once
 
 #include <memory>
@@ -14,10 +14,10 @@ namespace collectives {
 struct CommunicatorTask : Task {
   explicit CommunicatorTask(Communicator& communicator) : communicator(communicator) {}
 
-  Communicator& communicator;  // a queue outlives the running of its tasks
+  Communicator& communicator;  // which outlives the running of its tasks
 };
 
-// Opens the backend. For a job's first communicator, it first links the ranks.
+// Opens the backend. For a job's first communicator, it connects the mesh beforehand.
 struct OpenTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
@@ -40,12 +40,13 @@ struct BatchTask final : CommunicatorTask {
   Batch batch;
 };
 
-// broadcastObject and allgatherObject.
+// Moves the serialised values of broadcastObject and allgatherObject: first their sizes, then their
+// bytes.
 struct ObjectTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
 
-  Call call;  // operation, root and name
+  Call call;  // which has no arrays
   std::string input;
   std::vector<std::string> results;
 };

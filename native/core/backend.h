@@ -1,25 +1,30 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
-#include <string>
 
 #include "core/call.h"
 #include "core/host_allocation.h"
-#include "runtime/executor.h"
-#include "runtime/waiter.h"
 
 namespace collectives {
 
+class DeviceContext;
 class Group;
+class Waiter;
 
-// Moves and reduces the arrays of one communicator. Its queue calls it from one thread at a time,
-// but for the const methods and `wake`, which any thread may call.
-// An Error fails the communicator, unless it is Recoverable.
+// Moves and reduces the arrays of one communicator. The communicator calls it from one thread at a
+// time, except that any thread may call `wake` and the const methods. An Error that it throws fails
+// the communicator, unless it is Recoverable.
 class Backend {
  public:
+  // Where a backend's calls run.
   enum class Threading {
-    Caller,     // it starts a call there, and finishes a long one on a thread of its own
-    OwnThread,  // this and the next call a library, which may never return
+    // A call starts on the JavaScript thread, and moves to a thread of the communicator's own if it
+    // takes long. This is only for a backend that can stop at any wait.
+    Caller,
+    // Calls run on a thread of the communicator's own, because a vendor call may block for ever.
+    OwnThread,
+    // Likewise, but for a library that must always be called from the same thread.
     SharedThread,
   };
 
@@ -27,41 +32,45 @@ class Backend {
 
   virtual Threading threading() const = 0;
 
-  // Collective. `group` outlives the backend.
+  // Connects the ranks, all of which call it. `group` outlives the backend.
   virtual void open(Group& group, Waiter& waiter) = 0;
 
-  // These return false when the Waiter turns them off the caller's thread, and are then called
-  // again in the background with the same argument.
+  // These return false when the call must leave the JavaScript thread. They are then called again
+  // in the background with the same argument, and go on from where they stopped. A batch's
+  // transfers between this rank and itself are left to `copy`.
   virtual bool run(const Call& call, Waiter& waiter) = 0;
-  // Only transfers with other ranks.
   virtual bool run(Batch& batch, Waiter& waiter) = 0;
-  // What a rank sends to itself. Always in the background.
+
+  // Copies what a rank sends to itself. It always runs in the background.
   virtual void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) = 0;
 
-  // An unopened backend of the same kind, for a part of this group.
+  // Returns an unopened backend of the same kind, for a communicator from split().
   virtual std::unique_ptr<Backend> createChild() const = 0;
 
-  // Zeroed memory that this backend moves fastest, or null if ordinary memory is as good.
+  // Returns zeroed memory that this backend moves fastest, or null if ordinary memory is as good.
   virtual std::shared_ptr<HostAllocation> allocate(size_t bytes) const = 0;
 
-  // How a pair is reduced: "native", "composed", "distrusted" or "untried".
+  // Returns the device that calls run on. It is null before `open`, and on a backend that has none.
+  virtual std::shared_ptr<DeviceContext> device() const { return nullptr; }
+
+  // Says how a pair of dtype and op is reduced: "native", "composed", "distrusted" or "untried".
   virtual const char* route(DType /*dtype*/, ReduceOp /*op*/) const { return "native"; }
 
-  // For counting what an algorithm costs, where timing cannot show it.
+  // Benchmarks use these to show what an algorithm costs, where timing cannot.
   struct ByteCounts {
-    uint64_t movedBytes = 0;  // read and written by this rank so far
-    uint64_t sharedBytes = 0;
+    uint64_t movedBytes = 0;   // read and written by this rank so far
+    uint64_t sharedBytes = 0;  // of the memory that the ranks share
   };
-  virtual ByteCounts traffic() const { return {}; }
+  virtual ByteCounts byteCounts() const { return {}; }
 
-  // Ends any sleep that is not on the queue's strand.
+  // Ends a sleep on a futex of the backend's own, since the running call has news.
   virtual void wake() {}
 
-  // The current call has failed and is about to settle: nothing may write to its arrays again.
+  // The running call has failed and is about to reject, so nothing may write to its arrays again.
   virtual void abandonCall() noexcept = 0;
 
-  // Lets go of everything, unless a library may still touch it or the last call's arrays. It then
-  // returns false, and is called again from time to time.
+  // Releases everything. If a library may still be using our memory or the last call's arrays, it
+  // returns false instead, and is called again from time to time.
   virtual bool close() noexcept = 0;
 };
 

@@ -1,4 +1,7 @@
-// One call, as the small value that goes down from the binding to a backend.
+// core/ defines what the layers pass to each other: a call, its signature, an error, and the
+// Backend interface. It starts no thread and does no I/O.
+//
+// This file has the call itself, a small value that goes down from the binding to a backend.
 #pragma once
 
 #include <algorithm>
@@ -10,9 +13,11 @@
 
 #include "core/error.h"
 #include "core/types.h"
+#include "util/sizes.h"
 
 namespace collectives {
 
+// The start of an array, in host memory or on the rank's card.
 struct Buffer {
   std::byte* address = nullptr;
   bool onDevice = false;
@@ -25,7 +30,7 @@ struct ListEntry {
   Buffer buffer;
   DType dtype;
   size_t bytes;
-  size_t start;  // in that imaginary whole, aligned for any dtype
+  size_t start;  // its offset in the list as a whole, aligned for any dtype
 };
 
 struct Call {
@@ -33,16 +38,23 @@ struct Call {
   ReduceOp op = ReduceOp::Sum;
   DType dtype = DType::Uint8;
   int root = 0;      // for a send or receive, the peer
-  size_t bytes = 0;  // of one block (see CollectiveShape), or of a list as a whole
+  size_t bytes = 0;  // of one block (see CollectiveShape), or of a whole list
   Buffer input;
   Buffer output;
   std::string name;
   std::optional<std::vector<ListEntry>> list;
-  std::optional<CollectiveType>
-      issuedAs;                        // what the program asked for, if this is only a step of it
-  std::optional<std::string> refusal;  // why this rank's call was refused; it only takes its turn
+  // The program's own call, where this one is only a step of it, as in allgatherObject.
+  std::optional<CollectiveType> issuedAs;
+  // Why this rank's arguments were refused. Such a call moves no data, but still takes its turn, so
+  // that the rank's next call is not matched with its peers' last.
+  std::optional<std::string> refusal;
 
-  void append(Buffer buffer, DType type, size_t size);
+  // Adds an array to `list`, which must exist.
+  void append(Buffer buffer, DType type, size_t size) {
+    const size_t start = roundUp(bytes, sizeof(uint64_t));
+    list->push_back({buffer, type, size, start});
+    bytes = start + size;
+  }
 };
 
 // A send or a receive. One that fails by itself leaves the rest of its batch to go on.
@@ -54,6 +66,8 @@ struct Transfer {
   bool outgoing() const { return call.collective == CollectiveType::Send; }
   int peer() const { return call.root; }
 };
+
+// Sends and receives that were issued together and progress together, like a group in NCCL.
 using Batch = std::vector<Transfer>;
 
 // Bytes [offset, offset + length) of a block.
@@ -61,58 +75,23 @@ struct Range {
   size_t offset;
   size_t length;
 
-  // The `index`th stretch of `stride` bytes; short or empty at the end.
+  // Cuts the range into pieces of `stride` bytes, and returns one. Past the end they are empty.
   Range piece(size_t index, size_t stride) const {
     const size_t skipped = std::min(index * stride, length);
     return {offset + skipped, std::min(stride, length - skipped)};
   }
 };
 
-// Who gives what to whom in a collective. Arrays are made of equal blocks.
-struct CollectiveShape {
-  bool fromRoot;             // only the root gives
-  bool toRoot;               // only the root takes
-  bool blockPerDestination;  // the input has a block for each rank, rather than one for all
-  bool blockPerSource;       // the output has a block from each rank, rather than one in all
-
-  bool isSource(int rank, int root) const { return !fromRoot || rank == root; }
-  bool isDestination(int rank, int root) const { return !toRoot || rank == root; }
-  size_t inputBlocks(int ranks) const { return blockPerDestination ? ranks : 1; }
-  size_t outputBlocks(int ranks) const { return blockPerSource ? ranks : 1; }
-  size_t maxBlocks(int ranks) const { return blockPerDestination || blockPerSource ? ranks : 1; }
-};
-
-constexpr CollectiveShape shapeOf(CollectiveType collective) {
-  switch (collective) {
-    case CollectiveType::Reduce:
-      return {false, true, false, false};
-    case CollectiveType::ReduceScatter:
-      return {false, false, true, false};
-    case CollectiveType::Broadcast:
-      return {true, false, false, false};
-    case CollectiveType::Allgather:
-      return {false, false, false, true};
-    case CollectiveType::Gather:
-      return {false, true, false, true};
-    case CollectiveType::Scatter:
-      return {true, false, true, false};
-    case CollectiveType::Alltoall:
-      return {false, false, true, true};
-    default:
-      return {false, false, false, false};
-  }
-}
-
-// A stretch of a block that lies within one array.
+// The part of a range that lies within one array. Only a list has more than one.
 struct Fragment {
   Buffer input;
   Buffer output;
   DType dtype;
-  size_t offsetInRange;  // bytes from the start of the range that was asked for
+  size_t offsetInRange;
   size_t bytes;
 };
 
-// Visits a range of the first block, array by array.
+// Calls `visit` with each Fragment of a range of the call's first block.
 template <typename Visit>
 void forEachFragment(const Call& call, Range range, Visit visit) {
   const size_t offset = range.offset;
@@ -130,7 +109,7 @@ void forEachFragment(const Call& call, Range range, Visit visit) {
     const size_t begin = std::max(offset, entry->start);
     const size_t end = std::min(offset + length, entry->start + entry->bytes);
     const Buffer buffer = entry->buffer + (begin - entry->start);
-    // The hardware cannot guess where the next array lies.
+    // The CPU's prefetcher cannot guess where the next array lies.
     if (const auto next = entry + 1; next != call.list->end()) {
       for (size_t at = 0; at < std::min<size_t>(next->bytes, 512); at += 64)
         __builtin_prefetch(next->buffer.address + at);

@@ -4,7 +4,35 @@
 #include <new>
 #include <system_error>
 
+#include "util/shared_library.h"
+
 namespace collectives {
+
+const char* nameOf(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+      return "ERR_INVALID_ARGUMENT";
+    case ErrorCode::OutOfMemory:
+      return "ERR_OUT_OF_MEMORY";
+    case ErrorCode::Mismatch:
+      return "ERR_MISMATCH";
+    case ErrorCode::PeerLost:
+      return "ERR_PEER_LOST";
+    case ErrorCode::Timeout:
+      return "ERR_TIMEOUT";
+    case ErrorCode::Aborted:
+      return "ERR_ABORTED";
+    case ErrorCode::Backend:
+      return "ERR_BACKEND";
+    case ErrorCode::Closed:
+      return "ERR_CLOSED";
+    case ErrorCode::Unavailable:
+      return "ERR_UNAVAILABLE";
+    case ErrorCode::Rendezvous:
+      return "ERR_RENDEZVOUS";
+  }
+  return nullptr;
+}
 
 Error backendError(const std::string& function, int status, const std::string& meaning) {
   Error error(ErrorCode::Backend, function + " returned " + std::to_string(status) +
@@ -24,6 +52,8 @@ Error currentError() {
     throw;
   } catch (const Error& error) {
     return error;
+  } catch (const LoadError& error) {
+    return {ErrorCode::Unavailable, error.what()};
   } catch (const std::bad_alloc&) {
     return {ErrorCode::OutOfMemory, "The host is out of memory. Free some, or use smaller arrays"};
   } catch (const std::system_error& error) {

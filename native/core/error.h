@@ -1,4 +1,4 @@
-// The one exception that native code throws. It becomes a CollectiveError.
+// The exception that native code throws. It reaches a program as a CollectiveError.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace collectives {
 
-// In the order of ERROR_CODES in lib/common/errors.ts.
+// These cross to JavaScript as numbers, so ERROR_CODES in lib/common/errors.ts has the same order.
 enum class ErrorCode : uint8_t {
   InvalidArgument,
   OutOfMemory,
@@ -24,6 +24,9 @@ enum class ErrorCode : uint8_t {
   Rendezvous,
 };
 
+// Returns the code as a program sees it, or null for a number past the last code.
+const char* nameOf(ErrorCode code);
+
 struct Error : std::exception {
   Error(ErrorCode code, std::string message, std::vector<int> ranks = {})
       : code(code), message(std::move(message)), ranks(std::move(ranks)) {}
@@ -36,16 +39,22 @@ struct Error : std::exception {
   std::optional<int> status;  // a library's raw code
 };
 
-// A library's `function` returned `status`. `meaning` is the library's word on it, or a hint.
+// An error that fails only the call that threw it. Any other Error fails its communicator for good.
+struct Recoverable : Error {
+  explicit Recoverable(Error error) : Error(std::move(error)) {}
+};
+
+// Says that a library's `function` returned `status`. `meaning` is the library's own description of
+// that status, or a hint.
 Error backendError(const std::string& function, int status, const std::string& meaning);
 
-// The system call behind `action` failed with the current errno.
+// Says that `action` failed, because of the current errno.
 Error systemError(ErrorCode code, const std::string& action);
 
-// The exception being handled, as an Error.
+// Converts the exception that is being handled, of whatever type.
 Error currentError();
 
-// "rank 3" or "ranks 0-2, 5".
+// Gives "rank 3" or "ranks 0-2, 5".
 std::string describeRanks(const std::vector<int>& ranks);
 
 }  // namespace collectives

@@ -5,17 +5,19 @@
 
 namespace collectives {
 
-// The memory behind an array from alloc(). Backends know their own by its address.
+// The memory behind an array from alloc(). A call gives a backend only an address, so every such
+// allocation is kept in a registry, in which the backend looks up whether the array is one of its
+// own.
 class HostAllocation {
  public:
   HostAllocation(const HostAllocation&) = delete;
   HostAllocation& operator=(const HostAllocation&) = delete;
   virtual ~HostAllocation();
 
-  // Makes a new block known to `containing`.
+  // Registers a new allocation, and returns it.
   static std::shared_ptr<HostAllocation> add(std::shared_ptr<HostAllocation> block);
 
-  // The block that holds `address`, or null.
+  // Returns the allocation that contains `address`, or null.
   static std::shared_ptr<HostAllocation> containing(const std::byte* address);
 
   std::byte* data() const { return data_; }

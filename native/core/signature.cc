@@ -33,20 +33,19 @@ std::string describe(const Signature& signature, const std::string& name, int ra
     return std::string("a refused ") + nameOf(collective);
 
   const CollectiveShape shape = shapeOf(collective);
-  const bool transfer = collective == CollectiveType::Send || collective == CollectiveType::Recv;
+
   std::vector<std::string> arguments;
   if (signature.form == Signature::Form::List) {
     arguments.push_back("a list of " + std::to_string(signature.size));
-  } else if (collective < CollectiveType::Barrier || transfer) {
+  } else if (infoOf(collective).arrays != ArrayUse::None) {
     const size_t blocks = shape.blockPerDestination && !shape.fromRoot ? ranks : 1;
     arguments.push_back(describeArray(signature.dtype, signature.size * blocks));
   }
   if (reduces(collective)) arguments.push_back(std::string("op ") + nameOf(signature.op));
   const std::string root = std::to_string(signature.root);
-  if (shape.fromRoot || shape.toRoot || collective == CollectiveType::BroadcastObject) {
-    arguments.push_back("root " + root);
-  }
-  if (transfer) arguments.push_back((collective == CollectiveType::Send ? "to " : "from ") + root);
+  if (shape.fromRoot || shape.toRoot) arguments.push_back("root " + root);
+  if (isP2p(collective))
+    arguments.push_back((collective == CollectiveType::Send ? "to " : "from ") + root);
   if (!name.empty()) arguments.push_back("name \"" + name + "\"");
 
   std::string text;

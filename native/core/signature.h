@@ -1,4 +1,5 @@
-// What ranks must agree on: compactly for comparing, and in words for errors.
+// What the ranks' calls must have in common. It is compact, so that every call can be compared, and
+// can be put in words for an error.
 #pragma once
 
 #include <cstdint>

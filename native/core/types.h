@@ -1,10 +1,23 @@
-// The vocabulary of a call. The order of each enum is also that of its list in lib/.
+// The dtypes, reduction ops and kinds of call, each with one table of its properties.
+//
+// They cross to JavaScript as numbers, so lib/common/dtypes.ts and lib/addon/packed-args.ts list
+// them in the same order. test/native/enums.test.ts fails if the two sides differ.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 
 namespace collectives {
+
+// Each table has one row for each enumerator, and is indexed by it.
+template <typename Row, size_t kRows>
+constexpr bool isInEnumOrder(const Row (&table)[kRows]) {
+  for (size_t index = 0; index < kRows; ++index) {
+    if (static_cast<size_t>(table[index].value) != index) return false;
+  }
+  return true;
+}
 
 enum class DType : uint8_t {
   Int8,
@@ -20,11 +33,61 @@ enum class DType : uint8_t {
   Float32,
   Float64,
 };
-constexpr size_t kDTypeCount = 12;
+
+enum class NumberKind : uint8_t { Signed, Unsigned, Float };
+
+struct DTypeInfo {
+  DType value;
+  const char* name;
+  NumberKind kind;
+  uint8_t bytes;
+  uint8_t significandBits = 0;  // of a float, with the hidden bit
+};
+
+inline constexpr DTypeInfo kDTypes[] = {
+    {DType::Int8, "int8", NumberKind::Signed, 1},
+    {DType::Uint8, "uint8", NumberKind::Unsigned, 1},
+    {DType::Int16, "int16", NumberKind::Signed, 2},
+    {DType::Uint16, "uint16", NumberKind::Unsigned, 2},
+    {DType::Int32, "int32", NumberKind::Signed, 4},
+    {DType::Uint32, "uint32", NumberKind::Unsigned, 4},
+    {DType::Int64, "int64", NumberKind::Signed, 8},
+    {DType::Uint64, "uint64", NumberKind::Unsigned, 8},
+    {DType::Float16, "float16", NumberKind::Float, 2, 11},
+    {DType::Bfloat16, "bfloat16", NumberKind::Float, 2, 8},
+    {DType::Float32, "float32", NumberKind::Float, 4, 24},
+    {DType::Float64, "float64", NumberKind::Float, 8, 53},
+};
+static_assert(isInEnumOrder(kDTypes));
+constexpr size_t kDTypeCount = std::size(kDTypes);
+
+constexpr const DTypeInfo& infoOf(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
+constexpr const char* nameOf(DType dtype) { return infoOf(dtype).name; }
+constexpr size_t sizeOf(DType dtype) { return infoOf(dtype).bytes; }
+constexpr bool isFloat(DType dtype) { return infoOf(dtype).kind == NumberKind::Float; }
+
+// Returns the number of elements in `bytes`. A division would show in the time of a short call.
+constexpr size_t countOf(DType dtype, size_t bytes) {
+  return bytes >> __builtin_ctzl(sizeOf(dtype));
+}
 
 enum class ReduceOp : uint8_t { Sum, Prod, Max, Min, Avg };
-constexpr size_t kReduceOpCount = 5;
 
+struct ReduceOpInfo {
+  ReduceOp value;
+  const char* name;
+};
+
+inline constexpr ReduceOpInfo kReduceOps[] = {
+    {ReduceOp::Sum, "sum"}, {ReduceOp::Prod, "prod"}, {ReduceOp::Max, "max"},
+    {ReduceOp::Min, "min"}, {ReduceOp::Avg, "avg"},
+};
+static_assert(isInEnumOrder(kReduceOps));
+constexpr size_t kReduceOpCount = std::size(kReduceOps);
+
+constexpr const char* nameOf(ReduceOp op) { return kReduceOps[static_cast<size_t>(op)].name; }
+
+// Every kind of call that takes a turn in a communicator's order, sends and receives included.
 enum class CollectiveType : uint8_t {
   Allreduce,
   Reduce,
@@ -42,24 +105,66 @@ enum class CollectiveType : uint8_t {
   Split,
 };
 
-constexpr size_t sizeOf(DType dtype) {
-  constexpr uint8_t kSizes[kDTypeCount] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<size_t>(dtype)];
+// Which ranks send what to whom in a collective. Its arrays consist of equal blocks: either one, or
+// one for each rank. The backends work from this, and so need little code for each collective.
+struct CollectiveShape {
+  bool fromRoot = false;             // only the root is a source
+  bool toRoot = false;               // only the root is a destination
+  bool blockPerDestination = false;  // the input has a block for each rank
+  bool blockPerSource = false;       // the output has a block from each rank
+
+  bool isSource(int rank, int root) const { return !fromRoot || rank == root; }
+  bool isDestination(int rank, int root) const { return !toRoot || rank == root; }
+  size_t inputBlocks(int ranks) const { return blockPerDestination ? ranks : 1; }
+  size_t outputBlocks(int ranks) const { return blockPerSource ? ranks : 1; }
+  size_t maxBlocks(int ranks) const { return blockPerDestination || blockPerSource ? ranks : 1; }
+};
+
+// What a call does with the program's arrays.
+enum class ArrayUse : uint8_t { None, Moves, Reduces };
+
+struct CollectiveInfo {
+  CollectiveType value;
+  const char* name;
+  ArrayUse arrays;
+  CollectiveShape shape;  // {fromRoot, toRoot, blockPerDestination, blockPerSource}
+};
+
+inline constexpr CollectiveInfo kCollectives[] = {
+    {CollectiveType::Allreduce, "allreduce", ArrayUse::Reduces, {}},
+    {CollectiveType::Reduce, "reduce", ArrayUse::Reduces, {false, true, false, false}},
+    {CollectiveType::ReduceScatter,
+     "reduceScatter",
+     ArrayUse::Reduces,
+     {false, false, true, false}},
+    {CollectiveType::Broadcast, "broadcast", ArrayUse::Moves, {true, false, false, false}},
+    {CollectiveType::Allgather, "allgather", ArrayUse::Moves, {false, false, false, true}},
+    {CollectiveType::Gather, "gather", ArrayUse::Moves, {false, true, false, true}},
+    {CollectiveType::Scatter, "scatter", ArrayUse::Moves, {true, false, true, false}},
+    {CollectiveType::Alltoall, "alltoall", ArrayUse::Moves, {false, false, true, true}},
+    {CollectiveType::Barrier, "barrier", ArrayUse::None, {}},
+    {CollectiveType::Send, "send", ArrayUse::Moves, {}},
+    {CollectiveType::Recv, "recv", ArrayUse::Moves, {}},
+    {CollectiveType::BroadcastObject,
+     "broadcastObject",
+     ArrayUse::None,
+     {true, false, false, false}},
+    {CollectiveType::AllgatherObject, "allgatherObject", ArrayUse::None, {}},
+    {CollectiveType::Split, "split", ArrayUse::None, {}},
+};
+static_assert(isInEnumOrder(kCollectives));
+constexpr size_t kCollectiveTypeCount = std::size(kCollectives);
+
+constexpr const CollectiveInfo& infoOf(CollectiveType collective) {
+  return kCollectives[static_cast<size_t>(collective)];
 }
-
-// Elements in `bytes`. A shift, since a division would show in the time of a short call.
-constexpr size_t countOf(DType dtype, size_t bytes) {
-  return bytes >> __builtin_ctzl(sizeOf(dtype));
-}
-
-constexpr bool isFloat(DType dtype) { return dtype >= DType::Float16; }
-
+constexpr const char* nameOf(CollectiveType collective) { return infoOf(collective).name; }
+constexpr CollectiveShape shapeOf(CollectiveType collective) { return infoOf(collective).shape; }
 constexpr bool reduces(CollectiveType collective) {
-  return collective <= CollectiveType::ReduceScatter;
+  return infoOf(collective).arrays == ArrayUse::Reduces;
 }
-
-const char* nameOf(DType dtype);
-const char* nameOf(ReduceOp op);
-const char* nameOf(CollectiveType collective);
+constexpr bool isP2p(CollectiveType collective) {
+  return collective == CollectiveType::Send || collective == CollectiveType::Recv;
+}
 
 }  // namespace collectives

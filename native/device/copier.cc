@@ -2,10 +2,13 @@
 
 #include <cstring>
 #include <utility>
+#include <vector>
 
+#include "device/memory.h"
+#include "device/pending_work.h"
+#include "util/clock.h"
 #include "util/env_param.h"
 #include "util/sizes.h"
-#include "util/wait_until.h"
 
 namespace collectives {
 namespace {
@@ -14,84 +17,126 @@ namespace {
 constexpr size_t kSmallestGap = sizeof(uint64_t);
 constexpr Duration kDrainLimit = 100ms;
 
+// With no device, every copy is made at once.
+class HostCopier final : public Copier {
+ public:
+  void reserve(size_t /*bytes*/) override {}
+
+  void upload(std::byte* buffer, size_t offset, Buffer from, size_t bytes) override {
+    if (bytes > 0) std::memmove(buffer + offset, from.address, bytes);
+  }
+
+  void download(Buffer to, const std::byte* buffer, size_t offset, size_t bytes) override {
+    if (bytes > 0) std::memmove(to.address, buffer + offset, bytes);
+  }
+
+  void flush() override {}
+  void finish(Waiter& waiter) override { waiter.throwIfFailed(); }
+  bool drain() noexcept override { return true; }
+  bool isIdle() noexcept override { return true; }
+};
+
+// Arrays on the card and pinned arrays are copied directly. Ordinary host arrays pass through a
+// pinned buffer, at the same offsets as on the card, and neighbours there are merged into one copy.
+class StagedCopier final : public Copier {
+ public:
+  explicit StagedCopier(Device& device)
+      : device_(device),
+        minDirectBytes_(chunkParam(16 * kKiB)),
+        pinned_(&device, Scratch::Place::OnHost),
+        stream_(device.openStream()) {}
+
+  void reserve(size_t bytes) override { pinned_.reserve(bytes); }
+
+  void upload(std::byte* buffer, size_t offset, Buffer from, size_t bytes) override {
+    if (isDirect(from, bytes)) return enqueue(Direction::Upload, from, buffer + offset, bytes);
+    std::memcpy(pinned_.data() + offset, from.address, bytes);
+    merge(Direction::Upload, buffer, offset, bytes);
+  }
+
+  void download(Buffer to, const std::byte* buffer, size_t offset, size_t bytes) override {
+    auto* source = const_cast<std::byte*>(buffer);
+    if (isDirect(to, bytes)) return enqueue(Direction::Download, to, source + offset, bytes);
+    copiesOut_.push_back({to.address, offset, bytes});
+    merge(Direction::Download, source, offset, bytes);
+  }
+
+  void flush() override {
+    const Range range = std::exchange(merged_, {});
+    enqueue(direction_, {pinned_.data() + range.offset, false}, buffer_ + range.offset,
+            range.length);
+  }
+
+  void finish(Waiter& waiter) override {
+    flush();
+    pendingWork_.await([this] { return stream_->poll(); }, waiter);
+    if (copiesOut_.empty()) return;
+    const auto lock = waiter.lockArrays();
+    for (const CopyOut& copy : std::exchange(copiesOut_, {})) {
+      std::memcpy(copy.to, pinned_.data() + copy.offset, copy.bytes);
+    }
+  }
+
+  bool drain() noexcept override {
+    merged_ = {};
+    copiesOut_.clear();
+    return waitUntil([this] { return isIdle(); }, kDrainLimit, 0s);
+  }
+
+  bool isIdle() noexcept override {
+    return pendingWork_.isIdle([this] { return stream_->poll(); });
+  }
+
+ private:
+  // The last step of a download, from the pinned buffer to an ordinary array.
+  struct CopyOut {
+    std::byte* to;
+    size_t offset;
+    size_t bytes;
+  };
+
+  bool isDirect(Buffer array, size_t bytes) const {
+    return array.onDevice || bytes == 0 ||
+           (bytes >= minDirectBytes_ && PinnedAllocation::pins(device_, array.address));
+  }
+
+  void merge(Direction direction, std::byte* buffer, size_t offset, size_t bytes) {
+    if (offset - (merged_.offset + merged_.length) >= kSmallestGap) flush();
+    if (merged_.length == 0) merged_.offset = offset;
+    merged_.length = offset + bytes - merged_.offset;
+    direction_ = direction;
+    buffer_ = buffer;
+  }
+
+  void enqueue(Direction direction, Buffer array, std::byte* onDevice, size_t bytes) {
+    if (bytes == 0) return;
+    const bool uploading = direction == Direction::Upload;
+    pendingWork_.add(bytes);
+    stream_->copy(array.onDevice ? Direction::WithinDevice : direction,
+                  uploading ? onDevice : array.address, uploading ? array.address : onDevice,
+                  bytes);
+  }
+
+  Device& device_;
+  const size_t minDirectBytes_;  // below which staging costs less than looking the array up
+  Scratch pinned_;
+  const std::unique_ptr<Stream> stream_;
+  PendingWork pendingWork_;
+  std::vector<CopyOut> copiesOut_;
+
+  // The merged copy that has yet to start.
+  Direction direction_ = Direction::Upload;
+  std::byte* buffer_ = nullptr;
+  Range merged_{};
+};
+
 }  // namespace
 
 size_t chunkBytes() { return chunkParam(4 * kMiB); }
 
-StagedCopier::StagedCopier(Device& device, bool hostIsCard)
-    : device_(device),
-      hostIsCard_(hostIsCard),
-      worthLookingUp_(chunkParam(16 * kKiB)),
-      pinned_(device, Scratch::Place::OnHost),
-      stream_(device.openStream()) {}
-
-void StagedCopier::reserve(size_t bytes) {
-  if (!hostIsCard_) pinned_.reserve(bytes);
-}
-
-void StagedCopier::load(std::byte* buffer, size_t at, Buffer from, size_t bytes) {
-  if (copyAsItLies(Direction::Upload, from, buffer + at, bytes)) return;
-  std::memcpy(pinned_.data() + at, from.address, bytes);
-  extend(Direction::Upload, buffer, at, bytes);
-}
-
-void StagedCopier::unload(Buffer to, const std::byte* buffer, size_t at, size_t bytes) {
-  auto* source = const_cast<std::byte*>(buffer);
-  if (copyAsItLies(Direction::Download, to, source + at, bytes)) return;
-  deliveries_.push_back({to.address, at, bytes});
-  extend(Direction::Download, source, at, bytes);
-}
-
-bool StagedCopier::copyAsItLies(Direction direction, Buffer array, std::byte* onDevice,
-                                size_t bytes) {
-  array.onDevice |= hostIsCard_;
-  const bool reachable =
-      array.onDevice || bytes == 0 ||
-      (bytes >= worthLookingUp_ && PinnedAllocation::pins(device_, array.address));
-  if (reachable) copy(direction, array, onDevice, bytes);
-  return reachable;
-}
-
-void StagedCopier::extend(Direction direction, std::byte* buffer, size_t at, size_t bytes) {
-  if (at - (stretch_.offset + stretch_.length) >= kSmallestGap) depart();
-  if (stretch_.length == 0) stretch_.offset = at;
-  stretch_.length = at + bytes - stretch_.offset;
-  direction_ = direction;
-  buffer_ = buffer;
-}
-
-void StagedCopier::depart() {
-  const Range stretch = std::exchange(stretch_, {});
-  copy(direction_, {pinned_.data() + stretch.offset, false}, buffer_ + stretch.offset,
-       stretch.length);
-}
-
-void StagedCopier::copy(Direction direction, Buffer array, std::byte* onDevice, size_t bytes) {
-  if (bytes == 0) return;
-  const bool loading = direction == Direction::Upload;
-  pendingWork_.add(bytes);
-  stream_->copy(array.onDevice ? Direction::WithinDevice : direction,
-                loading ? onDevice : array.address, loading ? array.address : onDevice, bytes);
-}
-
-void StagedCopier::finish(Waiter& waiter) {
-  depart();
-  pendingWork_.await([this] { return stream_->poll(); }, waiter);
-  if (deliveries_.empty()) return;
-  const auto lock = waiter.lockArrays();
-  for (const Delivery& each : std::exchange(deliveries_, {})) {
-    std::memcpy(each.to, pinned_.data() + each.at, each.bytes);
-  }
-}
-
-bool StagedCopier::drain() noexcept {
-  stretch_ = {};
-  deliveries_.clear();
-  return waitUntil([this] { return isIdle(); }, kDrainLimit, 0s);
-}
-
-bool StagedCopier::isIdle() noexcept {
-  return pendingWork_.isIdle([this] { return stream_->poll(); });
+std::unique_ptr<Copier> Copier::create(Device* device) {
+  if (device == nullptr) return std::make_unique<HostCopier>();
+  return std::make_unique<StagedCopier>(*device);
 }
 
 }  // namespace collectives

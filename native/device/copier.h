@@ -1,62 +1,39 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "core/call.h"
 #include "device/device.h"
-#include "device/memory.h"
-#include "device/pending_work.h"
 #include "runtime/waiter.h"
 
 namespace collectives {
 
-// The most that is staged at once.
+// Returns the most that is staged at once.
 size_t chunkBytes();
 
-// Copies between a program's arrays, wherever they live, and one buffer on the card. Ordinary host
-// arrays pass through pinned memory, where neighbours are joined into one copy.
-// A trip is `load` or `unload` in ascending order, then `depart`, then `finish`.
-class StagedCopier {
+// Copies between a program's arrays, wherever they are, and one buffer that the library can use.
+// That buffer is on the card, or on the host if there is no device.
+//
+// A round of copies is either uploads or downloads, at ascending offsets, followed by `finish`.
+class Copier {
  public:
-  // With `hostIsCard`, every array counts as lying on the card.
-  StagedCopier(Device& device, bool hostIsCard);
+  static std::unique_ptr<Copier> create(Device* device);
+  virtual ~Copier() = default;
 
-  // `at + bytes` may reach this far for ordinary host arrays.
-  void reserve(size_t bytes);
+  // Makes room for copies in which `offset + bytes` reaches this far.
+  virtual void reserve(size_t bytes) = 0;
 
-  void load(std::byte* buffer, size_t at, Buffer from, size_t bytes);
-  void unload(Buffer to, const std::byte* buffer, size_t at, size_t bytes);
-  void depart();
-  void finish(Waiter& waiter);
+  virtual void upload(std::byte* buffer, size_t offset, Buffer from, size_t bytes) = 0;
+  virtual void download(Buffer to, const std::byte* buffer, size_t offset, size_t bytes) = 0;
 
-  // After a failure: drops the trip, and gives the copies under way a moment. Returns `isIdle`.
-  bool drain() noexcept;
-  bool isIdle() noexcept;
+  // Starts any copy that was held back to be merged with the next, without waiting for it.
+  virtual void flush() = 0;
+  virtual void finish(Waiter& waiter) = 0;
 
- private:
-  struct Delivery {
-    std::byte* to;
-    size_t at;
-    size_t bytes;
-  };
-
-  bool copyAsItLies(Direction direction, Buffer array, std::byte* onDevice, size_t bytes);
-  void extend(Direction direction, std::byte* buffer, size_t at, size_t bytes);
-  void copy(Direction direction, Buffer array, std::byte* onDevice, size_t bytes);
-
-  Device& device_;
-  const bool hostIsCard_;
-  const size_t worthLookingUp_;
-  Scratch pinned_;
-  const std::unique_ptr<Stream> stream_;
-  PendingWork pendingWork_;
-
-  // The stretch of pinned memory that has yet to depart.
-  Direction direction_ = Direction::Upload;
-  std::byte* buffer_ = nullptr;
-  Range stretch_{};
-  std::vector<Delivery> deliveries_;
+  // Drops the round after a failure, and waits a moment for copies that have started. Returns
+  // `isIdle`.
+  virtual bool drain() noexcept = 0;
+  virtual bool isIdle() noexcept = 0;
 };
 
 }  // namespace collectives

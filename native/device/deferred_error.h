@@ -10,8 +10,8 @@
 
 namespace collectives {
 
-// Giving something back to a library happens in destructors and in the background, where no call
-// is there to fail. The first error waits here for one. Any thread may use it.
+// Resources are released in destructors and in the background, where there is no call to fail. The
+// first such error waits here for the next call. Any thread may use it.
 class DeferredError {
  public:
   DeferredError() = default;
@@ -45,7 +45,7 @@ class DeferredError {
     if (std::optional<Error> error = take()) throw std::move(*error);
   }
 
-  // For when no call should fail for it.
+  // Reports the error on stderr, for when no call should fail because of it.
   void print() {
     if (const std::optional<Error> error = take()) {
       std::fprintf(stderr, "[ERR_BACKEND] CollectiveWarning: %s\n", error->what());

@@ -1,4 +1,7 @@
-// Card memory: the first of the two interfaces that a vendor implements.
+// device/ has a card's memory and the copies to and from it. A vendor implements the Device and
+// Stream of this file. The rest of the folder is shared by all vendors: the binding uses a
+// DeviceContext from the JavaScript thread, and the ccl backend uses a Copier from its executor.
+//
 // Methods throw Error. Destructors and the release methods leave theirs in Device::deferred.
 #pragma once
 
@@ -21,23 +24,24 @@ class Stream {
   // The host side lies in memory from Device::allocateHost.
   virtual void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) = 0;
 
-  // Whether every copy has landed. It may block where the library cannot be polled.
+  // Returns whether every copy has finished. It may block where the library cannot be polled.
   virtual bool poll() = 0;
 };
 
-// One acquired card, usable from any thread. It outlives its streams, memory and collectives.
-// Card addresses are pointers that the host never follows.
+// One acquired card. Any thread may use it, and it outlives its streams, memory and collectives.
+// Its addresses are pointers that the host never dereferences.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
 
-  // At least one byte. Throws ErrorCode::OutOfMemory when the card is full.
+  // `bytes` is at least 1. It throws ErrorCode::OutOfMemory when the card is full.
   virtual std::byte* allocate(size_t bytes) = 0;
   virtual void release(std::byte* address) noexcept = 0;
 
-  // Host memory that a Stream can copy to and from: pinned, where the vendor allows it.
+  // Allocates host memory that a Stream can copy to and from. It is pinned, where the vendor allows
+  // it.
   virtual std::byte* allocateHost(size_t bytes) = 0;
   virtual void releaseHost(std::byte* address) noexcept = 0;
 

@@ -1,48 +1,62 @@
-// Memory from a Device, owned.
+// Owners of the memory that a Device allocates.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <utility>
 
+#include <cstdlib>
+#include <string>
 #include "core/host_allocation.h"
 #include "device/device.h"
 
 namespace collectives {
 
-// A buffer of ours, on the card or pinned on the host, that grows to the largest size asked of it.
+// A buffer of ours that grows to the largest size asked of it. It is on the card, or pinned on the
+// host. With no device it is ordinary host memory.
 class Scratch {
  public:
   enum class Place { OnDevice, OnHost };
 
-  Scratch(Device& device, Place place) : device_(device), place_(place) {}
+  Scratch(Device* device, Place place) : device_(device), place_(place) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { release(); }
 
-  // Loses the contents if it grows.
+  // The contents are lost if it grows.
   void reserve(size_t bytes) {
     if (bytes <= bytes_) return;
     release();
-    data_ = place_ == Place::OnDevice ? device_.allocate(bytes) : device_.allocateHost(bytes);
+    data_ = allocate(bytes);
     bytes_ = bytes;
   }
 
   std::byte* data() const { return data_; }
 
  private:
-  void release() {
-    if (std::exchange(bytes_, 0) == 0) return;
-    place_ == Place::OnDevice ? device_.release(data_) : device_.releaseHost(data_);
+  std::byte* allocate(size_t bytes) const {
+    if (device_ != nullptr) {
+      return place_ == Place::OnDevice ? device_->allocate(bytes) : device_->allocateHost(bytes);
+    }
+    if (void* address = std::malloc(bytes)) return static_cast<std::byte*>(address);
+    throw Error(ErrorCode::OutOfMemory,
+                "Could not allocate " + std::to_string(bytes) +
+                    " bytes of host memory. Free some, or use smaller arrays");
   }
 
-  Device& device_;
+  void release() {
+    if (std::exchange(bytes_, 0) == 0) return;
+    if (device_ == nullptr) return std::free(data_);
+    place_ == Place::OnDevice ? device_->release(data_) : device_->releaseHost(data_);
+  }
+
+  Device* const device_;
   const Place place_;
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
 };
 
-// The memory of an array from alloc(), which `device` can copy to and from as it lies.
+// The memory of an array from alloc(), which `device` can copy to and from directly.
 class PinnedAllocation final : public HostAllocation {
  public:
   PinnedAllocation(const Device& device, std::shared_ptr<std::byte> memory, size_t bytes)

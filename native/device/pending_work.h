@@ -8,18 +8,34 @@
 
 namespace collectives {
 
-// The work on one stream that may not have ended. `poll` asks the library whether all of it has.
+// Tracks the work on one stream that may not have finished. `poll` asks the library whether all of
+// it has.
 class PendingWork {
  public:
-  // Before the library is asked, since an error does not prove that it has taken nothing.
+  // Call this before the library, since an error does not prove that it has queued nothing.
   void add(size_t bytes) { bytes_ += bytes; }
 
   bool empty() const { return bytes_ == 0; }
 
-  void await(FunctionRef<bool()> poll, Waiter& waiter);
+  void await(FunctionRef<bool()> poll, Waiter& waiter) {
+    // We poll without sleeping for as long as the work would take at 100 MB/s, because MPI moves
+    // data only while it is polled, and a network can be that slow.
+    if (!empty()) waiter.poll(poll, 2ms + bytes_ * 10ns);
+    *this = {};
+  }
 
-  // After a failure: whether the work is known to have ended.
-  bool isIdle(FunctionRef<bool()> poll) noexcept;
+  // Returns whether the work is known to have finished. It is for use after a failure, so it
+  // neither waits nor throws.
+  bool isIdle(FunctionRef<bool()> poll) noexcept {
+    if (empty() || Clock::now() < pausedUntil_) return empty();
+    try {
+      if (poll()) *this = {};
+    } catch (...) {
+      pausedUntil_ = Clock::now() + pause_;
+      pause_ *= 2;
+    }
+    return empty();
+  }
 
  private:
   size_t bytes_ = 0;

@@ -1,6 +1,6 @@
 // What each op does to each dtype, one vector at a time.
 //
-// A format turns bytes into the Value that is folded (`load`), and back (`pack`).
+// A format turns bytes into the Value that is reduced (`load`), and back (`pack`).
 // A rule combines two Values.
 #pragma once
 
@@ -130,7 +130,7 @@ COLLECTIVES_INLINE FloatPair combine(FloatPair a, FloatPair b) {
   return {Rule::combine(a.first, b.first), Rule::combine(a.second, b.second)};
 }
 
-// What becomes of a finished fold.
+// The last step of a reduction, which only an average needs.
 struct Keep {
   COLLECTIVES_INLINE explicit Keep(size_t /*sourceCount*/) {}
 

@@ -39,7 +39,7 @@ struct Float16 {
 
 }  // namespace
 
-constexpr KernelSet kAvx2Kernels = {"avx2", kKernels<Float16>};
+constexpr KernelSet kAvx2Kernels = {"avx2", tabulate(kernelsFor<Float16>)};
 
 }  // namespace collectives
 

@@ -1,5 +1,5 @@
 // The kernels for x86-64 with AVX-512. Only arithmetic on 16-bit floats gains from it: converting
-// them keeps an AVX2 core busy, where every other fold waits for memory.
+// them keeps an AVX2 core busy, where every other kernel waits for memory.
 #ifdef __x86_64__
 
 // Whatever has external linkage comes before the pragma, so that it stays portable.
@@ -42,14 +42,15 @@ template <typename Format>
 constexpr KernelsByOp kArithmetic = {reduce<Format, Add>, reduce<Format, Multiply>, nullptr,
                                      nullptr, reduce<Format, Add, Average<float>>};
 
-constexpr KernelsByOp kNone = {};
+constexpr KernelsByOp narrowFloatKernelsFor(DType dtype) {
+  if (dtype == DType::Float16) return kArithmetic<Float16>;
+  if (dtype == DType::Bfloat16) return kArithmetic<Bfloat16>;
+  return {};
+}
 
 }  // namespace
 
-constexpr KernelSet kAvx512Kernels = {"avx512",
-                                      {kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone,
-                                       kArithmetic<Float16>, kArithmetic<Bfloat16>, kNone, kNone},
-                                      &kAvx2Kernels};
+constexpr KernelSet kAvx512Kernels = {"avx512", tabulate(narrowFloatKernelsFor), &kAvx2Kernels};
 
 }  // namespace collectives
 

@@ -75,6 +75,6 @@ struct Float16 {
 
 }  // namespace
 
-constexpr KernelSet kBaselineKernels = {"baseline", kKernels<Float16>};
+constexpr KernelSet kBaselineKernels = {"baseline", tabulate(kernelsFor<Float16>)};
 
 }  // namespace collectives

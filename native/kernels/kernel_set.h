@@ -1,4 +1,4 @@
-// The folds as compiled for one instruction set.
+// The kernels as compiled for one instruction set.
 #pragma once
 
 #include <array>
@@ -9,10 +9,22 @@
 
 namespace collectives {
 
+// One dtype's kernels, indexed by ReduceOp.
+using KernelsByOp = std::array<ReduceKernel, kReduceOpCount>;
+using KernelTable = std::array<KernelsByOp, kDTypeCount>;
+
+// Builds a set's table at compile time, from a function that gives each dtype's kernels.
+constexpr KernelTable tabulate(KernelsByOp (*kernelsFor)(DType)) {
+  KernelTable table{};
+  for (const DTypeInfo& dtype : kDTypes)
+    table[static_cast<size_t>(dtype.value)] = kernelsFor(dtype.value);
+  return table;
+}
+
 struct KernelSet {
   const char* name;
-  std::array<std::array<ReduceKernel, kReduceOpCount>, kDTypeCount> kernels;
-  // Supplies the folds that are null here.
+  KernelTable kernels;
+  // Supplies the kernels that are null here.
   const KernelSet* fallback = nullptr;
 
   ReduceKernel reduceKernelFor(DType dtype, ReduceOp op) const {
@@ -27,7 +39,7 @@ extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvx512Kernels;
 #endif
 
-// Those that this CPU can run, best first.
+// Returns the sets that this CPU can run, best first.
 std::vector<const KernelSet*> runnableKernelSets();
 
 }  // namespace collectives

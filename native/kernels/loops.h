@@ -1,4 +1,4 @@
-// The loop that every fold shares, and a kernel set's table of them.
+// The loop that all kernels share, and the choice of its format and rule for each dtype and op.
 #pragma once
 
 #include "kernels/arithmetic.h"
@@ -91,8 +91,7 @@ void reduce(const std::byte* const* sources, size_t sourceCount, std::byte* cons
   }
 }
 
-// In the order of ReduceOp.
-using KernelsByOp = std::array<ReduceKernel, kReduceOpCount>;
+// These list their kernels in the order of ReduceOp.
 
 // Unsigned arithmetic wraps, and gives a signed integer's bits too.
 template <typename Lane, typename Unsigned = Lane>
@@ -110,20 +109,37 @@ constexpr KernelsByOp kFloatKernels = {reduce<Plain<Lane>, Add>, reduce<Plain<La
                                        reduce<Plain<Lane>, FloatMax>, reduce<Plain<Lane>, FloatMin>,
                                        reduce<Plain<Lane>, Add, Average<Lane>>};
 
-// In the order of DType. Each set brings the Float16 format that its instructions allow.
+// Each set brings the Float16 format that its instructions allow.
 template <typename Float16>
-constexpr std::array<KernelsByOp, kDTypeCount> kKernels = {kIntegerKernels<int8_t, uint8_t>,
-                                                           kIntegerKernels<uint8_t>,
-                                                           kIntegerKernels<int16_t, uint16_t>,
-                                                           kIntegerKernels<uint16_t>,
-                                                           kIntegerKernels<int32_t, uint32_t>,
-                                                           kIntegerKernels<uint32_t>,
-                                                           kIntegerKernels<int64_t, uint64_t>,
-                                                           kIntegerKernels<uint64_t>,
-                                                           kNarrowFloatKernels<Float16, 0x7c00>,
-                                                           kNarrowFloatKernels<Bfloat16, 0x7f80>,
-                                                           kFloatKernels<float>,
-                                                           kFloatKernels<double>};
+constexpr KernelsByOp kernelsFor(DType dtype) {
+  switch (dtype) {
+    case DType::Int8:
+      return kIntegerKernels<int8_t, uint8_t>;
+    case DType::Uint8:
+      return kIntegerKernels<uint8_t>;
+    case DType::Int16:
+      return kIntegerKernels<int16_t, uint16_t>;
+    case DType::Uint16:
+      return kIntegerKernels<uint16_t>;
+    case DType::Int32:
+      return kIntegerKernels<int32_t, uint32_t>;
+    case DType::Uint32:
+      return kIntegerKernels<uint32_t>;
+    case DType::Int64:
+      return kIntegerKernels<int64_t, uint64_t>;
+    case DType::Uint64:
+      return kIntegerKernels<uint64_t>;
+    case DType::Float16:
+      return kNarrowFloatKernels<Float16, 0x7c00>;
+    case DType::Bfloat16:
+      return kNarrowFloatKernels<Bfloat16, 0x7f80>;
+    case DType::Float32:
+      return kFloatKernels<float>;
+    case DType::Float64:
+      return kFloatKernels<double>;
+  }
+  return {};
+}
 
 }  // namespace
 }  // namespace collectives

@@ -1,4 +1,9 @@
-// Vectorised folds, chosen for this CPU at run time.
+// kernels/ has the arithmetic of reductions on the host: one vectorised loop for each dtype and op,
+// compiled for several instruction sets, of which the best is chosen at run time. The cpu backend
+// calls them for every reduction, and the other backends for a composed one. They keep no state, so
+// any thread may call them.
+//
+// This file is the folder's only interface. arithmetic.h has the ops, and loops.h the loop.
 #pragma once
 
 #include <cstddef>
@@ -9,19 +14,19 @@
 
 namespace collectives {
 
-// Folds element i of sources 0, 1, 2, ... in that order, and writes the result to element i of
+// Reduces element i of sources 0, 1, 2, ... in that order, and writes the result to element i of
 // every target, in one pass. There is at least one of each. Pointers need no alignment. A target
-// may be exactly a source, but overlaps nothing in part. `avg` divides by `sourceCount`.
+// may be exactly a source, but must not overlap one in part. `avg` divides by `sourceCount`.
 using ReduceKernel = void (*)(const std::byte* const* sources, size_t sourceCount,
                               std::byte* const* targets, size_t targetCount, size_t count);
 
-// Null for the average of integers.
+// Returns null for the average of integers.
 ReduceKernel reduceKernelFor(DType dtype, ReduceOp op);
 
-// The kernels behind reduceKernelFor: the best for this CPU, or COLLECTIVES_INTERNAL_KERNELS.
+// Names the set in use: the best for this CPU, unless COLLECTIVES_INTERNAL_KERNELS chooses one.
 std::string activeKernelSet();
 
-// Those that this CPU can run, best first.
+// Names the sets that this CPU can run, best first.
 std::vector<std::string> supportedKernelSets();
 
 }  // namespace collectives

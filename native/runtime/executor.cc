@@ -15,7 +15,7 @@
 namespace collectives {
 namespace {
 
-// When a Wait should next be tested.
+// Decides how long to sleep before a Wait is tested again.
 class Backoff {
  public:
   explicit Backoff(const Executor::Wait& wait) : wait_(wait), since_(Clock::now()) {}
@@ -23,7 +23,8 @@ class Backoff {
   Duration sleepTime() const {
     const Duration idle = Clock::now() - since_ - wait_.busyFor;
     if (idle < 0s) return 0s;
-    // Naps grow with the wait, so they add little to its length and cost little when it is long.
+    // Sleeps grow with the wait, so they add little to its length and use little CPU when it is
+    // long.
     return wait_.polled ? std::clamp<Duration>(idle / 8, 20us, 10ms) : kForever;
   }
 
@@ -32,7 +33,7 @@ class Backoff {
   Instant since_;
 };
 
-// Short work is often done by the time it has been asked for twice, and a yield costs more.
+// Short work is often done after a few polls, which cost less than a yield.
 bool isReadySoon(const Executor::Wait& wait) {
   for (int tries = wait.polled ? 4 : 1; tries > 0; --tries) {
     if (wait.ready()) return true;
@@ -63,7 +64,7 @@ class ThreadExecutor final : public Executor {
   Futex futex_;
 };
 
-// The shared thread. It tests the waits itself, so a fiber is resumed only to do work.
+// The shared thread. It tests the fibers' waits itself, and resumes only those that can go on.
 class Scheduler {
  public:
   static Scheduler& instance() {

@@ -8,29 +8,29 @@
 
 namespace collectives {
 
-// Runs blocking code in the background: on a thread of its own or, for libraries that allow only
-// one thread, on a fiber of the thread that all such strands share.
+// Runs one blocking function in the background. It gets either a thread of its own or, for
+// libraries that allow only one thread, a fiber on the one thread that all such executors share.
 class Executor {
  public:
   enum class Thread { Own, Shared };
 
-  // What a strand waits for.
+  // What the function waits for.
   struct Wait {
     FunctionRef<bool()> ready;
-    Duration busyFor;  // how long to test it without a rest
-    bool polled;       // nothing calls wake() when it comes true
+    Duration busyFor;  // how long to test it before sleeping
+    bool polled;       // true if nothing calls wake(), so that sleeps must be short
   };
 
   static std::unique_ptr<Executor> create(Thread thread);
   virtual ~Executor() = default;
 
-  // `body` throws nothing, and keeps the strand alive.
+  // `body` must throw nothing, and must keep this executor alive.
   virtual void start(std::function<void()> body) = 0;
 
-  // From inside the body. Passes on what `ready` throws.
+  // Called by the body. It returns once the wait is over, and passes on what `ready` throws.
   virtual void block(const Wait& wait) = 0;
 
-  // From any thread, after changing what a Wait tests.
+  // Called from any thread, after changing what a Wait tests.
   virtual void wake() = 0;
 };
 

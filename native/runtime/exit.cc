@@ -12,12 +12,13 @@
 
 #include "runtime/executor.h"
 #include "runtime/work_queue.h"
-#include "util/wait_until.h"
+#include "util/clock.h"
 
 namespace collectives {
 namespace {
 
-// A library that is stuck must not hold up the exit; one that is only slow may free its cards.
+// How long the exit waits for the queues. After a failure a library may be stuck, and must not hold
+// up the exit. Otherwise it is only slow, and should get to free its cards.
 constexpr Duration kUncleanLimit = 300ms;
 constexpr Duration kCleanLimit = 5s;
 constexpr Duration kPollInterval = 200us;
@@ -44,9 +45,10 @@ auto locked(Read read) {
 }
 
 void onExit(int status, void* /*argument*/) {
-  // A forked child has none of our threads, and must not speak for its parent.
+  // A forked child has none of our threads, and must not tell the peers that its parent has left.
   if (getpid() != exitState().process || exitState().done.exchange(true)) return;
-  // A library is ending the process. JavaScript still runs, and would be told that it had closed.
+  // On any other thread, it is a library that has called exit(). JavaScript is still running then,
+  // and its calls would reject with ERR_CLOSED, which hides the cause.
   if (syscall(SYS_gettid) != getpid()) return;
   for (const auto& entry : locked([](ExitState& all) { return all.queues; })) entry.second->close();
   const bool clean = status == 0 && !exitState().unclean;

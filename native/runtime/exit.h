@@ -10,21 +10,23 @@ namespace collectives {
 
 class WorkQueue;
 
-// Closes `queue`, so that its peers learn that this rank left rather than died.
-// The exit then waits a while for `forgetAtExit`, so that the queue is out of its library by then.
+// Has `queue` closed at exit, so that its peers learn that this rank left rather than died. The
+// exit then waits a while for `forgetAtExit`, so that our threads have returned from the library
+// before that is unloaded.
 void closeAtExit(const std::shared_ptr<WorkQueue>& queue);
 void forgetAtExit(WorkQueue& queue);
 
 bool isExiting();
 
-// Runs `finish` on the shared thread if the status is 0, every queue has torn down, and none has
-// failed or had work pending; and waits for it up to `limit`. Call this once the library has
-// started, so that all of our work at exit comes before the library's own.
+// Has `finish` run on the shared thread at a clean exit, which waits for it up to `limit`. An exit
+// is clean if its status is 0, every queue has torn down, and none has failed or had work pending.
+// Call this after the library has started, since exit handlers run in reverse and ours must come
+// before the library's own.
 void finishAtCleanExit(std::function<void()> finish, Duration limit);
 
 void markExitUnclean();
 
-// For what a library is still using at exit. It stays where a leak checker can find it.
+// Keeps memory that a library is still using at exit, where a leak checker can find it.
 void keepUntilExit(std::shared_ptr<void> thing);
 
 }  // namespace collectives

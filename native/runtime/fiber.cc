@@ -14,7 +14,7 @@
 namespace collectives {
 namespace {
 
-// Vendor libraries run on it, and expect a thread's usual stack.
+// Vendor libraries run on a fiber's stack, and expect as much room as a thread usually has.
 constexpr size_t kStackBytes = 8 * kMiB;
 constexpr size_t kGuardBytes = 64 * kKiB;
 

@@ -18,7 +18,7 @@ class Fiber {
   // Runs the body until it suspends or ends, and returns whether it has ended.
   bool resume();
 
-  // From inside the body.
+  // Called by the body, to return from `resume`.
   void suspend();
 
  private:

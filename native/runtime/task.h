@@ -1,3 +1,4 @@
+// A unit of work in a WorkQueue, and how its completion is reported.
 #pragma once
 
 #include <cstdint>
@@ -16,40 +17,36 @@ namespace collectives {
 class WorkQueue;
 struct Task;
 
-// An error that costs one call, and leaves its queue usable.
-struct Recoverable : Error {
-  explicit Recoverable(Error error) : Error(std::move(error)) {}
-};
-
-// Hears what becomes of tasks, on any thread. It must not call back into a queue.
+// Is told when tasks complete. It is called on any thread with the queue's lock held, so it must
+// not call back into a queue.
 class CompletionHandler {
  public:
   virtual ~CompletionHandler() = default;
 
-  // After an error, a stuck thread may still be changing the task's results.
-  virtual void settled(const std::shared_ptr<Task>& task, const std::optional<Error>& error) = 0;
-  virtual void warn(const std::string& message) = 0;
+  // After an error, a thread that is stuck in a library may still change the task's results.
+  virtual void onComplete(const std::shared_ptr<Task>& task, const std::optional<Error>& error) = 0;
+  virtual void onWarning(const std::string& message) = 0;
 };
 
-// A place in a queue.
-struct Ticket {
+// A task of another queue.
+struct Dependency {
   std::shared_ptr<WorkQueue> queue;
-  uint64_t number;
+  uint64_t sequence;  // from WorkQueue::submit
 };
 
-// Work that takes one place in a queue's order.
 struct Task {
   virtual ~Task() = default;
 
-  // False when the Waiter turns it off the caller's thread; it is then run again.
+  // Returns false if it must leave the caller's thread. It is then run again in the background.
   virtual bool run(Waiter& waiter) = 0;
 
   std::shared_ptr<CompletionHandler> handler;
-  uint64_t id = 0;  // for the listener
+  uint64_t id = 0;  // by which the handler knows it
   Duration timeout = kForever;
   std::vector<std::shared_ptr<void>> keepAlive;  // the memory that it uses
-  std::vector<Ticket> after;                     // tasks of other queues that must settle first
-  std::exception_ptr thrown;                     // on the caller's thread, for the strand to handle
+  std::vector<Dependency> dependencies;          // which must complete before it starts
+  // What it threw on the caller's thread. Errors are handled only in the background.
+  std::exception_ptr thrown;
 };
 
 }  // namespace collectives

@@ -8,7 +8,7 @@
 namespace collectives {
 namespace {
 
-// After this a peer is probably off its core, perhaps waiting for ours.
+// A peer that takes this long is probably not running, and may be waiting for our core.
 constexpr Duration kYieldAfter = 50us;
 
 }  // namespace
@@ -39,7 +39,7 @@ bool Waiter::waitForMemory(Futex& futex, FunctionRef<bool()> ready, bool oversub
 }
 
 void Waiter::warn(const std::string& message) const {
-  if (handler_) handler_->warn(message);
+  if (handler_) handler_->onWarning(message);
 }
 
 void Waiter::block(const Executor::Wait& wait) {

@@ -13,29 +13,31 @@ namespace collectives {
 
 class CompletionHandler;
 
-// Thrown out of a wait when the queue has failed. The queue knows why.
+// A wait throws this when its queue has failed. The queue has the error.
 struct Interrupted {};
 
-// How long a call may keep its caller's thread.
+// How long a call may keep its caller's thread before it moves to the background.
 struct Budget {
   Duration total;
   Duration idle;  // waiting for a peer, in one stretch
 };
 
-// The only way that a running task waits, so that a failure can always end the wait.
+// A running task waits only through this, so that a failure of its queue can end any wait.
 class Waiter {
  public:
-  // In the background.
+  // For a task in the background.
   Waiter(const std::atomic<bool>& failed, Executor& executor, std::mutex& arrays,
          CompletionHandler* handler)
       : failed_(failed), executor_(&executor), arrays_(&arrays), handler_(handler) {}
 
-  // On the caller's thread, where only `waitForMemory` may wait.
+  // For a task on its caller's thread, where only `waitForMemory` may be used to wait.
   Waiter(const std::atomic<bool>& failed, Budget budget) : failed_(failed), budget_(budget) {}
 
   bool onCaller() const { return executor_ == nullptr; }
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
 
-  // Between the pieces of a long job: whether it may go on on this thread.
+  // Call this between the steps of long work. It returns false when the task must move to the
+  // background.
   bool mayContinue() {
     throwIfFailed();
     return budget_.total == kForever || withinBudget(Clock::now());
@@ -45,29 +47,36 @@ class Waiter {
     if (failed()) throw Interrupted{};
   }
 
-  // Waits for shared memory to change. False when the task must move to the background.
-  // `oversubscribed` says that ranks outnumber cores, so that spinning would only delay the peer.
+  // Waits for a peer to change shared memory, and returns false when the task must move to the
+  // background. It spins at first, unless the ranks outnumber their cores (`oversubscribed`), in
+  // which case spinning would only delay the peer.
   bool waitForMemory(Futex& futex, FunctionRef<bool()> ready, bool oversubscribed);
 
-  // Waits for something whose arrival wakes the queue.
+  // Waits for something that wakes the queue when it happens, such as a message.
   void await(FunctionRef<bool()> ready) { block({ready, 100us, false}); }
 
-  // Waits for something that must be asked, without a rest for as long as it may well take.
+  // Waits for something that has to be polled, such as a stream. It does not sleep for the first
+  // `busyFor`, which should be about as long as the wait is expected to take.
   void poll(FunctionRef<bool()> ready, Duration busyFor) { block({ready, busyFor, true}); }
 
-  // Hold this to write to the caller's arrays from a thread that a library might never give back.
-  // The queue settles such a task without its thread, but never in the middle of a write.
+  void sleep(Duration duration) {
+    const Instant until = Clock::now() + duration;
+    poll([&] { return Clock::now() >= until; }, 0s);
+  }
+
+  // Hold this while writing to the program's arrays, on a backend that calls a library. The
+  // watchdog may reject such a task while its thread is still running. This lock keeps that from
+  // happening in the middle of a write, and keeps any write from starting afterwards.
   std::unique_lock<std::mutex> lockArrays() {
     std::unique_lock lock(*arrays_);
     throwIfFailed();
     return lock;
   }
 
-  // Tells the program of something that is no error.
+  // Has the program emit a CollectiveWarning.
   void warn(const std::string& message) const;
 
  private:
-  bool failed() const { return failed_.load(std::memory_order_acquire); }
   bool withinBudget(Instant now);
   void block(const Executor::Wait& wait);
 
@@ -76,7 +85,7 @@ class Waiter {
   std::mutex* arrays_ = nullptr;
   CompletionHandler* handler_ = nullptr;
   Budget budget_{kForever, 200us};
-  Instant since_{};  // the first look at the clock, which a short call never takes
+  Instant since_{};  // when the clock was first read, which a short call never needs
 };
 
 }  // namespace collectives

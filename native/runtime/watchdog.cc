@@ -50,7 +50,7 @@ class Watchdog {
     }).detach();
   }
 
-  // Makes the earliest visit, or returns how long it is until that is due.
+  // Fires the earliest alarm if it is due. Otherwise returns how long it is until then.
   Duration fireNext() {
     std::unique_lock lock(mutex_);
     changed_ = false;

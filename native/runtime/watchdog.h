@@ -1,4 +1,5 @@
-// The one thread that keeps every queue's deadlines, since a queue's own may be stuck in a library.
+// The one thread that keeps every queue's deadlines, since a queue's executor may be stuck in a
+// library.
 #pragma once
 
 #include <memory>
@@ -13,7 +14,7 @@ class AlarmHandler {
   virtual void onAlarm() = 0;
 };
 
-// Has `handler` inspected at `when`, in place of any earlier request.
+// Has the watchdog's thread call `handler` at `when`, in place of any alarm that it already has.
 void setAlarm(const std::shared_ptr<AlarmHandler>& handler, Instant when);
 
 void cancelAlarm(const AlarmHandler& handler);

@@ -10,31 +10,35 @@
 namespace collectives {
 namespace {
 
-// How long a failed queue waits for its thread to come back from a library.
+// How long a failed queue waits for its executor to return from a library.
 constexpr Duration kHangGrace = 200ms;
-// How long its owner waits for work that the library still has.
+// How long close() waits for work that the library still has.
 constexpr Duration kTeardownGrace = 100ms;
-constexpr Duration kReprieve = 500ms;
-// How long peers have to say where they are, before they are taken to be stopped.
-constexpr Duration kInquiryLimit = 400ms;
-constexpr Duration kInquiryStep = 2ms;
+// How long the running task may go on after failAfterGrace.
+constexpr Duration kFailureGrace = 500ms;
+// How long peers have to report their progress, before they are taken to be stopped.
+constexpr Duration kDiagnosisLimit = 400ms;
+constexpr Duration kDiagnosisInterval = 2ms;
 
 }  // namespace
 
-WorkQueue::WorkQueue(Executor::Thread thread, bool mayHang)
-    : executor_(Executor::create(thread)),
+WorkQueue::WorkQueue(Owner& owner, Executor::Thread thread, bool mayHang)
+    : owner_(owner),
+      executor_(Executor::create(thread)),
       mayHang_(mayHang),
       warnAfter_(std::chrono::milliseconds(envParam("COLLECTIVES_INTERNAL_WARN_MS", 60'000))) {}
 
-void WorkQueue::start() {
+void WorkQueue::start(const std::shared_ptr<Owner>& owner) {
+  self_ = std::shared_ptr<WorkQueue>(owner, this);
   {
-    // Makes the watchdog's thread now, while a host with none to spare is still only an error.
+    // This starts the watchdog's thread now, while a shortage of threads can still be reported as
+    // an error.
     const std::lock_guard lock(mutex_);
     setAlarmBy(Clock::now() + kForever);
   }
-  closeAtExit(shared_from_this());
+  closeAtExit(share());
   try {
-    executor_->start([self = shared_from_this()] { self->drive(); });
+    executor_->start([self = share()] { self->runLoop(); });
   } catch (...) {
     forgetAtExit(*this);
     throw;
@@ -43,7 +47,7 @@ void WorkQueue::start() {
 
 uint64_t WorkQueue::submit(std::shared_ptr<Task> task) {
   std::unique_lock lock(mutex_);
-  const uint64_t ticket = submitted_.fetch_add(1, std::memory_order_relaxed) + 1;
+  const uint64_t sequence = submitted_.fetch_add(1, std::memory_order_relaxed) + 1;
   pending_.push_back(std::move(task));
   const bool rejecting = rejecting_;
   lock.unlock();
@@ -52,7 +56,7 @@ uint64_t WorkQueue::submit(std::shared_ptr<Task> task) {
   } else {
     executor_->wake();
   }
-  return ticket;
+  return sequence;
 }
 
 void WorkQueue::fail(const Error& error) {
@@ -62,8 +66,8 @@ void WorkQueue::fail(const Error& error) {
     failure_ = error;
     failedAt_ = Clock::now();
   }
-  // Before any call rejects, or the program might end without having told its peers why.
-  announce(error);
+  // This comes before any call rejects, or the program might exit without telling its peers why.
+  owner_.onFailure(error);
   {
     const std::lock_guard lock(mutex_);
     failed_.store(true, std::memory_order_release);
@@ -74,87 +78,99 @@ void WorkQueue::fail(const Error& error) {
 
 void WorkQueue::failAfterGrace(const Error& error) {
   const std::lock_guard lock(mutex_);
-  if (failure_ || sentence_) return;
-  sentence_ = Sentence{error, Clock::now() + kReprieve};
-  setAlarmBy(sentence_->due);
+  if (failure_ || deferredFailure_) return;
+  deferredFailure_ = DeferredFailure{error, Clock::now() + kFailureGrace};
+  setAlarmBy(deferredFailure_->due);
 }
 
 void WorkQueue::whenTornDown(std::function<void()> then) {
   std::unique_lock lock(mutex_);
-  if (!gone_) return whenTornDown_.push_back(std::move(then));
+  if (!tornDown_) return whenTornDown_.push_back(std::move(then));
   lock.unlock();
   then();
 }
 
-void WorkQueue::warn(const std::string& message) {
-  const std::lock_guard lock(mutex_);
-  if (!pending_.empty() && pending_.front()->handler) pending_.front()->handler->warn(message);
+void WorkQueue::wake() {
+  executor_->wake();
+  owner_.wakeTask();
 }
 
-void WorkQueue::drive() {
+std::shared_ptr<Task> WorkQueue::peekNext() {
+  const std::lock_guard lock(mutex_);
+  return pending_.size() > 1 ? pending_[1] : nullptr;
+}
+
+void WorkQueue::warn(const std::string& message) {
+  const std::lock_guard lock(mutex_);
+  if (!pending_.empty() && pending_.front()->handler) pending_.front()->handler->onWarning(message);
+}
+
+// The executor's whole life: it runs tasks until the queue fails, and then tears the owner down.
+void WorkQueue::runLoop() {
   std::shared_ptr<Task> task;
-  while ((task = nextTask())) {
+  while ((task = awaitTask())) {
     std::optional<Error> error;
-    if (!attempt(*task, error)) break;
-    settleHead(error);
+    if (!runTask(*task, error)) break;
+    completeHead(error);
     task.reset();
   }
   // Another thread may be half-way through fail().
   executor_->block({[this] { return failed(); }, 0s, false});
   while (occupied_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  abandonCall();
+  owner_.abandonTask();
   rejectAll();
   if (!tearDownWithin(kTeardownGrace)) {
     markExitUnclean();
-    // The program need not wait for work that cannot be cancelled, but its memory must.
-    announceGone();
+    // The library has work that cannot be cancelled. The program need not wait for it, but the
+    // memory that it uses must stay.
+    notifyTornDown();
     if (!tearDownWithin(kForever)) {
       keepUntilExit(std::move(task));
-      keepUntilExit(shared_from_this());
+      keepUntilExit(share());
     }
   }
   task.reset();
   forgetAtExit(*this);
-  announceGone();
+  notifyTornDown();
 }
 
 bool WorkQueue::tearDownWithin(Duration limit) {
   const Instant deadline = Clock::now() + limit;
   bool done = false;
   const auto isOver = [&] {
-    done = done || tearDown();
+    done = done || owner_.tearDown();
     return done || isExiting() || Clock::now() >= deadline;
   };
   executor_->block({isOver, 0s, true});
   return done;
 }
 
-void WorkQueue::announceGone() {
+void WorkQueue::notifyTornDown() {
   cancelAlarm(*this);
   std::unique_lock lock(mutex_);
-  gone_ = true;
+  tornDown_ = true;
   const auto callbacks = std::exchange(whenTornDown_, {});
   lock.unlock();
   for (const auto& callback : callbacks) callback();
 }
 
-std::shared_ptr<Task> WorkQueue::nextTask() {
-  // A program that keeps a library busy is about to call again. On the CPU the core is better
-  // given back to the caller's thread.
+std::shared_ptr<Task> WorkQueue::awaitTask() {
+  // A program that keeps a library busy is about to call again, so it pays to spin for a moment. On
+  // the cpu backend, the core is better left to the caller's thread.
   executor_->block({[this] { return failed() || !idle(); }, mayHang_ ? 50us : 0us, false});
   const std::lock_guard lock(mutex_);
   return pending_.empty() ? nullptr : pending_.front();
 }
 
-// Returns false if the queue has failed.
-bool WorkQueue::attempt(Task& task, std::optional<Error>& error) {
+// Returns false if the queue has failed. Otherwise `error` is set if the task alone has failed.
+bool WorkQueue::runTask(Task& task, std::optional<Error>& error) {
   Waiter waiter(failed_, *executor_, arrays_, task.handler.get());
   try {
-    for (const Ticket& ticket : task.after) {
-      waiter.poll([&] { return ticket.queue->settled(ticket.number); }, 200us);
+    for (const Dependency& dependency : task.dependencies) {
+      waiter.poll([&] { return dependency.queue->hasCompleted(dependency.sequence); }, 200us);
     }
     if (failed()) return false;
-    startWatch(task.timeout);
+    startDeadline(task.timeout);
     if (task.thrown) std::rethrow_exception(task.thrown);
     return task.run(waiter);
   } catch (const Interrupted&) {
@@ -166,44 +182,45 @@ bool WorkQueue::attempt(Task& task, std::optional<Error>& error) {
     error = currentError();
   }
   try {
-    fail(explain(*error, waiter));
-  } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the real cause has come first
+    fail(owner_.explain(*error, waiter));
+  } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): it has failed already
   }
   return false;
 }
 
-void WorkQueue::startWatch(Duration timeout) {
+void WorkQueue::startDeadline(Duration timeout) {
   const std::lock_guard lock(mutex_);
-  watch_ = Watch{settled_.load(std::memory_order_relaxed) + 1, Clock::now(), timeout, false, {}};
-  setAlarmBy(nextAlarm(*watch_));
+  deadline_ =
+      Deadline{completed_.load(std::memory_order_relaxed) + 1, Clock::now(), timeout, false, {}};
+  setAlarmBy(nextAlarm(*deadline_));
 }
 
-void WorkQueue::settleHead(const std::optional<Error>& error) {
+void WorkQueue::completeHead(const std::optional<Error>& error) {
   std::shared_ptr<Task> task;  // its memory is freed after the lock
   const std::lock_guard lock(mutex_);
-  if (rejecting_) return;  // the watchdog gave up on this thread
+  if (rejecting_) return;  // the watchdog has already rejected this task
   task = std::move(pending_.front());
   pending_.pop_front();
-  watch_.reset();
-  settled_.fetch_add(1, std::memory_order_release);
-  if (task->handler) task->handler->settled(task, error);
+  deadline_.reset();
+  completed_.fetch_add(1, std::memory_order_release);
+  if (task->handler) task->handler->onComplete(task, error);
 }
 
 void WorkQueue::rejectAll() {
   std::deque<std::shared_ptr<Task>> tasks;  // their memory is freed after the lock
   const std::scoped_lock lock(arrays_, mutex_);
   rejecting_ = true;
-  watch_.reset();
+  deadline_.reset();
   tasks.swap(pending_);
-  settled_.fetch_add(tasks.size(), std::memory_order_release);
+  completed_.fetch_add(tasks.size(), std::memory_order_release);
   for (const auto& task : tasks) {
-    if (task->handler) task->handler->settled(task, failure_);
+    if (task->handler) task->handler->onComplete(task, failure_);
   }
 }
 
 void WorkQueue::onAlarm() {
   std::unique_lock lock(mutex_);
-  nextInspection_ = Instant::max();
+  alarmAt_ = Instant::max();
   const Instant now = Clock::now();
   if (failed()) {
     if (!mayHang_) return;
@@ -211,56 +228,53 @@ void WorkQueue::onAlarm() {
     lock.unlock();
     return rejectAll();
   }
-  if (sentence_ && now >= sentence_->due) {
-    const Error error = sentence_->error;
+  if (deferredFailure_ && now >= deferredFailure_->due) {
+    const Error error = deferredFailure_->error;
     lock.unlock();
     return fail(error);
   }
-  if (sentence_) return setAlarmBy(sentence_->due);
-  if (!watch_) return;
-  if (now < nextAlarm(*watch_)) return setAlarmBy(nextAlarm(*watch_));
+  if (deferredFailure_) return setAlarmBy(deferredFailure_->due);
+  if (!deadline_) return;
+  if (now < nextAlarm(*deadline_)) return setAlarmBy(nextAlarm(*deadline_));
 
-  const bool first = !watch_->inquiredAt;
-  if (first) watch_->inquiredAt = now;
-  const Watch watch = *watch_;
-  setAlarmBy(now + kInquiryStep);
+  const bool first = !deadline_->diagnosingSince;
+  if (first) deadline_->diagnosingSince = now;
+  const Deadline deadline = *deadline_;
+  setAlarmBy(now + kDiagnosisInterval);
   lock.unlock();
-  if (first) startDiagnosis();
-  if (const auto diagnosis = diagnose(now >= *watch.inquiredAt + kInquiryLimit))
-    report(watch, *diagnosis);
+  if (first) owner_.startDiagnosis();
+  if (const auto diagnosis = owner_.diagnose(now >= *deadline.diagnosingSince + kDiagnosisLimit))
+    warnOrTimeOut(deadline, *diagnosis);
 }
 
-void WorkQueue::report(const Watch& watch, const Diagnosis& diagnosis) {
+void WorkQueue::warnOrTimeOut(const Deadline& deadline, const Diagnosis& diagnosis) {
   {
     const std::lock_guard lock(mutex_);
-    if (!watch_ || watch_->ticket != watch.ticket) return;
-    watch_->warned = true;
-    watch_->inquiredAt.reset();
+    if (!deadline_ || deadline_->sequence != deadline.sequence) return;
+    deadline_->warned = true;
+    deadline_->diagnosingSince.reset();
   }
-  if (*watch.inquiredAt < watch.since + watch.timeout) {
+  if (*deadline.diagnosingSince < deadline.started + deadline.timeout) {
     return warn(diagnosis.task + " has waited " + describeDuration(warnAfter_) + ": " +
                 diagnosis.reason);
   }
   fail({ErrorCode::Timeout,
-        diagnosis.task + " timed out after " + describeDuration(watch.timeout) + ": " +
+        diagnosis.task + " timed out after " + describeDuration(deadline.timeout) + ": " +
             diagnosis.reason,
         diagnosis.ranks});
 }
 
-Instant WorkQueue::nextAlarm(const Watch& watch) const {
-  return watch.since + (watch.warned ? watch.timeout : std::min(watch.timeout, warnAfter_));
+Instant WorkQueue::nextAlarm(const Deadline& deadline) const {
+  return deadline.started +
+         (deadline.warned ? deadline.timeout : std::min(deadline.timeout, warnAfter_));
 }
 
-// Deadlines mostly move later, so a stream of tasks disturbs the watchdog only once.
+// This only ever moves the alarm earlier. Each task's deadline is later than the last one's, so a
+// stream of tasks wakes the watchdog only once.
 void WorkQueue::setAlarmBy(Instant when) {
-  if (when >= nextInspection_ || gone_) return;
-  nextInspection_ = when;
-  setAlarm(shared_from_this(), when);
-}
-
-std::string describeDuration(Duration duration) {
-  if (duration % 1s == 0s) return std::to_string(duration / 1s) + " s";
-  return std::to_string(duration / 1ms) + " ms";
+  if (when >= alarmAt_ || tornDown_) return;
+  alarmAt_ = when;
+  setAlarm({share(), static_cast<AlarmHandler*>(this)}, when);
 }
 
 }  // namespace collectives

@@ -1,3 +1,36 @@
+// runtime/ runs work in the background, in order and under deadlines. It knows nothing of ranks or
+// backends. Each communicator has a WorkQueue for its calls, and each card has one for its copies.
+//
+// Three kinds of thread meet in a queue:
+//   - Callers, usually the JavaScript thread, submit tasks, and may run a short one themselves.
+//   - The queue's executor (executor.h) runs all other tasks, one at a time.
+//   - The watchdog (watchdog.h) keeps the deadlines, since the executor may be stuck in a library.
+//
+// The running task's deadline has these states. The watchdog's alarms move it on, in onAlarm, and
+// the task's completion ends it in any state.
+//
+//   State       Left when                         For         What happens
+//   ----------  --------------------------------  ----------  ---------------------------------
+//   Running     60 s or the timeout has passed    Diagnosing  The owner starts its diagnosis.
+//   Diagnosing  it has a result, before the       Warned      The program gets a warning.
+//               timeout
+//   Diagnosing  it has a result, past the timeout Failed      The error is ERR_TIMEOUT.
+//   Warned      the timeout has passed            Diagnosing  The owner starts a new diagnosis.
+//   any         failAfterGrace is called          Grace       No more warnings or timeouts come.
+//   Grace       500 ms have passed                Failed      The error is the one deferred.
+//   any         fail is called, or a task throws  Failed      Waits throw Interrupted.
+//   Failed      the executor leaves the task, or  Rejecting   All tasks, also later ones,
+//               is still in a library at 200 ms               complete with the error.
+//
+// A diagnosis has a result within 400 ms. Grace, Failed and Rejecting belong to the queue, and so
+// outlast the task. After Rejecting, the executor tears the owner down and ends.
+//
+// Locks are taken in this order, here and in the layers above:
+//   1. Mesh::mutex_, which is held while a message is delivered, or DeviceContext::mutex_
+//   2. HangDiagnosis::mutex_, or WorkQueue::arrays_
+//   3. WorkQueue::mutex_
+//   4. any one of the rest, such as those of Group, Link, CompletionQueue and the watchdog
+// A queue holds none of its locks while it calls its owner.
 #pragma once
 
 #include <atomic>
@@ -21,38 +54,52 @@ namespace collectives {
 struct Diagnosis {
   std::string task;
   std::string reason;
-  std::vector<int> ranks;
+  std::vector<int> ranks;  // those at fault
 };
 
-// Runs tasks one after another in the background, each under its deadline. The first error that
-// is not Recoverable fails the queue for good; closing it is failing it with ErrorCode::Closed.
-class WorkQueue : public AlarmHandler, public std::enable_shared_from_this<WorkQueue> {
+// Runs tasks one after another, each under its deadline. The first error that is not Recoverable
+// fails the queue for good. Closing a queue is failing it with ErrorCode::Closed.
+class WorkQueue final : private AlarmHandler {
  public:
-  // `mayHang` says that tasks call a library, which may never give the thread back.
-  WorkQueue(Executor::Thread thread, bool mayHang);
+  // The object that has the queue as a member, and knows what its tasks do.
+  class Owner {
+   public:
+    virtual ~Owner() = default;
 
-  // From here on the queue keeps itself alive, until it has failed and torn down.
-  void start();
+    // Called on the executor when a task has thrown `error`. Returns the error to fail with.
+    virtual Error explain(Error error, Waiter& /*waiter*/) { return error; }
 
-  // Returns the task's ticket number: 1, 2, 3, ...
+    // Called once, on the thread that fails the queue, before any task is rejected.
+    virtual void onFailure(const Error& /*error*/) {}
+
+    // Ends any sleep of the running task that is not on the queue's executor.
+    virtual void wakeTask() {}
+
+    // Called on the executor, before and after the pending tasks are rejected. They mean the same
+    // as Backend::abandonCall and Backend::close.
+    virtual void abandonTask() noexcept {}
+    virtual bool tearDown() noexcept { return true; }
+
+    // Called on the watchdog's thread when a task is late. `diagnose` is then called every few
+    // milliseconds until it has a result, which it must have if `isFinal`.
+    virtual void startDiagnosis() {}
+    virtual std::optional<Diagnosis> diagnose(bool isFinal) = 0;
+  };
+
+  // `mayHang` says that the tasks call a library, which may never give the thread back.
+  WorkQueue(Owner& owner, Executor::Thread thread, bool mayHang);
+
+  // From here on the queue keeps its owner alive, until it has failed and torn down.
+  void start(const std::shared_ptr<Owner>& owner);
+
+  // Returns a pointer to this queue that keeps its owner alive.
+  std::shared_ptr<WorkQueue> share() const { return std::shared_ptr<WorkQueue>(self_); }
+
+  // Returns the task's sequence number: 1, 2, 3, ...
   uint64_t submit(std::shared_ptr<Task> task);
 
-  // Rejects pending and later tasks. Returns at once.
-  void fail(const Error& error);
-  void close() { fail({ErrorCode::Closed, "The communicator is closed"}); }
-
-  // Calls `then`, on any thread, once the queue has torn down or must leave that for later.
-  void whenTornDown(std::function<void()> then);
-
-  bool settled(uint64_t ticket) const { return settled_.load(std::memory_order_acquire) >= ticket; }
-  bool idle() const { return settled(submitted_.load(std::memory_order_relaxed)); }
-  bool failed() const { return failed_.load(std::memory_order_acquire); }
-
-  // Something that the running task may wait for has happened.
-  virtual void wake() { executor_->wake(); }
-
- protected:
-  // Runs `task` on this thread if nothing is pending. False if it must still be submitted.
+  // Runs `task` on this thread, if nothing is pending. Returns false if it has not finished, and so
+  // must still be submitted.
   bool tryOnCaller(Task& task, Budget budget) {
     if (!idle() || failed() || occupied_.exchange(true, std::memory_order_acquire)) return false;
     Waiter waiter(failed_, budget);
@@ -66,76 +113,80 @@ class WorkQueue : public AlarmHandler, public std::enable_shared_from_this<WorkQ
     return finished;
   }
 
+  // Has the pending tasks and all later ones rejected. It returns at once.
+  void fail(const Error& error);
+  void close() { fail({ErrorCode::Closed, "The communicator is closed"}); }
+
   // Fails the queue once the running task has had a moment to finish.
   void failAfterGrace(const Error& error);
 
-  // On the strand: a task threw `error`. Returns what to fail with.
-  virtual Error explain(Error error, Waiter& /*waiter*/) { return error; }
+  // Calls `then`, on any thread, once the owner has torn down or has had to put that off.
+  void whenTornDown(std::function<void()> then);
 
-  // On the thread that failed the queue, once.
-  virtual void announce(const Error& /*error*/) {}
+  // Tells the running task that something which it may be waiting for has happened.
+  void wake();
 
-  // On the strand, before and after pending tasks are rejected. See Backend::abandonCall and close.
-  virtual void abandonCall() noexcept {}
-  virtual bool tearDown() noexcept { return true; }
+  bool hasCompleted(uint64_t sequence) const {
+    return completed_.load(std::memory_order_acquire) >= sequence;
+  }
+  bool idle() const { return hasCompleted(submitted_.load(std::memory_order_relaxed)); }
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
 
-  // On the watchdog's thread. An inquiry may take a while, but must answer when it is the last
-  // time.
-  virtual void startDiagnosis() {}
-  virtual std::optional<Diagnosis> diagnose(bool isFinal) = 0;
+  // Returns the task that waits behind the running one, or null.
+  std::shared_ptr<Task> peekNext();
 
  private:
-  // The running task's clock.
-  struct Watch {
-    uint64_t ticket;
-    Instant since;
+  // Of the running task. See the table above.
+  struct Deadline {
+    uint64_t sequence;
+    Instant started;
     Duration timeout;
     bool warned = false;
-    std::optional<Instant> inquiredAt;
+    std::optional<Instant> diagnosingSince;
   };
 
-  struct Sentence {
+  struct DeferredFailure {
     Error error;
     Instant due;
   };
 
-  void drive();
-  bool tearDownWithin(Duration limit);
-  void announceGone();
-  std::shared_ptr<Task> nextTask();
-  bool attempt(Task& task, std::optional<Error>& error);
-  void startWatch(Duration timeout);
-  void settleHead(const std::optional<Error>& error);
+  void runLoop();
+  std::shared_ptr<Task> awaitTask();
+  bool runTask(Task& task, std::optional<Error>& error);
+  void completeHead(const std::optional<Error>& error);
   void rejectAll();
-  void warn(const std::string& message);
+  bool tearDownWithin(Duration limit);
+  void notifyTornDown();
+
+  void startDeadline(Duration timeout);
   void onAlarm() override;
-  void report(const Watch& watch, const Diagnosis& diagnosis);
-  Instant nextAlarm(const Watch& watch) const;
+  void warnOrTimeOut(const Deadline& deadline, const Diagnosis& diagnosis);
+  void warn(const std::string& message);
+  Instant nextAlarm(const Deadline& deadline) const;
   void setAlarmBy(Instant when);
 
+  Owner& owner_;
+  std::weak_ptr<WorkQueue> self_;  // shares the ownership of owner_
   const std::unique_ptr<Executor> executor_;
   const bool mayHang_;
   const Duration warnAfter_;
 
   std::atomic<uint64_t> submitted_{0};
-  std::atomic<uint64_t> settled_{0};
+  std::atomic<uint64_t> completed_{0};
   std::atomic<bool> failed_{false};
   std::atomic<bool> occupied_{false};  // by a task on its caller's thread, or by the teardown
-  std::mutex arrays_;                  // see Waiter::lockArrays; taken before mutex_
+  std::mutex arrays_;                  // see Waiter::lockArrays
 
-  AdaptiveMutex mutex_;
-  std::deque<std::shared_ptr<Task>> pending_;  // the head is running
+  AdaptiveMutex mutex_;                        // guards all that follows
+  std::deque<std::shared_ptr<Task>> pending_;  // the first is running
+  std::optional<Deadline> deadline_;
+  std::optional<DeferredFailure> deferredFailure_;
   std::optional<Error> failure_;
   Instant failedAt_;
-  std::optional<Sentence> sentence_;  // see failAfterGrace
-  bool rejecting_ = false;            // everything before the failure has settled
-  bool gone_ = false;
+  bool rejecting_ = false;
+  bool tornDown_ = false;
   std::vector<std::function<void()>> whenTornDown_;
-  std::optional<Watch> watch_;
-  Instant nextInspection_ = Instant::max();
+  Instant alarmAt_ = Instant::max();
 };
-
-// "250 ms" or "60 s".
-std::string describeDuration(Duration duration);
 
 }  // namespace collectives

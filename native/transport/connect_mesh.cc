@@ -56,8 +56,8 @@ struct SocketAddress {
   socklen_t length = sizeof storage;
 };
 
-// A silent host is lost after 12 s; after 24 s at worst, since sending starts the count anew.
-// The kernel answers the probes, so a stopped rank is not.
+// Has a silent host reported after 12 s, or after 24 s at worst, since sending starts the count
+// anew. The peer's kernel answers the probes, so a rank that is only stopped is not reported.
 void keepAlive(int socket) {
   const std::array<std::array<int, 3>, 5> options{{{IPPROTO_TCP, TCP_NODELAY, 1},
                                                    {SOL_SOCKET, SO_KEEPALIVE, 1},
@@ -81,7 +81,7 @@ class MeshConnector {
     for (int peer = 0; peer < rank; ++peer) toConnect_.push_back(peer);
   }
 
-  // Returns whether every link stands.
+  // Returns whether every link is connected.
   bool step() {
     if (Clock::now() >= nextRetry_) connectAll();
     std::vector<pollfd> waits{{listener_.socket(), POLLIN, 0}};
@@ -127,7 +127,7 @@ class MeshConnector {
     });
   }
 
-  // No more than are safe from eviction until they have had a chance to speak.
+  // This accepts only so many at once, so that none is evicted before it could send its handshake.
   void acceptSome() {
     for (size_t count = 0; count < kMaxUnauthenticated; ++count) {
       FileDescriptor socket(
@@ -136,7 +136,7 @@ class MeshConnector {
       if (!socket) return;
       attempts_.push_back({std::move(socket), std::nullopt, false, {}});
       if (attempts_.size() > addresses_.size() + kMaxUnauthenticated) {
-        // A real rank whose connection is dropped dials again.
+        // A real rank whose connection is dropped connects again.
         attempts_.erase(std::find_if(attempts_.begin(), attempts_.end(),
                                      [](const Attempt& attempt) { return !attempt.target; }));
       }
@@ -146,12 +146,12 @@ class MeshConnector {
   // Returns whether the attempt goes on.
   bool advance(Attempt& attempt) {
     if (!overTcp_) {
-      const auto peer = peerOf(attempt.socket.get());
+      const auto peer = peerCredentials(attempt.socket.get());
       if (!peer || peer->uid != geteuid()) return false;
     }
     if (attempt.target && !attempt.handshakeSent) return sendHandshake(attempt, *attempt.target);
 
-    // Not a byte more: letters follow.
+    // Read only the handshake, since messages follow it.
     std::string piece(handshakeBytes_ - attempt.received.size(), '\0');
     const ssize_t bytes = recv(attempt.socket.get(), piece.data(), piece.size(), 0);
     if (bytes <= 0) return bytes < 0 && (errno == EAGAIN || errno == EINTR);
@@ -179,7 +179,7 @@ class MeshConnector {
     if (static_cast<size_t>(peer) >= addresses_.size() || peer == rank_ || links_[peer])
       return false;
     const std::string expected = handshake(peer, addresses_[peer].theirToken);
-    // In constant time, so that a guess learns nothing.
+    // The comparison takes constant time, so that a wrong guess learns nothing.
     unsigned difference = 0;
     for (size_t index = 0; index < received.size(); ++index) {
       difference |= static_cast<uint8_t>(received[index] ^ expected[index]);
@@ -218,12 +218,12 @@ Listener::Listener(const std::optional<std::string>& host) {
 std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
                                         const std::vector<PeerAddress>& addresses, Waiter& waiter) {
   MeshConnector connector(rank, listener, addresses);
-  // Each step rests by itself, in poll().
+  // Each step sleeps in poll(), so the waiter need not.
   waiter.poll([&] { return connector.step(); }, kForever);
   return connector.takeLinks();
 }
 
-std::optional<ucred> peerOf(int socket) {
+std::optional<ucred> peerCredentials(int socket) {
   ucred credentials{};
   socklen_t length = sizeof credentials;
   // A socket with no Unix peer answers with the user -1.

@@ -1,5 +1,5 @@
-// Links ranks that have met, each to each. Every rank dials those below it, and the two ends show
-// each other tickets that are good for this one link only.
+// Connects every pair of ranks after the rendezvous. Each rank connects to those below it, and the
+// two ends authenticate with tokens that are good for this one link only.
 #pragma once
 
 #include <sys/socket.h>
@@ -19,7 +19,7 @@ class Listener {
   // `host` is a numeric address.
   explicit Listener(const std::optional<std::string>& host);
 
-  // The port, or the name that the kernel made up.
+  // Returns the TCP port, or the name that the kernel gave the Unix socket.
   const std::string& port() const { return port_; }
   int socket() const { return socket_.get(); }
 
@@ -35,12 +35,12 @@ struct PeerAddress {
   std::string theirToken;  // of the same length
 };
 
-// Returns a socket for each rank but this. It keeps trying until the Waiter is interrupted: the
-// rendezvous still stands, and knows better who has been lost.
+// Returns a socket for each rank but this. It keeps trying until the Waiter is interrupted, because
+// the rendezvous is still open and knows better which rank has been lost.
 std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
                                         const std::vector<PeerAddress>& addresses, Waiter& waiter);
 
-// The process at the other end of a Unix socket.
-std::optional<ucred> peerOf(int socket);
+// Identifies the process at the other end of a Unix socket.
+std::optional<ucred> peerCredentials(int socket);
 
 }  // namespace collectives

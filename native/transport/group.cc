@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
-#include "util/wait_until.h"
+#include "util/clock.h"
 
 namespace collectives {
 namespace {
 
-// A rank whose farewell is lost looks dead, and takes the blame for another's failure.
+// How long leaving waits for unsent messages. A rank whose shutdown notice is lost looks dead, and
+// takes the blame for another's failure.
 constexpr Duration kFlushLimit = 250ms;
 
 }  // namespace

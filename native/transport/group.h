@@ -16,19 +16,20 @@
 
 namespace collectives {
 
-// The ranks of one communicator, and the letters that they have sent to this one. Letters of one
+// The ranks of one communicator, and the messages that they have sent to this one. Messages of one
 // kind from one rank are taken in the order that they were sent.
 class Group final : private Mesh::Receiver {
  public:
   struct Member {
-    int jobRank;  // before any split
+    int jobRank;  // its rank in the mesh, which is the one before any split
     uint32_t contextId;
-    int host;
+    int host;  // a number that it shares with the ranks of its host
   };
 
+  // A rank that has closed, failed or died.
   struct Departure {
     int rank;
-    std::optional<std::string> notice;  // none if it died
+    std::optional<std::string> notice;  // its shutdown notice, or none if it died
   };
 
   // Called on the mesh's thread.
@@ -39,7 +40,8 @@ class Group final : private Mesh::Receiver {
     virtual void onDeparture() = 0;
   };
 
-  // Keeps letters from now on, so peers may be told the mailbox before the members are known.
+  // The group keeps messages from now on, so peers may be told its context id before the members
+  // are known.
   explicit Group(std::shared_ptr<Mesh> mesh);
   ~Group() override { leave(); }
 
@@ -47,7 +49,7 @@ class Group final : private Mesh::Receiver {
   void setMembers(std::vector<Member> members, int rank);
   void observe(Observer& observer) { observer_.store(&observer, std::memory_order_release); }
 
-  // Stops hearing and sending. The last group to leave closes the mesh.
+  // Stops receiving and sending. The last group to leave closes the mesh.
   void leave();
 
   int rank() const { return rank_; }
@@ -58,16 +60,18 @@ class Group final : private Mesh::Receiver {
 
   void send(int to, const Message& message) const;
   void sendToAll(const Message& message) const;
+  // Returns the oldest such message, if one has arrived.
   std::optional<Message> take(int from, Message::Kind kind);
+  // Waits for such a message.
   Message receive(int from, Message::Kind kind, Waiter& waiter);
 
   // Collective. Every rank gives some bytes and gets everyone's, in rank order.
   std::vector<std::string> allgather(const std::string& bytes, Waiter& waiter);
 
-  // A quick hint: it also counts ranks of the job that are not members.
+  // This takes no lock. It may be true for a rank of the job that is not a member.
   bool anyoneDeparted() const { return anyoneDeparted_.load(std::memory_order_acquire); }
 
-  // In the order that this rank learned of them.
+  // Returns the members that have departed, in the order that this rank learned of them.
   std::vector<Departure> departures() const;
 
  private:
@@ -81,7 +85,7 @@ class Group final : private Mesh::Receiver {
   std::atomic<Observer*> observer_{nullptr};
   std::atomic<bool> anyoneDeparted_{false};
 
-  // Senders are filed by job rank, since they may write before assemble().
+  // Senders are kept by job rank, since they may write before setMembers().
   mutable std::mutex mutex_;
   std::map<std::pair<int, Message::Kind>, std::list<Message>> received_;
   std::vector<Departure> departures_;

@@ -66,11 +66,12 @@ void Link::send(uint32_t contextId, const Message& message) {
   sendQueue_.push_back({std::move(bytes), message.file});
   if (flushLocked() || message.kind != Message::Kind::Shutdown) return;
 
-  // The peer is not reading, as when it is stopped, and would take us for dead once it resumed.
-  // Unsent data belongs to a call that has failed, so it gives way, and the kernel makes some room.
+  // The peer is not reading, perhaps because it is stopped. If it missed our shutdown notice, it
+  // would take us for dead once it resumed. So we drop the unsent data, whose call has failed
+  // anyway, and ask the kernel for a larger buffer.
   sendQueue_.remove_if([&](const Frame& frame) {
-    const auto its = Reader(frame.bytes).get<FrameHeader>();
-    return frame.sent == 0 && its.contextId == contextId && its.kind == Message::Kind::Data;
+    const auto queued = Reader(frame.bytes).get<FrameHeader>();
+    return frame.sent == 0 && queued.contextId == contextId && queued.kind == Message::Kind::Data;
   });
   setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &kShutdownSendBuffer,
              sizeof kShutdownSendBuffer);
@@ -97,7 +98,7 @@ bool Link::flushLocked() {
     } else if (errno == ETOOMANYREFS) {
       frame.file.reset();  // the peer reports the file that did not come
     } else if (errno != EINTR) {
-      // Only receive() declares the peer gone, after reading its last words.
+      // Only receive() declares the peer gone, since its shutdown notice may still be unread.
       shutdown(socket_.get(), SHUT_WR);
       sendQueue_.clear();
     }
@@ -105,7 +106,7 @@ bool Link::flushLocked() {
   return true;
 }
 
-bool Link::receive(std::vector<Delivery>& deliveries) {
+bool Link::receive(std::vector<Received>& messages) {
   std::array<char, 64 * kKiB> buffer;
   while (true) {
     SocketMessage message(buffer.data(), buffer.size());
@@ -116,11 +117,11 @@ bool Link::receive(std::vector<Delivery>& deliveries) {
     if (received <= 0) return received < 0 && errno == EAGAIN;
     if (FileDescriptor file = message.attachment()) inboundFiles_.push_back(std::move(file));
     inbound_.append(buffer.data(), received);
-    if (!unpack(deliveries)) return false;
+    if (!unpack(messages)) return false;
   }
 }
 
-bool Link::unpack(std::vector<Delivery>& deliveries) {
+bool Link::unpack(std::vector<Received>& messages) {
   std::string_view rest = inbound_;
   while (rest.size() >= sizeof(FrameHeader)) {
     const auto header = Reader(rest).get<FrameHeader>();
@@ -131,7 +132,7 @@ bool Link::unpack(std::vector<Delivery>& deliveries) {
       message.file = std::make_shared<FileDescriptor>(std::move(inboundFiles_.front()));
       inboundFiles_.pop_front();
     }
-    deliveries.push_back({header.contextId, std::move(message)});
+    messages.push_back({header.contextId, std::move(message)});
     rest.remove_prefix(sizeof header + header.bytes);
   }
   inbound_.erase(0, inbound_.size() - rest.size());

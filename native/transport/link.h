@@ -14,15 +14,16 @@ namespace collectives {
 // A message from one rank to a communicator of another.
 struct Message {
   enum class Kind : uint8_t {
-    Allgather,  // a rank's part of Group::allgather
-    File,       // shared memory
-    Send,       // the terms of a send
-    Recv,       // the terms of a receive
-    Turn,       // which of two ranks' transfers go next
-    Data,       // between the mock's cards
-    ProgressQuery,
-    ProgressReply,
-    Shutdown,
+    Allgather,      // a rank's part of Group::allgather, or of the consistency check
+    File,           // a descriptor of shared memory
+    Send,           // the signature of a send
+    Recv,           // the signature of a receive
+    P2pSchedule,    // which of two ranks' transfers go next
+    LockVote,       // whether a rank holds its part of a DistributedLock between two ranks
+    Data,           // bulk data, which is dropped if its communicator fails
+    ProgressQuery,  // asks which call the receiver is in
+    ProgressReply,  // answers that
+    Shutdown,       // the sender has closed or failed
   };
 
   Kind kind;
@@ -30,10 +31,10 @@ struct Message {
   std::shared_ptr<const FileDescriptor> file;  // only between ranks of one host
 };
 
-// Letters over one socket. Neither sending nor receiving blocks.
+// Carries messages over one socket. Neither sending nor receiving blocks.
 class Link {
  public:
-  struct Delivery {
+  struct Received {
     uint32_t contextId;
     Message message;
   };
@@ -42,16 +43,18 @@ class Link {
 
   int socket() const { return socket_.get(); }
 
-  // From any thread. What the socket will not take now waits for `flush`.
+  // Any thread may call this. What the socket will not take now is queued for `flush`.
   void send(uint32_t contextId, const Message& message);
 
   // Returns whether everything has been sent.
   bool flush();
 
-  // From one thread. Adds the letters that have arrived, and returns false once the peer has gone.
-  bool receive(std::vector<Delivery>& deliveries);
+  // Adds the messages that have arrived, and returns false once the peer has gone. Only one thread
+  // may call it.
+  bool receive(std::vector<Received>& messages);
 
  private:
+  // A message with its header, as it goes on the wire.
   struct Frame {
     std::string bytes;
     std::shared_ptr<const FileDescriptor> file;
@@ -59,7 +62,7 @@ class Link {
   };
 
   bool flushLocked();
-  bool unpack(std::vector<Delivery>& deliveries);
+  bool unpack(std::vector<Received>& messages);
 
   FileDescriptor socket_;
   std::mutex mutex_;

@@ -43,7 +43,7 @@ void Mesh::connect(std::vector<FileDescriptor> sockets) {
     links_.push_back(socket ? std::make_unique<Link>(std::move(socket)) : nullptr);
   }
   connected_.store(true, std::memory_order_release);
-  thread_ = std::thread([this] { listen(); });
+  thread_ = std::thread([this] { runLoop(); });
 }
 
 uint32_t Mesh::open(Receiver& receiver) {
@@ -76,7 +76,7 @@ void Mesh::disconnect() {
   onLinkLost(rank_);
 }
 
-void Mesh::listen() {
+void Mesh::runLoop() {
   std::array<epoll_event, 64> events{};
   while (true) {
     const int count = epoll_wait(poller_.get(), events.data(), events.size(), -1);
@@ -91,19 +91,19 @@ void Mesh::listen() {
 }
 
 void Mesh::read(int from) {
-  std::vector<Link::Delivery> deliveries;
+  std::vector<Link::Received> messages;
   bool open = false;
   std::unique_lock lock(mutex_, std::defer_lock);
   try {
-    const bool more = links_[from]->receive(deliveries);
+    const bool more = links_[from]->receive(messages);
     lock.lock();
-    for (Link::Delivery& delivery : deliveries) {
-      const auto found = receivers_.find(delivery.contextId);
-      if (found != receivers_.end()) found->second->onMessage(from, std::move(delivery.message));
+    for (Link::Received& received : messages) {
+      const auto found = receivers_.find(received.contextId);
+      if (found != receivers_.end()) found->second->onMessage(from, std::move(received.message));
     }
     open = more;
   } catch (const std::exception&) {
-    // A letter has been lost, so nothing later on this link can be trusted.
+    // A message has been lost, so nothing later on this link can be trusted.
     shutdown(links_[from]->socket(), SHUT_RDWR);
     if (!lock) lock.lock();
   }

@@ -1,3 +1,9 @@
+// transport/ carries small control messages between ranks. A Link is one socket, a Mesh is a rank's
+// links to all others, and a Group is one communicator's view of the mesh. comm/ and the backends
+// use only the Group.
+//
+// Any thread may send. The mesh has one thread that receives, so a rank answers its peers and
+// notices their deaths whatever its JavaScript is doing.
 #pragma once
 
 #include <atomic>
@@ -14,8 +20,8 @@
 namespace collectives {
 
 // A link to every other rank of a job, and the thread that reads them. No rank relays for another,
-// so each sees a death for itself, whoever else has stopped or left. A communicator shares its
-// mesh with those that are split from it.
+// so each sees a death for itself, whoever else has stopped or left. A communicator shares its mesh
+// with those that are split from it, and each has its own context id, as in MPI.
 class Mesh {
  public:
   // Called on the mesh's thread.
@@ -32,23 +38,23 @@ class Mesh {
   // `sockets` has one for each rank but this.
   void connect(std::vector<FileDescriptor> sockets);
 
-  // Returns the number that peers address the mailbox by. The first is 0.
+  // Returns the context id by which peers address `receiver`. The first is 0.
   uint32_t open(Receiver& receiver);
 
-  // Once this returns, the mailbox is not called again.
+  // Once this returns, the receiver is not called again.
   void close(uint32_t contextId);
 
-  // Letters to a rank that has gone, or before `connect`, are dropped.
+  // A message is dropped if its rank has gone, or if it is sent before `connect`.
   void send(int to, uint32_t contextId, const Message& message);
 
-  // Whether every letter has reached the kernel, and so would outlive this process.
+  // Returns whether every message has reached the kernel, and so would outlive this process.
   bool flushed();
 
-  // Makes this rank look dead, also to itself.
+  // Breaks every link, so that this rank looks dead, also to itself.
   void disconnect();
 
  private:
-  void listen();
+  void runLoop();
   void read(int from);
   void onLinkLost(int rank);
 
@@ -59,7 +65,7 @@ class Mesh {
   FileDescriptor stop_;
   std::thread thread_;
 
-  std::mutex mutex_;  // held while a mailbox is called
+  std::mutex mutex_;  // held while a receiver is called
   std::map<uint32_t, Receiver*> receivers_;
   uint32_t opened_ = 0;
   std::vector<int> lost_;

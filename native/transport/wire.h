@@ -1,4 +1,5 @@
-// Packs values into messages between ranks. They run one version, on hosts of one byte order.
+// The wire format of messages between ranks. Values are copied as they lie in memory, since all
+// ranks run one version, on hosts of one byte order.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ class Writer {
     return *this;
   }
 
-  // It must come last.
+  // An error takes the rest of the message, so it must come last.
   Writer& putError(const Error& error) {
     put(error.code).putText(error.message);
     put(error.status.has_value()).put(error.status.value_or(0));

@@ -18,9 +18,10 @@ bool Futex::waitUnless(FunctionRef<bool()> ready, Duration limit) {
   return false;
 }
 
-// Adding one clears kSleepers and counts the ring. The kernel does that and wakes them in one step:
-// a process that was killed or stopped between the two would leave them deaf to every later ring.
-// Two ringers at once set kSleepers again, which costs the next one a needless call.
+// Adding one clears kSleepers and counts the notification. The kernel does that and wakes the
+// sleepers in one step. If we did it in two, a process that was killed or stopped between them
+// would leave sleepers that no later notification wakes. Two notifiers at once set kSleepers again,
+// which only costs the next one a needless system call.
 void Futex::wakeAll() {
   syscall(SYS_futex, &word_, FUTEX_WAKE_OP, INT_MAX, nullptr, &word_,
           FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0));

@@ -8,22 +8,24 @@
 
 namespace collectives {
 
-// Lets threads, of one process or several, sleep until something changes. Ringing makes no system
-// call unless one of them sleeps. Zeroed memory is a valid Futex.
+// Lets threads sleep until a condition holds, as a condition variable does. It needs no mutex, so
+// it works in memory that processes share, any of which may die at any point. Notifying makes no
+// system call unless a thread sleeps. Zeroed memory is a valid Futex.
 class Futex {
  public:
-  // Call after the change.
+  // Wakes all sleepers. Call it after changing what their conditions test.
   void notify() {
-    // Pairs with the fence in waitUnless: we see the sleeper, or it sees the change.
+    // This pairs with the fence in waitUnless: either we see the sleeper, or it sees the change.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if ((word_.load(std::memory_order_relaxed) & kSleepers) != 0) wakeAll();
   }
 
-  // Returns true if `ready` holds. Otherwise sleeps until a ring, for `limit` at most.
+  // Returns true if `ready` holds. Otherwise sleeps until it is notified, for `limit` at most, and
+  // returns false.
   bool waitUnless(FunctionRef<bool()> ready, Duration limit);
 
  private:
-  static constexpr uint32_t kSleepers = 1;  // the other bits count rings
+  static constexpr uint32_t kSleepers = 1;  // the other bits count notifications
 
   void wakeAll();
 

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "core/error.h"
-
 namespace collectives {
 
 SharedLibrary::SharedLibrary(std::string path, Symbols symbols)
@@ -13,7 +11,7 @@ SharedLibrary::SharedLibrary(std::string path, Symbols symbols)
       handle_(dlopen(path_.c_str(),
                      RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL))) {
   if (handle_ == nullptr) {
-    throw Error(ErrorCode::Unavailable, "Could not load " + path_ + ": " + dlerror());
+    throw LoadError("Could not load " + path_ + ": " + dlerror());
   }
 }
 
@@ -21,8 +19,7 @@ void* SharedLibrary::find(const char* name) const { return dlsym(handle_, name);
 
 void* SharedLibrary::require(const char* name) const {
   if (void* symbol = find(name)) return symbol;
-  throw Error(ErrorCode::Unavailable,
-              path_ + " has no " + name + ", so it is the wrong library or too old");
+  throw LoadError(path_ + " has no " + name + ", so it is the wrong library or too old");
 }
 
 }  // namespace collectives

@@ -1,3 +1,4 @@
+// Units of memory, and rounding to them.
 #pragma once
 
 #include <cstddef>

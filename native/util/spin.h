@@ -1,10 +1,11 @@
+// Busy waiting.
 #pragma once
 
 #include <mutex>
 
 namespace collectives {
 
-// One step of a busy wait.
+// Tells the CPU that this is one step of a busy wait.
 inline void cpuRelax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -13,8 +14,8 @@ inline void cpuRelax() {
 #endif
 }
 
-// For a lock that two threads take with every call, and hold for a moment. Sleeping on it would
-// cost each of them a system call, which takes longer than the wait.
+// A mutex that spins for a moment before it sleeps. It is for locks that two threads take with
+// every call and hold very briefly, where the system calls of sleeping take longer than the wait.
 class AdaptiveMutex {
  public:
   void lock() {

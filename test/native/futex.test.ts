@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { outputOf, useFolder } from '../support/commands.js';
 
-const program = join(useFolder(), 'doorbell');
+const program = join(useFolder(), 'futex');
 
 test('a ringer that dies half-way leaves no sleeper deaf', async () => {
   const inputs = [

@@ -7,7 +7,7 @@ import { ROOT } from '../support/processes.js';
 
 export const KERNEL_SOURCES = readFileSync(join(ROOT, 'native/sources.txt'), 'utf8')
   .split('\n')
-  .filter((file) => /^native\/(kernels\/|core\/(error|types)\.cc)/.test(file));
+  .filter((file) => /^native\/(kernels\/|core\/error\.cc)/.test(file));
 
 /** The very objects that are in the addon. */
 export const KERNEL_OBJECTS = KERNEL_SOURCES.map((file) =>

@@ -21,9 +21,8 @@ class Array {
  public:
   Array(const Rank& self, Memory memory, const Values& values) : bytes_(values.size() * 4) {
     Backend& backend = self.communicator->backend();
-    const auto* ccl = dynamic_cast<CclBackend*>(&backend);
-    if (memory == Memory::OnDevice && ccl != nullptr) {
-      device_ = ccl->device();
+    if (memory == Memory::OnDevice && backend.device() != nullptr) {
+      device_ = backend.device();
       const auto onDevice = device_->allocate(bytes_);
       buffer = {onDevice.get(), true};
       owner = onDevice;
@@ -56,9 +55,9 @@ class Array {
     if (bytes_ == 0) return;
     if (!device_) return static_cast<void>(std::memcpy(to.address, from.address, bytes_));
     const std::shared_ptr<Task> task = device_->makeCopy(to, from, bytes_);
-    std::future<Outcome> outcome = outcomeOf(*task);
+    std::future<Completion> completion = completionOf(*task);
     device_->submitCopy(task, {{buffer.address, bytes_}});
-    expectSuccess(outcome.get());
+    expectSuccess(completion.get());
   }
 
   size_t bytes_;
@@ -126,7 +125,7 @@ void everyCollective(Rank& self) {
 
 void queuedLists(Rank& self) {
   std::vector<Array> arrays;
-  std::vector<std::future<Outcome>> outcomes;
+  std::vector<std::future<Completion>> completions;
   for (int lists = 0; lists < 4; ++lists) {
     const auto task = self.make<CollectiveTask>();
     task->call.collective = CollectiveType::Allreduce;
@@ -135,9 +134,9 @@ void queuedLists(Rank& self) {
       arrays.emplace_back(self, static_cast<Memory>(arrays.size() % 3), inputOf(self.rank, length));
       task->call.append(arrays.back().buffer, DType::Int32, length * 4);
     }
-    outcomes.push_back(self.submit(task));
+    completions.push_back(self.submit(task));
   }
-  for (auto& outcome : outcomes) expectSuccess(outcome.get());
+  for (auto& completion : completions) expectSuccess(completion.get());
   for (const Array& array : arrays) {
     const Values sums = array.read();
     EXPECT(sums == resultOf(CollectiveType::Allreduce, 0, self, sums.size()));
@@ -194,7 +193,7 @@ void healthy(Rank& self) {
 
 // Reduces until a call fails. Rank 1 does `injectFault` in the middle of one. The array is written
 // and freed at once, so any later access by the backend is a finding.
-Outcome reduceUntilFault(Rank& self, void (*injectFault)(Communicator&)) {
+Completion reduceUntilFault(Rank& self, void (*injectFault)(Communicator&)) {
   constexpr size_t kLength = 20'000;
   const auto memory = static_cast<Memory>(self.size % 2);
   for (int calls = 0;; ++calls) {
@@ -205,14 +204,14 @@ Outcome reduceUntilFault(Rank& self, void (*injectFault)(Communicator&)) {
     if (self.communicator->backend().threading() != Backend::Threading::Caller) {
       task->keepAlive.push_back(data.owner);
     }
-    std::future<Outcome> pending = self.submit(task);
+    std::future<Completion> pending = self.submit(task);
     if (self.rank == 1 && calls == 1) {
       std::this_thread::sleep_for(200us);
       injectFault(*self.communicator);
     }
-    if (Outcome outcome = pending.get()) {
+    if (Completion completion = pending.get()) {
       if (task->keepAlive.empty()) data.write(Values(kLength));
-      return outcome;
+      return completion;
     }
     EXPECT(data.read() == resultOf(CollectiveType::Allreduce, 0, self, kLength));
   }
@@ -224,26 +223,28 @@ void aborted(Rank& self) {
 }
 
 void disconnected(Rank& self) {
-  const Outcome outcome =
+  const Completion completion =
       reduceUntilFault(self, [](Communicator& it) { it.group().mesh()->disconnect(); });
-  EXPECT(self.rank == 1 || blames(outcome, ErrorCode::PeerLost, 1));
+  EXPECT(self.rank == 1 || blames(completion, ErrorCode::PeerLost, 1));
 }
 
 void closed(Rank& self) {
-  const Outcome outcome = reduceUntilFault(self, [](Communicator& it) { it.close(); });
-  EXPECT(self.rank == 1 || blames(outcome, ErrorCode::PeerLost, 1));
+  const Completion completion =
+      reduceUntilFault(self, [](Communicator& it) { it.queue().close(); });
+  EXPECT(self.rank == 1 || blames(completion, ErrorCode::PeerLost, 1));
 }
 
 void late(Rank& self) {
   if (self.rank != 1) return EXPECT(blames(self.run(Call(), 20ms), ErrorCode::Timeout, 1));
-  while (!self.communicator->failed()) std::this_thread::sleep_for(1ms);
+  while (!self.communicator->queue().failed()) std::this_thread::sleep_for(1ms);
 }
 
 void check(const std::string& backend) {
   const BackendFactory factory = [&](int rank) -> std::unique_ptr<Backend> {
     if (backend == "cpu") return createCpuBackend();
     const CclBackend::Settings settings{rank, true, backend == "bkcl"};
-    return std::make_unique<CclBackend>(mockVendor(backend), settings);
+    Vendor& vendor = backend == "mock" ? loadMock({}) : loadMock({backend});
+    return std::make_unique<CclBackend>(vendor, settings);
   };
   for (const int size : {1, 2, 3}) runJob(size, factory, healthy);
   if (backend == "cpu") runJob(5, factory, healthy);

@@ -25,24 +25,24 @@ inline void expect(bool holds, const char* condition, int line) {
   std::_Exit(1);
 }
 
-using Outcome = std::optional<Error>;
+using Completion = std::optional<Error>;
 
-inline void expectSuccess(const Outcome& outcome) {
-  expect(!outcome, outcome ? outcome->what() : "", __LINE__);
+inline void expectSuccess(const Completion& completion) {
+  expect(!completion, completion ? completion->what() : "", __LINE__);
 }
 
-inline bool blames(const Outcome& outcome, ErrorCode code, int rank) {
-  if (outcome && outcome->code == code && outcome->ranks == std::vector{rank}) return true;
-  std::fprintf(stderr, "%s\n", outcome ? outcome->what() : "The call succeeded");
+inline bool blames(const Completion& completion, ErrorCode code, int rank) {
+  if (completion && completion->code == code && completion->ranks == std::vector{rank}) return true;
+  std::fprintf(stderr, "%s\n", completion ? completion->what() : "The call succeeded");
   return false;
 }
 
-inline std::future<Outcome> outcomeOf(Task& task) {
-  struct Promise final : CompletionHandler, std::promise<Outcome> {
-    void settled(const std::shared_ptr<Task>& /*task*/, const Outcome& error) override {
+inline std::future<Completion> completionOf(Task& task) {
+  struct Promise final : CompletionHandler, std::promise<Completion> {
+    void onComplete(const std::shared_ptr<Task>& /*task*/, const Completion& error) override {
       set_value(error);
     }
-    void warn(const std::string& /*message*/) override {}
+    void onWarning(const std::string& /*message*/) override {}
   };
   const auto promise = std::make_shared<Promise>();
   task.handler = promise;
@@ -60,8 +60,8 @@ class Rank {
 
   ~Rank() {
     const auto gone = std::make_shared<std::promise<void>>();
-    communicator->whenTornDown([gone] { gone->set_value(); });
-    communicator->close();
+    communicator->queue().whenTornDown([gone] { gone->set_value(); });
+    communicator->queue().close();
     gone->get_future().wait();
   }
 
@@ -70,20 +70,20 @@ class Rank {
     return std::make_shared<Kind>(*communicator);
   }
 
-  std::future<Outcome> submit(const std::shared_ptr<Task>& task) const {
-    std::future<Outcome> outcome = outcomeOf(*task);
-    communicator->submit(task);
-    return outcome;
+  std::future<Completion> submit(const std::shared_ptr<Task>& task) const {
+    std::future<Completion> completion = completionOf(*task);
+    communicator->queue().submit(task);
+    return completion;
   }
 
   // By turns on this thread, moved off it part-way, and in the background.
-  Outcome run(const std::shared_ptr<Task>& task) {
+  Completion run(const std::shared_ptr<Task>& task) {
     const Budget budget = ++calls_ % 3 == 0 ? Budget{kForever, 2ms} : Budget{20us, 10us};
     if (calls_ % 3 != 2 && communicator->tryOnCaller(*task, budget)) return std::nullopt;
     return submit(task).get();
   }
 
-  Outcome run(Call call, Duration timeout = kForever) {
+  Completion run(Call call, Duration timeout = kForever) {
     const auto task = make<CollectiveTask>();
     task->call = std::move(call);
     task->timeout = timeout;
@@ -106,7 +106,7 @@ inline void runJob(int size, const BackendFactory& backendFor, void (*program)(R
   std::vector<Group::Member> members;
   for (int rank = 0; rank < size; ++rank) {
     listeners.push_back(std::make_unique<Listener>(std::nullopt));
-    addresses.push_back({std::nullopt, listeners.back()->port(), "ticket", "ticket"});
+    addresses.push_back({std::nullopt, listeners.back()->port(), "token", "token"});
     members.push_back({rank, 0, 0});
   }
 

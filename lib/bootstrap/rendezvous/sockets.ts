@@ -31,7 +31,7 @@ export function abstractPath(name: string): string {
 /** Abstract sockets have no permissions, so each end asks the kernel who the other is. */
 function isOwnUser(socket: Socket): boolean {
   const fd = descriptorOf(socket);
-  return fd !== undefined && addon().peerOf(fd)?.uid === process.geteuid?.();
+  return fd !== undefined && addon().peerCredentials(fd)?.uid === process.geteuid?.();
 }
 
 /** `localhost` may resolve to either family, and both ends must pick the same. */

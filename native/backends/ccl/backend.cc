@@ -2,14 +2,11 @@
 
 #include <array>
 #include <map>
-#include <set>
 #include <utility>
 
-#include "backends/ccl/known_answers.h"
 #include "backends/ccl/p2p_schedule.h"
 #include "backends/ccl/self_check.h"
 #include "comm/consistency_check.h"
-#include "runtime/exit.h"
 #include "transport/wire.h"
 
 namespace collectives {
@@ -20,16 +17,21 @@ constexpr size_t kSelfCheckBytes = kSelfCheckCount * sizeof(uint64_t);
 }  // namespace
 
 // All that exists only while the backend is open.
-struct CclBackend::Session {
-  Session(std::shared_ptr<Device> held, std::unique_ptr<Collectives> library, const Traits& traits,
-          Group& group, std::unique_ptr<LaunchOrder> launchOrder)
-      : card(std::move(held)),
+struct CclBackend::OpenState {
+  OpenState(std::unique_ptr<Collectives> library, const Traits& traits, const ConnectInfo& info,
+            std::unique_ptr<LaunchOrder> launchOrder)
+      : device(info.device),
         launchOrder(std::move(launchOrder)),
-        fallbacks(*card, std::move(library), traits, group.rank(), group.size()),
-        staging(*card, fallbacks),
-        selfCheck(group, fallbacks, staging) {}
+        fallbacks(device, std::move(library), traits, info.rank, info.size),
+        staging(device, fallbacks),
+        selfCheck(info.group, fallbacks, staging) {}
 
-  const std::shared_ptr<Device> card;
+  // Throws an error that the device met in the background, where nobody could be told.
+  void raiseDeferredError() const {
+    if (device != nullptr) device->deferred().raise();
+  }
+
+  Device* const device;  // or null. CclBackend::device_ keeps it.
   const std::unique_ptr<LaunchOrder> launchOrder;
   Fallbacks fallbacks;
   Staging staging;
@@ -48,48 +50,41 @@ std::shared_ptr<DeviceContext> CclBackend::device() const {
 
 void CclBackend::open(Group& group, Waiter& waiter) {
   group_ = &group;
-  ConnectInfo info{group.rank(),
-                   group.size(),
-                   {},
-                   {},
-                   [&](const std::string& bytes) { return group.allgather(bytes, waiter); },
-                   &group};
-  for (const Group::Member& member : group.members()) {
-    info.hosts.push_back(member.host);
-    info.jobRanks.push_back(member.jobRank);
+  ConnectInfo info(group, waiter);
+  if (std::string problem = vendor_.checkTopology(info.hosts); !problem.empty()) {
+    throw Error(ErrorCode::InvalidArgument, std::move(problem));
   }
-  if (std::string checkTopology = vendor_.checkTopology(info.hosts); !checkTopology.empty()) {
-    throw Error(ErrorCode::InvalidArgument, std::move(checkTopology));
+  std::shared_ptr<DeviceContext> device;
+  if (traits_.hasDevices) {
+    if (!traits_.sharesDevices) requireDistinctCards(waiter);
+    const int number = settings_.deviceNumber;
+    device = DeviceContext::open({&vendor_, number}, [&] { return vendor_.openDevice(number); });
+    info.device = device->device().get();
+    // An error in releasing a failed communicator must not fail the one that replaces it.
+    info.device->deferred().print();
   }
-  if (!traits_.sharesCards) requireOwnCards(waiter);
 
-  std::shared_ptr<DeviceContext> device =
-      traits_.usesHostMemory ? nullptr : DeviceContext::open(vendor_, settings_.card);
-  const std::shared_ptr<Device> card = device ? device->card() : vendor_.openDevice(settings_.card);
-  // Trouble in clearing away a failed communicator must not cost the one that replaces it.
-  card->deferred().print();
-  const bool takesTurns = traits_.sharesQueues && group.size() > 1;
+  const bool needsLock = traits_.sharesQueues && group.size() > 1;
   auto launchOrder =
-      std::make_unique<LaunchOrder>(takesTurns ? device->turnstile() : nullptr, group);
-  // A library would wait for ever for a rank that could not get its card.
-  launchOrder->meet(waiter);
+      std::make_unique<LaunchOrder>(needsLock ? device->launchLock() : nullptr, group);
+  // This is also a barrier: a library would wait for ever for a rank that could not get its card.
+  launchOrder->open(waiter);
   std::unique_ptr<Collectives> library;
-  launchOrder->withAll(true, waiter, [&] { library = vendor_.connect(*card, info); });
-  auto session =
-      std::make_unique<Session>(card, std::move(library), traits_, group, std::move(launchOrder));
+  launchOrder->withAll(true, waiter, [&] { library = vendor_.connect(info); });
+  auto state =
+      std::make_unique<OpenState>(std::move(library), traits_, info, std::move(launchOrder));
   shutDownAtExit(vendor_);
   {
     const std::lock_guard lock(mutex_);
     device_ = std::move(device);
-    session_ = std::move(session);
+    state_ = std::move(state);
   }
-  session_->launchOrder->withAll(false, waiter,
-                                 [&] { session_->selfCheck.checkDataMovement(waiter); });
+  state_->launchOrder->withAll(false, waiter, [&] { state_->selfCheck.checkDataMovement(waiter); });
 }
 
-void CclBackend::requireOwnCards(Waiter& waiter) const {
+void CclBackend::requireDistinctCards(Waiter& waiter) const {
   const std::vector<std::string> cards =
-      group_->allgather(Writer().put(settings_.card).take(), waiter);
+      group_->allgather(Writer().put(settings_.deviceNumber).take(), waiter);
   std::map<std::pair<int, std::string>, int> holders;
   for (int rank = 0; rank < group_->size(); ++rank) {
     const auto [holder, isFirst] =
@@ -110,43 +105,46 @@ bool CclBackend::run(const Call& call, Waiter& waiter) {
                     ". With check: false the ranks cannot get back in step",
                 {group_->rank()});
   }
-  Staging& staging = session_->staging;
+  Staging& staging = state_->staging;
   const bool movesData = call.bytes > 0 && !call.refusal;
   if (movesData) reserveOrRefuse(call, waiter);
-  session_->card->deferred().raise();
+  state_->raiseDeferredError();
 
-  // Ranks may differ in where their arrays lie, but must all cut a long call in the same way.
+  // Ranks may differ in where their arrays lie, but must all give the library the same requests. So
+  // a call of several chunks runs unstaged only if it can on every rank.
   bool unstaged = movesData && staging.canRunUnstaged(call);
   const bool oneChunk = staging.fitsOneChunk(call);
   const bool checks = settings_.check || call.collective == CollectiveType::Barrier || !oneChunk;
-  if (checks) unstaged = agree(*group_, call, unstaged, waiter) || (unstaged && oneChunk);
+  if (checks)
+    unstaged = checkConsistency(*group_, call, unstaged, waiter) || (unstaged && oneChunk);
 
-  LaunchOrder& launchOrder = *session_->launchOrder;
-  if (call.issuedAs == CollectiveType::Split) launchOrder.expectCompany();
-  if (movesData) launchOrder.withAll(checks, waiter, [&] { runInTurn(call, unstaged, waiter); });
+  LaunchOrder& launchOrder = *state_->launchOrder;
+  if (call.issuedAs == CollectiveType::Split) launchOrder.onSplit();
+  if (movesData) launchOrder.withAll(checks, waiter, [&] { launch(call, unstaged, waiter); });
   return true;
 }
 
-void CclBackend::runInTurn(const Call& call, bool unstaged, Waiter& waiter) {
-  Staging& staging = session_->staging;
+void CclBackend::launch(const Call& call, bool unstaged, Waiter& waiter) {
+  Staging& staging = state_->staging;
   if (call.list) {
     runList(call, waiter);
   } else if (const bool composed = composes(call, waiter); composed || !unstaged) {
     staging.runStaged(call, composed, waiter);
   } else {
-    // A short reduce is one request anyway, and needs no trust.
+    // A short reduce is one request anyway, so it gains nothing from reusing its input.
     const bool isLongReduce =
         call.collective == CollectiveType::Reduce && !staging.fitsOneChunk(call);
-    staging.runUnstaged(call, isLongReduce && session_->selfCheck.reduceSparesInput(call, waiter),
+    staging.runUnstaged(call, isLongReduce && state_->selfCheck.reduceSparesInput(call, waiter),
                         waiter);
   }
 }
 
-// Before the check, while a shortage can still cost just this call.
+// Reserves the staging buffers. It comes before the consistency check, so that a shortage of memory
+// can be sent to the peers as a refusal, and fail just this call.
 void CclBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
   std::optional<Error> shortage;
   try {
-    return session_->staging.reserve(
+    return state_->staging.reserve(
         call.collective, std::max(call.bytes, reduces(call.collective) ? kSelfCheckBytes : 0));
   } catch (...) {
     shortage = currentError();
@@ -156,13 +154,13 @@ void CclBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
   refused.collective = call.issuedAs.value_or(call.collective);
   refused.refusal = shortage->message;
   try {
-    agree(*group_, refused, false, waiter);
+    checkConsistency(*group_, refused, false, waiter);
   } catch (const Recoverable&) {  // NOLINT(bugprone-empty-catch): the mismatch is for the peers
   }
   throw Recoverable(*shortage);
 }
 
-// A library reduces one dtype at a time.
+// A library reduces one dtype at a time, so the list is split by dtype.
 void CclBackend::runList(const Call& call, Waiter& waiter) {
   std::map<DType, Call> lists;
   for (const ListEntry& entry : *call.list) {
@@ -175,23 +173,23 @@ void CclBackend::runList(const Call& call, Waiter& waiter) {
     list.collective = call.collective;
     list.op = call.op;
     list.dtype = dtype;
-    session_->staging.runStaged(list, composes(list, waiter), waiter);
+    state_->staging.runStaged(list, composes(list, waiter), waiter);
   }
 }
 
 bool CclBackend::composes(const Call& call, Waiter& waiter) {
   return reduces(call.collective) &&
          (settings_.reproducible ||
-          session_->selfCheck.routeFor(call, waiter) != SelfCheck::Route::Native);
+          state_->selfCheck.routeFor(call, waiter) != SelfCheck::Route::Native);
 }
 
 bool CclBackend::run(Batch& batch, Waiter& waiter) {
   for (Transfer& transfer : batch) {
     try {
-      session_->staging.reserve(transfer.call.collective, transfer.call.bytes);
+      state_->staging.reserve(transfer.call.collective, transfer.call.bytes);
     } catch (const Error& error) {
       if (error.code != ErrorCode::OutOfMemory) throw;
-      // Growing has lost the room that the others had.
+      // A buffer that failed to grow is gone, so no transfer of the batch has room.
       for (Transfer& each : batch) {
         each.error = error;
         each.call.refusal = error.message;
@@ -199,13 +197,13 @@ bool CclBackend::run(Batch& batch, Waiter& waiter) {
       break;
     }
   }
-  session_->card->deferred().raise();
-  runP2pBatch(batch, *group_, session_->staging, *session_->launchOrder, waiter);
+  state_->raiseDeferredError();
+  runP2pBatch(batch, *group_, state_->staging, *state_->launchOrder, waiter);
   return true;
 }
 
 void CclBackend::copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) {
-  session_->staging.copy(to, from, bytes, waiter);
+  state_->staging.copy(to, from, bytes, waiter);
 }
 
 std::unique_ptr<Backend> CclBackend::createChild() const {
@@ -221,32 +219,22 @@ const char* CclBackend::route(DType dtype, ReduceOp op) const {
   constexpr std::array<const char*, 4> kNames{"untried", "native", "composed", "distrusted"};
   if (settings_.reproducible) return "composed";
   const std::lock_guard lock(mutex_);
-  return kNames[session_ ? static_cast<size_t>(session_->selfCheck.worstRoute(dtype, op)) : 0];
+  return kNames[state_ ? static_cast<size_t>(state_->selfCheck.worstRoute(dtype, op)) : 0];
 }
 
 void CclBackend::abandonCall() noexcept {
-  if (!session_) return;
-  session_->fallbacks.drain();
-  session_->staging.drain();
+  if (!state_) return;
+  state_->fallbacks.drain();
+  state_->staging.drain();
 }
 
 bool CclBackend::close() noexcept {
-  if (session_ && !(session_->staging.isIdle() && session_->fallbacks.isIdle())) return false;
-  // Destroyed after the lock is released, since a library may take its time.
-  std::unique_ptr<Session> session;
+  if (state_ && !(state_->staging.isIdle() && state_->fallbacks.isIdle())) return false;
+  // The state is destroyed after the lock is released, since a library may take its time.
+  std::unique_ptr<OpenState> state;
   const std::lock_guard lock(mutex_);
-  session = std::move(session_);
+  state = std::move(state_);
   return true;
-}
-
-void shutDownAtExit(Vendor& vendor) {
-  static auto* mutex = new std::mutex;
-  static auto* known = new std::set<Vendor*>;
-  const std::lock_guard lock(*mutex);
-  if (!known->insert(&vendor).second) return;
-  // MPI waits there for the slowest rank, and its launcher kills the job if we leave before.
-  finishAtCleanExit([&vendor] { vendor.shutDown(); },
-                    vendor.traits().usesHostMemory ? kForever : 10s);
 }
 
 }  // namespace collectives

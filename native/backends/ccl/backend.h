@@ -1,3 +1,14 @@
+// backends/ccl/ runs calls on a collective communication library: BKCL, HCCL, MPI or the mock. Each
+// of those has a folder that implements vendor.h. The rest is shared, and a call goes through it in
+// this order:
+//
+//   backend       checks that all ranks made the same call
+//   launch_order  keeps the communicators of one card from deadlocking
+//   self_check    tests a reduction against known answers before its first use
+//   staging       copies host arrays to and from the card, in chunks
+//   fallbacks     calls the library, or composes what it lacks from what it has
+//
+// The communicator calls the backend on its executor, never on the JavaScript thread.
 #pragma once
 
 #include <memory>
@@ -9,20 +20,16 @@
 
 namespace collectives {
 
-// The one backend behind every vendor, MPI and the mock among them.
 class CclBackend final : public Backend {
  public:
   struct Settings {
-    int card = 0;  // as the library numbers it
+    int deviceNumber = 0;  // as the library numbers it
     bool check = true;
     bool reproducible = false;
   };
 
   CclBackend(Vendor& vendor, Settings settings);
   ~CclBackend() override;
-
-  // Null until the backend has opened, and for a vendor with no cards.
-  std::shared_ptr<DeviceContext> device() const;
 
   Threading threading() const override {
     return traits_.oneThread ? Threading::SharedThread : Threading::OwnThread;
@@ -33,16 +40,17 @@ class CclBackend final : public Backend {
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) override;
   std::unique_ptr<Backend> createChild() const override;
   std::shared_ptr<HostAllocation> allocate(size_t bytes) const override;
+  std::shared_ptr<DeviceContext> device() const override;
   const char* route(DType dtype, ReduceOp op) const override;
   void abandonCall() noexcept override;
   bool close() noexcept override;
 
  private:
-  struct Session;
+  struct OpenState;
 
-  void requireOwnCards(Waiter& waiter) const;
+  void requireDistinctCards(Waiter& waiter) const;
   void reserveOrRefuse(const Call& call, Waiter& waiter);
-  void runInTurn(const Call& call, bool unstaged, Waiter& waiter);
+  void launch(const Call& call, bool unstaged, Waiter& waiter);
   void runList(const Call& call, Waiter& waiter);
   bool composes(const Call& call, Waiter& waiter);
 
@@ -53,10 +61,7 @@ class CclBackend final : public Backend {
 
   mutable std::mutex mutex_;  // for threads other than the one that runs calls
   std::shared_ptr<DeviceContext> device_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<OpenState> state_;
 };
-
-// Has `vendor` shut down at a clean exit. Call it once the library has started.
-void shutDownAtExit(Vendor& vendor);
 
 }  // namespace collectives

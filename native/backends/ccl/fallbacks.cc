@@ -7,12 +7,12 @@
 
 namespace collectives {
 
-Fallbacks::Fallbacks(Device& device, std::unique_ptr<Collectives> library, const Traits& traits,
+Fallbacks::Fallbacks(Device* device, std::unique_ptr<Collectives> library, const Traits& traits,
                      int rank, int size)
     : traits_(traits),
       rank_(rank),
       size_(size),
-      copier_(device, traits.usesHostMemory),
+      copier_(Copier::create(device)),
       slices_(device, Scratch::Place::OnDevice),
       library_(std::move(library)) {}
 
@@ -22,10 +22,10 @@ bool Fallbacks::supports(CollectiveType collective, DType dtype, ReduceOp op) co
          library_->supports(dtype, op);
 }
 
-void Fallbacks::reserve(size_t room) {
-  slices_.reserve(room);
-  copier_.reserve(room);
-  if (!traits_.usesHostMemory && hostSlices_.size() < room) hostSlices_.resize(room);
+void Fallbacks::reserve(size_t bytes) {
+  slices_.reserve(bytes);
+  copier_->reserve(bytes);
+  if (traits_.hasDevices && hostSlices_.size() < bytes) hostSlices_.resize(bytes);
 }
 
 void Fallbacks::start(const Step& step, Waiter& waiter) {
@@ -43,13 +43,15 @@ void Fallbacks::start(const std::vector<P2pRequest>& requests) {
 
 void Fallbacks::finish(Waiter& waiter) {
   pendingWork_.await([this] { return library_->poll(); }, waiter);
-  copier_.finish(waiter);
+  copier_->finish(waiter);
 }
 
 bool Fallbacks::isIdle() noexcept {
-  // MPI is not asked: that would make it go on writing, and it may end the process if a peer died.
-  const auto poll = [this] { return !traits_.usesHostMemory && library_->poll(); };
-  return copier_.isIdle() && (traits_.cancellable || pendingWork_.isIdle(poll));
+  using AfterFailure = Traits::AfterFailure;
+  if (!copier_->isIdle()) return false;
+  if (traits_.afterFailure == AfterFailure::Destroy) return true;
+  if (traits_.afterFailure == AfterFailure::Leak) return pendingWork_.empty();
+  return pendingWork_.isIdle([this] { return library_->poll(); });
 }
 
 void Fallbacks::enqueue(CollectiveType collective, const Step& step, DType dtype) {
@@ -84,11 +86,13 @@ void Fallbacks::moveWithP2p(const Step& step) {
     if (sendsTo(rank_, peer)) requests.push_back({true, peer, inputFor(peer), count});
     if (sendsTo(peer, rank_)) requests.push_back({false, peer, outputFor(peer), count});
   }
-  if (sendsTo(rank_, rank_)) copier_.load(outputFor(rank_), 0, {inputFor(rank_), true}, step.bytes);
+  if (sendsTo(rank_, rank_))
+    copier_->upload(outputFor(rank_), 0, {inputFor(rank_), true}, step.bytes);
   start(requests);
 }
 
-// Each rank gets its slice from all, folds it on the host in rank order, and shares the result.
+// A composed reduction is an alltoall, a reduction of this rank's slice on the host in rank order,
+// and an allgather of the results.
 void Fallbacks::compose(const Step& step, Waiter& waiter) {
   const bool scattered = step.collective == CollectiveType::ReduceScatter;
   Step part = step;
@@ -98,17 +102,17 @@ void Fallbacks::compose(const Step& step, Waiter& waiter) {
   move(part);
   finish(waiter);
 
-  std::byte* host = traits_.usesHostMemory ? slices_.data() : hostSlices_.data();
-  if (!traits_.usesHostMemory) {
-    copier_.unload({host, false}, slices_.data(), 0, part.bytes * size_);
-    copier_.finish(waiter);
+  std::byte* host = traits_.hasDevices ? hostSlices_.data() : slices_.data();
+  if (traits_.hasDevices) {
+    copier_->download({host, false}, slices_.data(), 0, part.bytes * size_);
+    copier_->finish(waiter);
   }
   std::vector<const std::byte*> sources(size_);
   for (int source = 0; source < size_; ++source) sources[source] = host + source * part.bytes;
   reduceKernelFor(step.dtype, step.op)(sources.data(), size_, &host, 1,
                                        countOf(step.dtype, part.bytes));
-  copier_.load(scattered ? step.output : slices_.data(), 0, {host, false}, part.bytes);
-  copier_.finish(waiter);
+  copier_->upload(scattered ? step.output : slices_.data(), 0, {host, false}, part.bytes);
+  copier_->finish(waiter);
   if (scattered) return;
 
   part.collective = CollectiveType::Allgather;

@@ -12,8 +12,8 @@
 
 namespace collectives {
 
-// One collective on card memory. Blocks lie end to end, and are whole words unless it is a native
-// reduction. Addresses obey the rules of Request.
+// One collective on memory that the library can use. Its blocks lie end to end, and are whole words
+// unless it is a native reduction. Its addresses obey the rules of Request.
 struct Step {
   CollectiveType collective;
   DType dtype;
@@ -25,20 +25,21 @@ struct Step {
   bool composed;
 };
 
-// Every collective on card memory: the library's own, or one built from those that it has.
+// Runs any Step: with the library's own collective if it has one, and otherwise with a fallback
+// that is composed from the calls that it does have.
 class Fallbacks {
  public:
-  Fallbacks(Device& device, std::unique_ptr<Collectives> library, const Traits& traits, int rank,
+  Fallbacks(Device* device, std::unique_ptr<Collectives> library, const Traits& traits, int rank,
             int size);
 
   const Traits& traits() const { return traits_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  // Whether a reduction can be left to the library, once it has been proved.
+  // Returns whether the library has this reduction. The self-check decides whether to use it.
   bool supports(CollectiveType collective, DType dtype, ReduceOp op) const;
 
-  // If not, an allreduce stands in for it.
+  // Where the library has no reduce, an allreduce stands in for it.
   bool hasReduce() const { return library_->supports(CollectiveType::Reduce); }
 
   // Whether a native reduce needs an output on every rank.
@@ -46,15 +47,15 @@ class Fallbacks {
 
   // A composed step may use this much of its input and output, for all its blocks.
   size_t paddedBytes(size_t bytes) const { return bytes + size_ * sizeof(uint64_t); }
-  void reserve(size_t room);
+  void reserve(size_t bytes);
 
   void start(const Step& step, Waiter& waiter);
   void start(const std::vector<P2pRequest>& requests);
   void finish(Waiter& waiter);
 
-  // After a failure: see StagedCopier::drain.
-  void drain() noexcept { copier_.drain(); }
-  // After that: whether the library has stopped using our memory and the program's.
+  // These two follow a failure. See Copier::drain.
+  void drain() noexcept { copier_->drain(); }
+  // Returns whether the library has stopped using our memory and the program's.
   bool isIdle() noexcept;
 
  private:
@@ -66,7 +67,7 @@ class Fallbacks {
   const Traits traits_;
   const int rank_;
   const int size_;
-  StagedCopier copier_;
+  const std::unique_ptr<Copier> copier_;
   Scratch slices_;                     // one from each rank
   std::vector<std::byte> hostSlices_;  // the same, on the host
   const std::unique_ptr<Collectives> library_;

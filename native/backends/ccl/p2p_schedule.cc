@@ -15,7 +15,7 @@ bool leads(int rank, int peer) { return std::pair(rank % 2, rank) < std::pair(pe
 
 struct MatchedQueue {
   P2pQueue queue;
-  bool matched = false;  // the first transfer
+  bool matched = false;  // whether the first transfer has met its counterpart
 
   // Passes over the transfers that move nothing.
   void update(Group& group) {
@@ -49,8 +49,9 @@ struct P2pStep {
 
 std::optional<P2pStep> scheduleStep(Group& group, int peer, PeerQueues& queues) {
   const bool leading = leads(group.rank(), peer);
-  // The terms of what it names came before it, so this must come before the update.
-  const auto schedule = leading ? std::nullopt : group.take(peer, Message::Kind::Turn);
+  // A schedule arrives after the signatures of the transfers that it names. Taking it before the
+  // update ensures that the update finds them.
+  const auto schedule = leading ? std::nullopt : group.take(peer, Message::Kind::P2pSchedule);
   queues.sends.update(group);
   queues.receives.update(group);
 
@@ -61,7 +62,7 @@ std::optional<P2pStep> scheduleStep(Group& group, int peer, PeerQueues& queues) 
     receiving = reader.get<bool>();
     sending = reader.get<bool>();
   } else if (leading && (sending || receiving)) {
-    group.send(peer, {Message::Kind::Turn, Writer().put(sending).put(receiving).take(), {}});
+    group.send(peer, {Message::Kind::P2pSchedule, Writer().put(sending).put(receiving).take(), {}});
   } else {
     return std::nullopt;
   }

@@ -7,10 +7,10 @@
 namespace collectives {
 
 // Runs a batch of sends and receives. A library's stream does one thing at a time, so two ranks
-// that gave it their transfers in different orders would wait for each other for ever. Instead,
-// once a send and its receive have been matched by letter, one of the two ranks invites the other,
-// and both give the library just those. Invitations go one way through an order of the ranks, so
-// no circle can form.
+// that gave it their transfers in different orders would deadlock. So the ranks first match each
+// send with its receive by messages. Then one rank of the pair, the leader, tells the other which
+// transfers to run, and both give the library just those. The leader is always the lower in one
+// order of all ranks, so ranks cannot wait for each other in a cycle.
 void runP2pBatch(Batch& batch, Group& group, Staging& staging, LaunchOrder& launchOrder,
                  Waiter& waiter);
 

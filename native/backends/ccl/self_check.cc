@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "backends/ccl/known_answers.h"
+#include "backends/known_answers.h"
 #include "transport/wire.h"
 
 namespace collectives {
@@ -25,6 +25,18 @@ std::vector<std::byte> repeated(const std::vector<std::byte>& block, size_t byte
     std::copy_n(block.data(), std::min(block.size(), bytes - done), all.data() + done);
   }
   return all;
+}
+
+// Returns words that arithmetic would change: signalling NaNs, subnormals and minus zero.
+std::vector<std::byte> fragileWords(int rank) {
+  const std::array<uint32_t, 6> words{0x7f800001U, 0xffa00000U, 0x00000001U,
+                                      0x80000000U, 0xffffffffU, static_cast<uint32_t>(rank)};
+  const auto* bytes = reinterpret_cast<const std::byte*>(words.data());
+  return {bytes, bytes + sizeof words};
+}
+
+KnownReduction knownReduction(const Call& call, const Group& group) {
+  return {call.dtype, call.op, group.size(), kSelfCheckCount};
 }
 
 }  // namespace
@@ -84,7 +96,7 @@ SelfCheck::Route SelfCheck::worstRoute(DType dtype, ReduceOp op) const {
   for (const CollectiveType collective :
        {CollectiveType::Allreduce, CollectiveType::Reduce, CollectiveType::ReduceScatter}) {
     const Route route = routes_[indexOf(collective, dtype, op)].load(std::memory_order_relaxed);
-    // That a library lacks one operation says nothing of the pair.
+    // A library that lacks one collective may still reduce the pair natively in the others.
     if (worst == Route::Untried || route == Route::Distrusted) worst = route;
   }
   return worst;
@@ -92,8 +104,7 @@ SelfCheck::Route SelfCheck::worstRoute(DType dtype, ReduceOp op) const {
 
 SelfCheck::Route SelfCheck::attempt(Call call, Waiter& waiter) {
   const CollectiveShape shape = shapeOf(call.collective);
-  const std::vector<std::byte> block =
-      knownInput(call.dtype, call.op, group_.rank(), group_.size());
+  const std::vector<std::byte> block = knownReduction(call, group_).input(group_.rank());
   input_ = repeated(block, block.size() * shape.inputBlocks(group_.size()));
   output_.assign(block.size(), std::byte{});
   call.bytes = block.size();
@@ -104,27 +115,25 @@ SelfCheck::Route SelfCheck::attempt(Call call, Waiter& waiter) {
     return Route::Composed;
   }
   const bool right = !shape.isDestination(group_.rank(), call.root) ||
-                     output_ == knownAnswer(call.dtype, call.op, group_.size());
+                     output_ == knownReduction(call, group_).answer();
   if (right) return Route::Native;
   // A library may multiply by a rounded 1 / size, which is not our average but is no fault either.
-  const bool mayRound = call.op == ReduceOp::Avg && (group_.size() & (group_.size() - 1)) != 0;
-  return mayRound ? Route::Composed : Route::Distrusted;
+  return toleranceOf(call.op, group_.size()) > 0 ? Route::Composed : Route::Distrusted;
 }
 
-// On a whole chunk, since libraries choose their algorithm by size.
+// This uses a whole chunk, since libraries choose their algorithm by size.
 SelfCheck::Route SelfCheck::attemptOverInput(Call call, Waiter& waiter) {
   call.bytes = staging_.chunkBytesPerBlock(call.collective);
-  input_ = repeated(knownInput(call.dtype, call.op, group_.rank(), group_.size()), call.bytes);
+  input_ = repeated(knownReduction(call, group_).input(group_.rank()), call.bytes);
   output_.assign(call.bytes, std::byte{});
   call.input = {input_.data(), false};
   call.output = {output_.data(), false};
   staging_.reduceOverInput(call, waiter);
   const std::vector<std::byte> given = std::exchange(input_, {});
   const std::vector<std::byte> left = std::exchange(output_, {});
-  const bool right =
-      group_.rank() == call.root
-          ? left == repeated(knownAnswer(call.dtype, call.op, group_.size()), call.bytes)
-          : left == given;
+  const bool right = group_.rank() == call.root
+                         ? left == repeated(knownReduction(call, group_).answer(), call.bytes)
+                         : left == given;
   return right ? Route::Native : Route::Distrusted;
 }
 

@@ -10,29 +10,33 @@
 
 namespace collectives {
 
-// What a communicator has learned to trust of its library. Libraries have swapped ops, saturated
-// integers and computed one type as another, so nothing is trusted before it has given a known
-// answer on every rank.
+// The number of elements in a check. It is odd, and long enough to reach a library's vector code,
+// where some have been wrong.
+constexpr size_t kSelfCheckCount = 259;
+
+// Decides which reductions of a communicator go to the library. Libraries have swapped ops,
+// saturated integers and computed one dtype as another, so a reduction is composed instead unless
+// the library has given a known answer for it on every rank.
 class SelfCheck {
  public:
-  // From better to worse.
+  // How a reduction runs, from better to worse. Distrusted is composed because of a wrong answer.
   enum class Route : uint8_t { Untried, Native, Composed, Distrusted };
 
   SelfCheck(Group& group, Fallbacks& fallbacks, Staging& staging)
       : group_(group), fallbacks_(fallbacks), staging_(staging) {}
 
-  // Collective. Throws unless words cross unchanged.
+  // Collective. Throws unless the library moves data without changing any bit.
   void checkDataMovement(Waiter& waiter);
 
-  // Collective the first time for each operation, dtype and op, which needs room for
-  // kSelfCheckCount elements.
+  // Collective the first time for each collective, dtype and op. The staging buffers must then have
+  // room for kSelfCheckCount elements.
   Route routeFor(const Call& call, Waiter& waiter);
 
-  // Whether a native reduce that needs an output off the root may be given its input for that,
-  // since it writes nothing there. Collective the first time for each dtype and op.
+  // Returns whether the library's reduce leaves the output unchanged off the root, so that the
+  // input can serve as that output. It is collective the first time for each dtype and op.
   bool reduceSparesInput(const Call& call, Waiter& waiter);
 
-  // From any thread: the worst that any operation has shown.
+  // Returns the worst route of any collective for this pair. Any thread may call it.
   Route worstRoute(DType dtype, ReduceOp op) const;
 
  private:
@@ -46,14 +50,12 @@ class SelfCheck {
   void run(Call& call, Waiter& waiter);
   Route worstOfAll(Route own, Waiter& waiter);
 
-  static constexpr size_t kReductions = 3;
-
   Group& group_;
   Fallbacks& fallbacks_;
   Staging& staging_;
-  std::array<std::atomic<Route>, kReductions * kDTypeCount * kReduceOpCount> routes_{};
+  std::array<std::atomic<Route>, kCollectiveTypeCount * kDTypeCount * kReduceOpCount> routes_{};
   std::array<std::array<Route, kReduceOpCount>, kDTypeCount> routesOverInput_{};
-  // Members, since a library may go on with them after a failure.
+  // These are members, since a library may go on using them after a failure.
   std::vector<std::byte> input_;
   std::vector<std::byte> output_;
 };

@@ -12,14 +12,14 @@ constexpr auto kOnDevice = Scratch::Place::OnDevice;
 
 }  // namespace
 
-Staging::Staging(Device& device, Fallbacks& fallbacks)
+Staging::Staging(Device* device, Fallbacks& fallbacks)
     : fallbacks_(fallbacks),
       word_(sizeOf(fallbacks.traits().word)),
       chunk_(std::min(chunkBytes(), roundDown(fallbacks.traits().maxCount, kCacheLine))),
       inputs_{{{device, kOnDevice}, {device, kOnDevice}}},
       outputs_{{{device, kOnDevice}, {device, kOnDevice}}},
-      up_(device, fallbacks.traits().usesHostMemory),
-      down_(device, fallbacks.traits().usesHostMemory) {}
+      up_(Copier::create(device)),
+      down_(Copier::create(device)) {}
 
 size_t Staging::chunkBytesPerBlock(CollectiveType collective) const {
   const size_t blocks = shapeOf(collective).maxBlocks(fallbacks_.size());
@@ -36,14 +36,14 @@ void Staging::reserve(CollectiveType collective, size_t bytes) {
   capacity_ = 0;
   for (Scratch& buffer : inputs_) buffer.reserve(bufferBytes);
   for (Scratch& buffer : outputs_) buffer.reserve(bufferBytes);
-  up_.reserve(bufferBytes);
-  down_.reserve(bufferBytes);
+  up_->reserve(bufferBytes);
+  down_->reserve(bufferBytes);
   fallbacks_.reserve(bufferBytes);
   capacity_ = grown;
 }
 
 bool Staging::isAccessible(Buffer buffer, size_t bytes, size_t unit) const {
-  const bool reachable = buffer.onDevice || fallbacks_.traits().usesHostMemory;
+  const bool reachable = buffer.onDevice || !fallbacks_.traits().hasDevices;
   return reachable && ((reinterpret_cast<uintptr_t>(buffer.address) | bytes) & (unit - 1)) == 0;
 }
 
@@ -63,16 +63,16 @@ bool Staging::canRunUnstaged(const Call& call) const {
 void Staging::runUnstaged(const Call& call, bool sparesInput, Waiter& waiter) {
   const bool needsOutput =
       call.collective == CollectiveType::Reduce && fallbacks_.reduceNeedsOutput();
-  const bool borrows = needsOutput && !sparesInput;
+  const bool usesScratch = needsOutput && !sparesInput;
   const size_t unit = reduces(call.collective) ? sizeOf(call.dtype) : word_;
   const size_t most =
-      borrows ? chunk_ : std::min(fallbacks_.traits().maxCount, SIZE_MAX / unit) * unit;
+      usesScratch ? chunk_ : std::min(fallbacks_.traits().maxCount, SIZE_MAX / unit) * unit;
   for (size_t done = 0; done < call.bytes;) {
     const size_t bytes = std::min(most, call.bytes - done);
     const auto at = [&](Buffer buffer) { return buffer.address ? buffer.address + done : nullptr; };
     std::byte* output = at(call.output);
     if (needsOutput && fallbacks_.rank() != call.root) {
-      output = borrows ? outputs_[0].data() : at(call.input);
+      output = usesScratch ? outputs_[0].data() : at(call.input);
     }
     fallbacks_.start(
         {call.collective, call.dtype, call.op, call.root, at(call.input), output, bytes, false},
@@ -84,13 +84,13 @@ void Staging::runUnstaged(const Call& call, bool sparesInput, Waiter& waiter) {
 
 void Staging::reduceOverInput(const Call& call, Waiter& waiter) {
   std::byte* buffer = inputs_[0].data();
-  up_.load(buffer, 0, call.input, call.bytes);
-  up_.finish(waiter);
+  up_->upload(buffer, 0, call.input, call.bytes);
+  up_->finish(waiter);
   fallbacks_.start(
       {call.collective, call.dtype, call.op, call.root, buffer, buffer, call.bytes, false}, waiter);
   fallbacks_.finish(waiter);
-  down_.unload(call.output, buffer, 0, call.bytes);
-  down_.finish(waiter);
+  down_->download(call.output, buffer, 0, call.bytes);
+  down_->finish(waiter);
 }
 
 Staging::Round Staging::roundOf(const Call& call, bool composed, size_t index) const {
@@ -112,11 +112,11 @@ void Staging::upload(const Call& call, const Round& round) {
   if (!shape.isSource(fallbacks_.rank(), call.root)) return;
   for (size_t block = 0; block < shape.inputBlocks(fallbacks_.size()); ++block) {
     forEachFragment(call, round.range, [&](const Fragment& fragment) {
-      up_.load(round.step.input, block * round.step.bytes + fragment.offsetInRange,
-               fragment.input + block * call.bytes, fragment.bytes);
+      up_->upload(round.step.input, block * round.step.bytes + fragment.offsetInRange,
+                  fragment.input + block * call.bytes, fragment.bytes);
     });
   }
-  up_.depart();
+  up_->flush();
 }
 
 void Staging::download(const Call& call, const Round& round) {
@@ -126,14 +126,15 @@ void Staging::download(const Call& call, const Round& round) {
   if (hasItAlready || !shape.isDestination(fallbacks_.rank(), call.root)) return;
   for (size_t block = 0; block < shape.outputBlocks(fallbacks_.size()); ++block) {
     forEachFragment(call, round.range, [&](const Fragment& fragment) {
-      down_.unload(fragment.output + block * call.bytes, round.step.output,
-                   block * round.step.bytes + fragment.offsetInRange, fragment.bytes);
+      down_->download(fragment.output + block * call.bytes, round.step.output,
+                      block * round.step.bytes + fragment.offsetInRange, fragment.bytes);
     });
   }
-  down_.depart();
+  down_->flush();
 }
 
-// At each beat one chunk goes up, the one before is in the collective, and a third comes down.
+// This is a pipeline. In each stage one chunk is uploaded, the one before it is in the collective,
+// and the one before that is downloaded.
 void Staging::runStaged(const Call& call, bool composed, Waiter& waiter) {
   const size_t rounds = divideUp(call.bytes, chunkBytesPerBlock(call.collective));
   for (size_t stage = 0; stage < rounds + 2; ++stage) {
@@ -141,8 +142,8 @@ void Staging::runStaged(const Call& call, bool composed, Waiter& waiter) {
     if (stage >= 1 && stage <= rounds)
       fallbacks_.start(roundOf(call, composed, stage - 1).step, waiter);
     if (stage < rounds) upload(call, roundOf(call, composed, stage));
-    down_.finish(waiter);
-    up_.finish(waiter);
+    down_->finish(waiter);
+    up_->finish(waiter);
     fallbacks_.finish(waiter);
   }
 }
@@ -157,8 +158,8 @@ void Staging::transfer(const Call* send, const Call* receive, Waiter& waiter) {
     if (send && out.length > 0) {
       const Buffer from = send->input + out.offset;
       const bool accessible = isAccessible(from, out.length, word_);
-      if (!accessible) up_.load(inputs_[0].data(), 0, from, out.length);
-      up_.finish(waiter);
+      if (!accessible) up_->upload(inputs_[0].data(), 0, from, out.length);
+      up_->finish(waiter);
       requests.push_back({true, send->root, accessible ? from.address : inputs_[0].data(),
                           divideUp(out.length, word_)});
     }
@@ -172,18 +173,18 @@ void Staging::transfer(const Call* send, const Call* receive, Waiter& waiter) {
     }
     fallbacks_.start(requests);
     fallbacks_.finish(waiter);
-    if (staged) down_.unload(to, outputs_[0].data(), 0, in.length);
-    down_.finish(waiter);
+    if (staged) down_->download(to, outputs_[0].data(), 0, in.length);
+    down_->finish(waiter);
   }
 }
 
 void Staging::copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) {
   for (size_t done = 0; done < bytes; done += chunk_) {
     const size_t length = std::min(chunk_, bytes - done);
-    up_.load(inputs_[0].data(), 0, from + done, length);
-    up_.finish(waiter);
-    down_.unload(to + done, inputs_[0].data(), 0, length);
-    down_.finish(waiter);
+    up_->upload(inputs_[0].data(), 0, from + done, length);
+    up_->finish(waiter);
+    down_->download(to + done, inputs_[0].data(), 0, length);
+    down_->finish(waiter);
   }
 }
 

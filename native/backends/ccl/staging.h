@@ -9,11 +9,12 @@
 
 namespace collectives {
 
-// Brings a program's arrays to the Fallbacks: as they lie where it can, else in chunks through
-// buffers on the card. Those stay a few chunks in size, whatever the arrays and the job.
+// Gives a program's arrays to the Fallbacks. Arrays that the library can use go unstaged. Others
+// are staged: they pass in chunks through buffers of ours, which stay a few chunks in size however
+// large the arrays and the job are.
 class Staging {
  public:
-  Staging(Device& device, Fallbacks& fallbacks);
+  Staging(Device* device, Fallbacks& fallbacks);
 
   // Makes room for calls with blocks of this size. Throws if there is none.
   void reserve(CollectiveType collective, size_t bytes);
@@ -26,15 +27,16 @@ class Staging {
     return call.bytes <= chunkBytesPerBlock(call.collective);
   }
 
-  // Whether this rank's arrays can go to the library as they lie, if the reduction is native.
+  // Returns whether this rank's arrays can go to the library unstaged, if the reduction is native.
   bool canRunUnstaged(const Call& call) const;
 
-  // Off a reduce's root, a library that needs an output gets the input again if it `sparesInput`.
-  // Otherwise it gets a buffer of ours, and so a chunk at a time.
+  // Some libraries need an output for a reduce on every rank. Off the root, they get the input for
+  // it if they are known to leave it unchanged (`sparesInput`). Otherwise they get a buffer of
+  // ours, and the call runs a chunk at a time.
   void runUnstaged(const Call& call, bool sparesInput, Waiter& waiter);
 
-  // Reduces one chunk of host memory in a buffer that is both input and output on every rank, and
-  // gives every rank what is then in it.
+  // For the self-check. Reduces one chunk of host memory in a buffer that is both input and output
+  // on every rank, and gives every rank what is then in that buffer.
   void reduceOverInput(const Call& call, Waiter& waiter);
 
   // A list must hold one dtype.
@@ -45,13 +47,13 @@ class Staging {
 
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter);
 
-  // After a failure: see StagedCopier.
+  // These two follow a failure. See Copier::drain.
   bool drain() noexcept {
-    up_.drain();
-    down_.drain();
+    up_->drain();
+    down_->drain();
     return isIdle();
   }
-  bool isIdle() noexcept { return up_.isIdle() && down_.isIdle(); }
+  bool isIdle() noexcept { return up_->isIdle() && down_->isIdle(); }
 
  private:
   struct Round {
@@ -70,8 +72,8 @@ class Staging {
   size_t capacity_ = 0;
   std::array<Scratch, 2> inputs_;
   std::array<Scratch, 2> outputs_;
-  StagedCopier up_;
-  StagedCopier down_;
+  const std::unique_ptr<Copier> up_;
+  const std::unique_ptr<Copier> down_;
 };
 
 }  // namespace collectives

@@ -1,10 +1,13 @@
-// A library's collectives: the second of the two interfaces that a vendor implements.
-// Staging, composing, proofs and deadlines are the backend's job, not the vendor's.
+// What a collective communication library (CCL) must provide: a Vendor, which is the loaded
+// library, and its Collectives for each communicator. A library for cards also implements
+// device/device.h.
+//
+// These are thin wrappers. Staging, fallbacks, the self-check and deadlines are written once, in
+// CclBackend, which is their only caller.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -13,20 +16,25 @@
 #include "core/error.h"
 #include "core/types.h"
 #include "device/device.h"
+#include "util/clock.h"
+#include "util/function_ref.h"
 
 namespace collectives {
 
-// One collective on card memory: allreduce, reduce, reduceScatter, broadcast, allgather or
-// alltoall. Both addresses are valid on every rank, and aligned to the dtype. They are equal for a
-// broadcast, may be equal for an allreduce or a reduce, and otherwise do not overlap.
+class Group;
+class Waiter;
+
+// One allreduce, reduce, reduceScatter, broadcast, allgather or alltoall, on memory that the
+// library can use. Both addresses are aligned to the dtype. They are equal for a broadcast, may be
+// equal for an allreduce or a reduce, and otherwise do not overlap.
 struct Request {
   CollectiveType collective;
-  DType dtype;  // Traits::word, unless the operation reduces
+  DType dtype;  // Traits::word, unless the collective reduces
   ReduceOp op;
   int root;
   const std::byte* input;
   std::byte* output;  // null off a reduce's root, unless Traits::reduceNeedsOutput
-  size_t count;       // elements of one rank's block (per peer in an alltoall); never 0
+  size_t count;       // the elements of one rank's block (per peer in an alltoall), never 0
 };
 
 // One send or receive of `count` words, never 0, with a rank other than this one.
@@ -43,45 +51,61 @@ class Collectives {
  public:
   virtual ~Collectives() = default;
 
-  // Whether the library has this call. Only reduce, reduceScatter and alltoall may be missing.
+  // Returns whether the library has this call. Only reduce, reduceScatter and alltoall may be
+  // missing.
   virtual bool supports(CollectiveType collective) const = 0;
 
-  // Whether the library has a name for this pair. The backend proves it before trusting it.
+  // Returns whether the library has a name for this pair. The self-check tests it before its use.
   virtual bool supports(DType dtype, ReduceOp op) const = 0;
 
-  // Queues a collective. Throws a Unsupported if the library turned it down and remains usable.
+  // Queues a collective. Throws Unsupported if the library turned it down and remains usable.
   virtual void enqueue(const Request& request) = 0;
 
-  // Queues messages that progress together: at most one each way for any peer.
+  // Queues sends and receives that progress together, at most one of each for any peer.
   virtual void enqueue(const std::vector<P2pRequest>& requests) = 0;
 
-  // Whether all queued work has finished. It may block only if Traits::oneThread is false.
-  // After a failure the backend goes on asking, and destroys nothing until the answer is yes.
+  // Returns whether all queued work has finished. It may block only if Traits::oneThread is false.
   virtual bool poll() = 0;
 };
 
-class Group;
-
 // The ranks that are making a communicator.
 struct ConnectInfo {
-  int rank;
-  int size;
+  ConnectInfo(Group& group, Waiter& waiter);
+
+  // Collective. Every rank gives some bytes and gets everyone's, in rank order.
+  std::vector<std::string> allgather(const std::string& bytes) const;
+
+  // Collective. Rank 0 calls `create`, and every rank gets the id that it returns. If it throws,
+  // every rank throws, so that none enters the library to wait for a rank that will not come.
+  std::string shareUniqueId(FunctionRef<std::string()> create) const;
+
+  Group& group;
+  Waiter& waiter;
+  const int rank;
+  const int size;
   std::vector<int> hosts;     // for each rank, a number that it shares with the ranks of its host
   std::vector<int> jobRanks;  // for each rank, its rank before any split
-  // Every rank gives some bytes and gets everyone's, in rank order.
-  std::function<std::vector<std::string>(const std::string&)> allgather;
-  Group* group = nullptr;  // for the mock, which has no other wire between its cards
+  Device* device = nullptr;   // from this vendor's openDevice, if Traits::hasDevices
 };
 
+// The ways in which libraries differ that the backend must allow for.
 struct Traits {
-  DType word = DType::Float32;     // the one type that data is moved as
+  // How to learn that the library has stopped using our memory, once a call has failed.
+  enum class AfterFailure {
+    Poll,     // Collectives::poll is called, and nothing is destroyed until it returns true.
+    Destroy,  // Destroying the Collectives cancels its work.
+    Leak,     // The library must not be called again, so what it was using is never freed.
+  };
+
+  DType word = DType::Float32;     // the one dtype that data is moved as
   size_t maxCount = SIZE_MAX;      // the largest count of a Request or P2pRequest
   bool oneThread = false;          // all Collectives of the process must share a thread
   bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
-  bool usesHostMemory = false;     // the "card" is the host, so arrays need no staging
-  bool cancellable = false;        // destroying a Collectives drops its queued work
-  bool sharesQueues = false;       // communicators on one card must take turns (turns.h)
-  bool sharesCards = false;        // several ranks of a communicator may use one card
+  bool hasDevices = true;          // if not, the library works on host memory
+  bool sharesDevices = false;      // several ranks of a communicator may use one device
+  bool sharesQueues = false;       // the communicators of one device need a LaunchOrder
+  AfterFailure afterFailure = AfterFailure::Poll;
+  Duration shutdownTimeout = 10s;  // how long the process waits for Vendor::shutDown
 };
 
 // A loaded library. There is one of each for the life of the process.
@@ -91,23 +115,27 @@ class Vendor {
 
   virtual Traits traits() const = 0;
 
-  // For people: the versions of whatever was loaded. Acquires nothing.
+  // Describes for people the versions of what was loaded. It acquires no card.
   virtual std::string version() const = 0;
 
   // Acquires the card that the library knows by `number`, or adopts it from a framework. The
-  // caller keeps one Device per number, and calls this on the thread that will call connect.
-  virtual std::shared_ptr<Device> openDevice(int number) = 0;
+  // caller keeps one Device per number, and calls this on the thread that will call connect. It is
+  // needed only with Traits::hasDevices.
+  virtual std::shared_ptr<Device> openDevice(int /*number*/) { return nullptr; }
 
-  // Why the library cannot serve ranks placed on these hosts, or nothing if it can.
+  // Returns why the library cannot serve ranks placed on these hosts, or nothing if it can.
   virtual std::string checkTopology(const std::vector<int>& /*hosts*/) const { return {}; }
 
   // Collective. Every rank has arrived, so it may block until the library has connected them. With
-  // Traits::sharesQueues, no other communicator of these cards connects meanwhile.
-  virtual std::unique_ptr<Collectives> connect(Device& card, const ConnectInfo& info) = 0;
+  // Traits::sharesQueues, no other communicator of these devices connects meanwhile.
+  virtual std::unique_ptr<Collectives> connect(const ConnectInfo& info) = 0;
 
   // Called on the shared thread, and only at a clean exit with nothing pending and nothing failed.
   virtual void shutDown() noexcept {}
 };
+
+// Has `vendor` shut down at a clean exit. Call it once the library has started.
+void shutDownAtExit(Vendor& vendor);
 
 // An ErrorCode::Backend for a dtype or op that the library does not implement.
 struct Unsupported : Error {

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMinHeapBytes = 4 * kKiB;
 constexpr size_t kCopyStep = 16 * kMiB;
 
-// Whether the ranks, between them, may use fewer cores than they are.
+// Returns whether the ranks outnumber the cores that they may use between them.
 bool isOversubscribed(Group& group, Waiter& waiter) {
   cpu_set_t cores;
   // It fails only on a host with more cores than the set can name.
@@ -80,7 +80,7 @@ class CpuBackend final : public Backend {
     return bytes > chunkParam(kMinHeapBytes) ? HeapAllocation::allocate(bytes) : nullptr;
   }
 
-  ByteCounts traffic() const override {
+  ByteCounts byteCounts() const override {
     const std::lock_guard lock(mutex_);
     return engine_ ? ByteCounts{engine_->reduceCopy().movedBytes(), engine_->segment().bytes()}
                    : ByteCounts{};

@@ -7,7 +7,8 @@
 namespace collectives::cpu {
 namespace {
 
-// CallHeader::stamp is twice the call's number, plus this.
+// CallHeader::stamp is twice the call's number, plus this if the rank has published its arrays for
+// zero copy.
 constexpr uint64_t kPublished = 1;
 
 }  // namespace
@@ -65,7 +66,7 @@ bool Engine::allPosted() const {
   return true;
 }
 
-// An eager call is finished here.
+// Picks the algorithm, once all ranks have posted. An eager call also runs to its end here.
 Engine::Stage Engine::choose(const Call& call) {
   bool allPublished = published_;
   for (const int peer : segment_.peers()) {

@@ -12,9 +12,12 @@
 
 namespace collectives::cpu {
 
-// Runs one rank's calls on a board. Every collective starts with all ranks posting a notice and
-// comparing signatures, which is the mismatch check. Then it goes one of three ways: eagerly, with
-// the data beside the notice; directly, on arrays from alloc(); or through the pipeline.
+// Runs one rank's calls. Every collective starts with all ranks posting a CallHeader in the segment
+// and comparing signatures, which is this backend's consistency check. It then takes one of three
+// algorithms:
+//   - eager, for small arrays, whose data is posted together with the header;
+//   - zero copy, if the arrays of all ranks come from alloc();
+//   - the pipeline otherwise.
 class Engine {
  public:
   Engine(Group& group, const FileDescriptor& file, bool oversubscribed,
@@ -45,7 +48,7 @@ class Engine {
   uint64_t number_ = 0;  // of the current collective
   Stage stage_ = Stage::Idle;
   Signature signature_;
-  const PeerPointers* eager_ = nullptr;  // where the data lies, if it went with the notice
+  const PeerPointers* eager_ = nullptr;  // where the data lies, in an eager call
   bool published_ = false;
 };
 

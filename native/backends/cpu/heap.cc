@@ -10,7 +10,7 @@
 namespace collectives::cpu {
 namespace {
 
-// Large, so that a model's arrays share a few windows. They cost address space only.
+// A window is large, so that a model's arrays share a few. It costs address space only.
 constexpr size_t kWindowUnit = 256 * kMiB;
 constexpr size_t kMaxWindows = 128;
 
@@ -31,7 +31,8 @@ std::shared_ptr<HostAllocation> HeapAllocation::allocate(size_t bytes) {
     mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
     commit(*ownHeap(), offset, padded);
   } catch (const Error&) {
-    // No peer has heard of this place, and under a limit on file sizes a smaller block needs it.
+    // The offset is given back if no later one was taken. No peer knows of it, and under a limit on
+    // file sizes a smaller allocation may need it.
     uint64_t ours = offset + padded;
     end.compare_exchange_strong(ours, offset, std::memory_order_acq_rel);
     throw;

@@ -19,7 +19,7 @@ class HeapAllocation final : public HostAllocation {
  public:
   static std::shared_ptr<HostAllocation> allocate(size_t bytes);
 
-  // The block that holds `address`, if peers can still reach it.
+  // Returns the allocation that holds `address`, if peers can still reach it.
   static std::shared_ptr<HeapAllocation> sharing(const std::byte* address);
 
   HeapAllocation(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes);
@@ -42,10 +42,10 @@ class PeerHeap {
   PeerHeap() = default;
   explicit PeerHeap(SharedFile file) : file_(std::move(file)) {}
 
-  // Valid until the next `trim`.
+  // The address is valid until the next `trim`.
   std::byte* map(uint64_t offset, size_t bytes);
 
-  // Bounds the address space in use, since the heap moves on through its file for ever.
+  // Unmaps old windows. The heap never reuses an offset, so they would otherwise pile up.
   void trim();
 
  private:

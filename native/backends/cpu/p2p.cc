@@ -6,8 +6,8 @@
 namespace collectives::cpu {
 namespace {
 
-// The values of P2pSlot::posted. A rank passes a valid transfer only with its peer, so whatever
-// lies beyond valid(number) means that it refused this one.
+// These are the values of P2pSlot::posted. A rank moves on from a valid transfer only together with
+// its peer, so any value beyond valid(number) means that it refused this one.
 uint64_t valid(uint64_t number) { return 2 * number; }
 uint64_t refused(uint64_t number) { return 2 * number + 1; }
 
@@ -76,7 +76,7 @@ bool P2p::stream(P2pOp& op, P2pSlot& ours, const P2pSlot& theirs) {
   const Transfer& transfer = *op.queue.front();
   const Call& call = transfer.call;
   const size_t chunkBytes = segment_.geometry().p2pChunkBytes;
-  // Even an empty array takes a chunk, which tells each end that the other has read its terms.
+  // Even an empty array takes a chunk, which tells each end that the other has read its signature.
   const size_t chunks = std::max<size_t>(1, divideUp(call.bytes, chunkBytes));
   const Range range = Range{0, call.bytes}.piece(op.chunks, chunkBytes);
   const uint64_t ourCount = ours.chunks.load(std::memory_order_relaxed);

@@ -8,8 +8,8 @@
 
 namespace collectives::cpu {
 
-// Runs a batch of sends and receives. Both ends post their terms at their ports; if these agree,
-// the data streams through the sender's slots. A sender serves one receiver at a time, and only
+// Runs a batch of sends and receives. Both ends post their signature in a P2pSlot. If these match,
+// the data streams through the sender's buffers. A sender serves one receiver at a time, and only
 // one that is already waiting, so no order of calls can deadlock it.
 class P2p {
  public:
@@ -21,7 +21,7 @@ class P2p {
  private:
   enum class Stage { Unposted, Posted, Mismatched, Matched };
 
-  // A lane, and how far its first transfer has got.
+  // The transfers with one peer in one direction, and how far the first of them has got.
   struct P2pOp {
     P2pQueue queue;
     Stage stage = Stage::Unposted;
@@ -30,7 +30,7 @@ class P2p {
 
   bool step();
 
-  // These return whether they got anywhere.
+  // These return whether they made progress.
   bool advance(P2pOp& op);
   bool post(P2pOp& op, P2pSlot& ours);
   bool compare(P2pOp& op, const P2pSlot& ours, const P2pSlot& theirs);
@@ -42,8 +42,8 @@ class P2p {
   Group& group_;
 
   std::vector<P2pOp> ops_;
-  size_t unfinished_ = 0;           // lanes
-  const P2pOp* sending_ = nullptr;  // which has the slots
+  size_t unfinished_ = 0;           // of ops_
+  const P2pOp* sending_ = nullptr;  // the one that is using this rank's buffers
 };
 
 }  // namespace collectives::cpu

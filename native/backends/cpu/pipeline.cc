@@ -4,7 +4,7 @@ namespace collectives::cpu {
 
 void Pipeline::begin(const Call& call) {
   const int size = segment_.size();
-  // With two ranks a reduce is already shared evenly: one stages and the other folds.
+  // With two ranks the work of a reduce is already shared evenly: one stages and the other reduces.
   sliced_ = call.collective == CollectiveType::Allreduce ||
             (call.collective == CollectiveType::Reduce && size > 2);
   const size_t piece = roundDown(segment_.geometry().slotBytes / size, kCacheLine);
@@ -21,7 +21,7 @@ void Pipeline::cancel() {
 }
 
 bool Pipeline::run(const Call& call, Waiter& waiter) {
-  // A slot that holds no result can be left for a later round to wait on.
+  // Without slicing a slot holds no result, so the call need not wait to retire it.
   while ((sliced_ ? retired_ : consumed_) < end_) {
     if (!waiter.mayContinue()) return false;
     if (!step(call) && !segment_.waitForMemory([&] { return step(call); }, waiter)) return false;
@@ -29,7 +29,7 @@ bool Pipeline::run(const Call& call, Waiter& waiter) {
   return true;
 }
 
-// Does whatever can be done, what peers wait for first.
+// Does all that can be done without waiting. What peers are waiting for comes first.
 bool Pipeline::step(const Call& call) {
   const auto reached = [&](uint64_t& seen, Counter RankRegion::*counter, uint64_t round) {
     return seen > round || (seen = segment_.slowest(counter)) > round;

@@ -8,22 +8,23 @@
 
 namespace collectives::cpu {
 
-// Streams a call through a few slots for each rank, in rounds. In each a rank
+// Streams a call through a few slots for each rank, in rounds. In each round a rank
 //   stages    what its peers need in its own slot,
-//   consumes  theirs, once all have staged, and
+//   consumes  their slots, once all have staged, and
 //   retires   its slot, once all have consumed.
-// A large reduction is sliced: each rank folds only its slice of the round, and writes the result
-// over the inputs in its peers' slots, which they collect on retiring. So the bytes that a rank
-// moves do not grow with the job.
+//
+// A large reduction is sliced, like a reduce-scatter followed by an allgather. Each rank reduces
+// only its slice of the round, and writes the result over the inputs in its peers' slots. They copy
+// it out when they retire the slot. So the bytes that a rank moves do not grow with the job.
 class Pipeline {
  public:
   Pipeline(const Segment& segment, ReduceCopy& reduceCopy)
       : segment_(segment), reduceCopy_(reduceCopy) {}
 
-  // Writes only to this rank's slot, so it may come before the ranks agree.
+  // This writes only to this rank's slot, so it may come before the consistency check.
   void begin(const Call& call);
 
-  // Takes back `begin`, before peers can have looked.
+  // Undoes `begin`, when the call takes another algorithm or mismatches.
   void cancel();
 
   bool run(const Call& call, Waiter& waiter);
@@ -46,7 +47,7 @@ class Pipeline {
   ReduceCopy& reduceCopy_;
 
   bool sliced_ = false;
-  size_t span_ = 0;  // of a block, in one round
+  size_t span_ = 0;  // the bytes of each block in one round
 
   // Rounds are numbered on from call to call.
   uint64_t first_ = 0;

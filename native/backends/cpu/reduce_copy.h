@@ -9,23 +9,23 @@
 
 namespace collectives::cpu {
 
-// Carries a range of a call between this rank's arrays and shelves that peers can see. It never
-// waits. Where the input has a block for each rank, they lie `stride` apart on a shelf.
+// Copies or reduces a range of a call between this rank's arrays and buffers that peers can see. It
+// never waits. Where the input has a block for each rank, they lie `stride` apart in a buffer.
 class ReduceCopy {
  public:
   ReduceCopy(int rank, int size) : rank_(rank), size_(size), sources_(size), targets_(size) {}
 
-  // Puts on this rank's shelf what the others need from it.
+  // Copies to `buffer` what the other ranks need from this one.
   void copyOut(const Call& call, Range range, std::byte* buffer, size_t stride);
 
-  // Makes this rank's result from its own input and the others' shelves.
+  // Computes this rank's result from its own input and the others' buffers.
   void reduceOrCopyIn(const Call& call, Range range, const PeerPointers& buffers, size_t stride);
 
   void pack(const Call& call, Range range, std::byte* to);
   void unpack(const Call& call, Range range, const std::byte* from);
 
-  // Folds a range for every rank that takes the result. A peer's input lies at from[peer] + at, and
-  // its result goes to to[peer] + at, in the same pass.
+  // Reduces a range for every rank that gets the result. A peer's input lies at from[peer] + at,
+  // and its result is written to to[peer] + at in the same pass.
   void reduceToAll(const Call& call, Range range, const PeerPointers& from, const PeerPointers& to,
                    size_t at);
 

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kPage = 4 * kKiB;
 // In an eager call each rank reads all that the others post.
 constexpr size_t kMaxEagerReadBytes = 128 * kKiB;
-// Room for this many peers whatever the job's size, so that up to here all seats are alike.
+// A region has room for this many peers even in a smaller job, so that its size does not vary.
 constexpr int kMinP2pPeers = 128;
 
 size_t p2pSlotBytes(int ranks) { return 2 * sizeof(P2pSlot) * std::max(ranks, kMinP2pPeers); }
@@ -23,8 +23,8 @@ size_t regionBytes(const Geometry& geometry, int ranks) {
 
 }  // namespace
 
-// Slots are small enough to stay in a core's cache. Where ranks take turns on a core, each wait
-// costs a context switch, which fewer and larger steps save.
+// Slots are small enough to stay in a core's cache. Where ranks share a core, each wait costs a
+// context switch, so the slots are larger and the waits fewer.
 Geometry::Geometry(int ranks, bool oversubscribed)
     : eagerBytes(chunkParam(
           std::clamp(kMaxEagerReadBytes / ranks, kKiB, oversubscribed ? 16 * kKiB : 8 * kKiB))),

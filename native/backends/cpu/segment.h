@@ -1,5 +1,5 @@
-// The memory that a communicator's ranks share. Each rank has a seat there, of a size that does
-// not grow with the arrays, and writes only its own counters. All of it starts as zeros.
+// The memory that a communicator's ranks share. Each rank has a region of it, whose size does not
+// grow with the arrays. A rank writes only its own counters. All of it starts as zeros.
 #pragma once
 
 #include <array>
@@ -19,11 +19,11 @@ namespace collectives::cpu {
 // One address for each rank.
 using PeerPointers = std::vector<std::byte*>;
 
-// Neighbouring lines are fetched in pairs.
+// Processors fetch neighbouring cache lines in pairs.
 constexpr size_t kFalseSharingBytes = 2 * kCacheLine;
 
-// A rank's word that it has reached a collective. Two alternate, so no second barrier is needed:
-// once all ranks have posted the next, all have finished with this one.
+// A rank posts this when it reaches a collective. It alternates between two, so no second barrier
+// is needed: once all ranks have posted the next header, all have finished with this one.
 struct alignas(kFalseSharingBytes) CallHeader {
   std::atomic<uint64_t> stamp;
   Signature signature;
@@ -49,7 +49,7 @@ struct RankRegion {
   std::array<CallHeader, 2> headers;
   Counter staged;    // rounds of the pipeline
   Counter consumed;  // likewise
-  Counter finished;  // with peers' own arrays
+  Counter finished;  // see zero_copy.cc
 };
 
 // The sizes that all ranks derive from their number.
@@ -58,9 +58,9 @@ struct Geometry {
 
   Geometry(int ranks, bool oversubscribed);
 
-  size_t eagerBytes;  // the most that a rank posts with its notice
+  size_t eagerBytes;  // the most data that a rank posts with its header
   size_t slotBytes;
-  size_t p2pChunkBytes;  // of a slot for sends
+  size_t p2pChunkBytes;  // of one buffer for sends
 };
 
 class Segment {
@@ -87,7 +87,7 @@ class Segment {
     return reinterpret_cast<P2pSlot*>(p2pSlots_[owner])[2 * peer + (outgoing ? 1 : 0)];
   }
 
-  // The lowest of the peers' counters.
+  // Returns the lowest of the peers' counters.
   uint64_t slowest(Counter RankRegion::*counter) const {
     uint64_t lowest = UINT64_MAX;
     for (const int peer : peers_) lowest = std::min(lowest, (region(peer).*counter).get());
@@ -97,13 +97,14 @@ class Segment {
   // Call after a change that a peer may be waiting for.
   void notify() const { futex_->notify(); }
 
-  // False when the call must move to the background.
+  // Returns false when the call must move to the background.
   bool waitForMemory(FunctionRef<bool()> ready, Waiter& waiter) const {
     return waiter.waitForMemory(*futex_, ready, oversubscribed_);
   }
 
-  // As ring, then watch. Ringing stalls until our last store has left this core, so a short wait
-  // comes first and hides that. Peers that sleep have done their part, and end it at once.
+  // Does `notify` and then `waitForMemory`. `notify` stalls until our last store has left this
+  // core, so a short spin comes first and hides that time. It does not delay a sleeping peer, since
+  // such a peer has done its part, and so the spin ends at once.
   template <typename Ready>
   bool notifyAndWait(const Ready& ready, Waiter& waiter) const {
     constexpr int kSpins = 256;

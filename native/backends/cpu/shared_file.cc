@@ -24,7 +24,7 @@ constexpr unsigned kCloseOnExec = 1;  // MFD_CLOEXEC, which glibc names only fro
 constexpr size_t kCommitStep = 2 * kMiB;
 constexpr size_t kMinCheckedBytes = 32 * kMiB;
 
-// What this process has made of a file, or else the result of `make`.
+// Returns the value that this process already has for a file, or else the result of `make`.
 template <typename Value, typename Make>
 std::shared_ptr<Value> onePerFile(const FileDescriptor& file, Make make) {
   static auto* mutex = new std::mutex;

@@ -16,10 +16,11 @@ size_t pageBytes();
 
 SharedFile createFile();
 
-// One descriptor for each file, however many communicators receive it.
+// Returns this process's one descriptor for a file, however many communicators receive it.
 SharedFile intern(SharedFile file);
 
-// Call before `commit`: the kernel would rather kill a process than refuse it shared pages.
+// Throws if the host lacks the memory. Call it before `commit`, because the kernel would rather
+// kill a process than refuse it shared pages.
 void requireAvailable(size_t bytes);
 
 // Takes the pages now, so that a shortage is an error here and never a signal later.
@@ -34,7 +35,7 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
-  // The whole file, at one address for all ranks of this process.
+  // Maps the whole file, at one address for all ranks of this process.
   static std::shared_ptr<Mapping> whole(const FileDescriptor& file, size_t bytes);
 
   std::byte* data() const { return data_; }

@@ -20,7 +20,8 @@ bool writesToPeers(const Call& call) {
   return call.collective == CollectiveType::Allreduce || call.collective == CollectiveType::Reduce;
 }
 
-// The values of RankRegion::finished. Withdrawing takes back having finished.
+// These are the values of RankRegion::finished. A rank that abandons a call lowers its counter,
+// even if it had finished.
 uint64_t abandoned(uint64_t call) { return 2 * call; }
 uint64_t finished(uint64_t call) { return 2 * call + 1; }
 
@@ -128,8 +129,9 @@ bool ZeroCopy::run(const Call& call, Waiter& waiter) {
     return segment_.slowest(&RankRegion::finished) >= finished(number_);
   };
   if (!segment_.notifyAndWait(allFinished, waiter)) return false;
-  // Again, after all reading has ended: a rank that withdrew meanwhile has given its arrays back to
-  // its program, so what was read from them cannot be trusted. Its farewell ends this wait.
+  // This is checked again after all reading has ended. A rank that abandoned the call meanwhile has
+  // given its arrays back to its program, so what was read from them cannot be trusted. Its
+  // shutdown notice then ends this wait.
   if (!allFinished() && !segment_.waitForMemory(allFinished, waiter)) return false;
 
   if (exposed_.output) {

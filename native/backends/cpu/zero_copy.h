@@ -11,23 +11,23 @@
 
 namespace collectives::cpu {
 
-// Runs a call straight on the ranks' own arrays, when all come from alloc(). In an allreduce or
-// reduce each rank folds its slice into every output; otherwise each reads what it needs.
+// Runs a call directly on the ranks' own arrays, when all come from alloc(). In an allreduce or a
+// reduce, each rank reduces its slice into every output. Otherwise each rank reads what it needs.
 class ZeroCopy {
  public:
   ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<PeerHeap> heaps);
 
-  // If peers can reach what they need of this rank's arrays, says where in `payload`.
+  // Returns whether peers can reach this rank's arrays. If so, it writes their place to `payload`.
   bool publish(const Call& call, std::byte* payload);
 
-  // Once all ranks have offered.
+  // Call this once all ranks have published their arrays.
   void begin(const Call& call, uint64_t number, const PeerPointers& payloads);
   bool run(const Call& call, Waiter& waiter);
 
-  // The offer was not taken up, or the call is over.
+  // Lets go of the published arrays, when the call is over or takes another algorithm.
   void release() { exposed_ = {}; }
 
-  // The call has failed, but a peer may yet go on with it.
+  // The call has failed, but a peer may still go on with it, and so must lose access to the output.
   void abandonCall(uint64_t number) noexcept;
 
  private:
@@ -53,7 +53,8 @@ class ZeroCopy {
   PeerPointers shifted_;
   Range remaining_{};
   // Peers write only to pages that lie wholly within an output, since only those can be taken away
-  // from them. Each rank folds the ends for itself, and keeps them here until all have read.
+  // from them after a failure. Each rank reduces the two ends of its output itself, and keeps the
+  // results here until all ranks have finished reading its input.
   std::array<Range, 2> margins_{};
   std::vector<std::byte> reducedMargins_;
 };

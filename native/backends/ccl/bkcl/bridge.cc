@@ -13,7 +13,7 @@ template <typename Plain>
 Plain toVendor(Plain plain) {
   return plain;
 }
-// Serves whether or not the header says const.
+// This converts to a pointer whether or not the header declares the parameter const.
 auto toVendor(const void* input) { return const_cast<void*>(input); }
 auto toVendor(BridgeContext context) { return reinterpret_cast<BKCLContext_t>(context.handle); }
 auto toVendor(BridgeContext* context) { return reinterpret_cast<BKCLContext_t*>(&context->handle); }
@@ -28,7 +28,8 @@ auto toVendor(BridgeCopyKind kind) { return static_cast<decltype(XPU_HOST_TO_DEV
 static_assert(sizeof(BKCLContext_t) == sizeof(void*) && sizeof(XPUStream) == sizeof(void*));
 static_assert(BKCL_SUCCESS == 0);
 
-// Fills the slot if the headers declare a function that takes its arguments, and says whether so.
+// Sets the function pointer if the headers declare a function that takes its arguments, and returns
+// whether they do.
 template <typename Call, typename Result, typename... Plain>
 auto bindFunction(Result (*&slot)(Plain...), Call call) {
   constexpr bool declared = std::is_invocable_v<Call, decltype(toVendor(std::declval<Plain>()))...>;

@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include "backends/ccl/unique_id.h"
-
 namespace collectives::bkcl {
 namespace {
 
@@ -52,7 +50,7 @@ class Context {
     // A vector's storage is aligned for any struct, which a short string's is not.
     std::vector<char> storage(sdk_.idBytes);
     auto* id = reinterpret_cast<BridgeId*>(storage.data());
-    const std::string bytes = shareUniqueId(info, [&] {
+    const std::string bytes = info.shareUniqueId([&] {
       sdk_.checkBkcl("bkcl_get_unique_id", sdk_.getUniqueId(id));
       return std::string(storage.begin(), storage.end());
     });
@@ -139,7 +137,7 @@ class BkclCollectives final : public Collectives {
               ? sdk_.send(context_.handle(), address, count, peer, sdk_.float32, stream_.handle())
               : sdk_.recv(context_.handle(), address, count, peer, sdk_.float32, stream_.handle());
       if (status == 0) continue;
-      sdk_.groupEnd();  // its status would only hide the first
+      sdk_.groupEnd();  // Its status is ignored, since it would hide the first error.
       throw sdk_.bkclError(outgoing ? "bkcl_send" : "bkcl_recv", status);
     }
     sdk_.checkBkcl("bkcl_group_end", sdk_.groupEnd());

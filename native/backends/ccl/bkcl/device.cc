@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::align_val_t kPage{4096};
 
-// The current device belongs to the thread, and a framework on that thread counts on its own.
+// Selects a card for one scope. The current device belongs to the thread, and a framework on that
+// thread expects to find its own still selected.
 class DeviceGuard {
  public:
   explicit DeviceGuard(const KunlunDevice& device) : device_(device) {

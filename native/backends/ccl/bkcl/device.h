@@ -25,7 +25,7 @@ class KunlunDevice final : public Device {
   const Sdk& sdk() const { return sdk_; }
   int number() const { return number_; }
 
-  // For a thread of our own: makes this its current device for good.
+  // Makes this the calling thread's current device for good. Call it only on a thread of our own.
   void bindThread() const;
 
   // Whether an address inside memory from allocateHost is pinned.

@@ -14,7 +14,7 @@ class BkclVendor final : public Vendor {
 
   Traits traits() const override {
     Traits traits;
-    traits.word = DType::Float32;  // the one type of every release
+    traits.word = DType::Float32;  // the only dtype that every release has
     traits.maxCount = INT32_MAX;   // how wide a count is inside the library is not public
     traits.reduceNeedsOutput = true;
     // A card has few hardware queues, and a group of sends may belong to the whole process.
@@ -22,7 +22,7 @@ class BkclVendor final : public Vendor {
     return traits;
   }
 
-  // BKCL has no call that gives its own.
+  // BKCL has no call that gives its own version, so this is the runtime's.
   std::string version() const override {
     if (sdk_.runtimeVersion == nullptr) return "XPU runtime of unknown version";
     uint32_t major = 0;
@@ -38,8 +38,8 @@ class BkclVendor final : public Vendor {
     return device;
   }
 
-  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
-    return openCommunicator(static_cast<KunlunDevice&>(device), info);
+  std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
+    return openCommunicator(static_cast<KunlunDevice&>(*info.device), info);
   }
 
  private:

@@ -1,4 +1,5 @@
-// Kunlun cards, through BKCL and the XPU runtime.
+// Kunlun cards, through BKCL and the XPU runtime. BKCL's interface is C++ and changes between
+// releases, so it is called through a bridge that is compiled against the user's own headers.
 #pragma once
 
 #include <string>

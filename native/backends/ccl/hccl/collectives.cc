@@ -91,7 +91,7 @@ class HcclCollectives final : public Collectives {
     }
   }
 
-  // Every rank takes its peers in ascending order, so several groups cannot wait in a circle.
+  // Every rank takes its peers in ascending order, so several groups cannot wait in a cycle.
   void enqueue(const std::vector<P2pRequest>& requests) override {
     for (int first = 0; first < size_; first += kPeersPerGroup) {
       std::vector<P2pRequest> group;
@@ -132,7 +132,7 @@ class HcclCollectives final : public Collectives {
         }
       }
     } catch (...) {
-      synapse_.endGroup();  // its error would only hide the first
+      synapse_.endGroup();  // Its error is ignored, since it would hide the first.
       throw;
     }
     synapse_.endGroup();

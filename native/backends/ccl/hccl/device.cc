@@ -90,8 +90,8 @@ void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from
                                  dmaDirectionOf(direction));
 }
 
-// Through an event, because synStreamQuery logs an error each time that it finds the stream busy,
-// and also waits for other streams that share its hardware queue.
+// This polls an event, because synStreamQuery logs an error each time that it finds the stream
+// busy, and also waits for other streams that share its hardware queue.
 bool GaudiStream::poll() {
   if (progress_ == Progress::Idle) return true;
   if (progress_ == Progress::Queued) device_.synapse().eventRecord(end_, handle_);

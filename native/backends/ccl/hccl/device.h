@@ -23,7 +23,8 @@ class GaudiDevice final : public Device {
 
   Synapse& synapse() const { return synapse_; }
 
-  // Counts whatever lives on the card, so that it is never released from under a user.
+  // Counts one allocation, stream or communicator on the card, so that the card is not released
+  // while it is in use.
   template <typename Create>
   void addUser(const Create& create) {
     if (users_++ < 0) throw Error(ErrorCode::Closed, "The card was released as the process exits");
@@ -36,14 +37,14 @@ class GaudiDevice final : public Device {
   }
   void removeUser() noexcept { --users_; }
 
-  // Returns whether the library took the thing back. A broken one is not asked: it can hang there
-  // for minutes.
+  // Calls a function that releases something, and returns whether it succeeded. A broken library is
+  // not called, since it can hang for minutes.
   template <typename Function, typename... Arguments>
   bool tryRelease(const Function& function, Arguments... arguments) const noexcept {
     return !synapse_.isBroken() && deferred().attempt([&] { function(arguments...); });
   }
 
-  // Whether nothing lives on the card. If so, nothing can from now on.
+  // Returns whether nothing uses the card. If so, nothing can use it from now on.
   bool retire() noexcept;
 
   // A process has one card, and Synapse always calls it 0.

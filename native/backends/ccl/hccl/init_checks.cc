@@ -40,7 +40,8 @@ bool hasPort(const std::string& commId) {
   return *end == '\0' && port > 0 && port <= UINT16_MAX;
 }
 
-// Empty if rank 0 can listen there, and every rank can reach it.
+// Returns what is wrong with the address, or nothing if rank 0 can listen there and every rank can
+// reach it.
 std::string commIdProblem(const std::string& commId, const std::vector<int>& hosts) {
   if (!hasPort(commId)) return "is not of the form IP:PORT";
   const std::string address = addressOf(commId);

@@ -8,7 +8,7 @@ namespace {
 constexpr char kRestart[] =
     "The card is unusable until this process restarts; see the logs in HABANA_LOGS";
 
-// The text of a function that only some releases have.
+// Returns the text from a function that only some releases have.
 template <typename... Arguments>
 std::string textFrom(const SharedLibrary& library, const char* name, Arguments... arguments) {
   const auto function = library.optional<const char* (*)(Arguments...)>(name);

@@ -68,7 +68,8 @@ class Synapse {
 
     void operator()(Arguments... arguments) const { check(attempt(arguments...)); }
 
-    // For callers that expect some failure. HCL lets exceptions of other types than its own escape.
+    // Returns the status, for callers that expect some failure. HCL lets foreign exceptions escape,
+    // so those are caught too.
     [[nodiscard]] Status attempt(Arguments... arguments) const {
       try {
         return address_(arguments...);
@@ -98,7 +99,7 @@ class Synapse {
  public:
   explicit Synapse(const std::string& path) : library_(path, SharedLibrary::Symbols::Local) {}
 
-  // Whether it has failed beyond repair.
+  // Returns whether the library has failed beyond repair.
   bool isBroken() const { return broken_; }
 
   // An error that the library's own threads have met on this communicator, such as a dead link.

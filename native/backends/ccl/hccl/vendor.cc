@@ -6,13 +6,12 @@
 #include "backends/ccl/hccl/device.h"
 #include "backends/ccl/hccl/init_checks.h"
 #include "backends/ccl/hccl/synapse.h"
-#include "backends/ccl/unique_id.h"
 
 namespace collectives {
 namespace hccl {
 namespace {
 
-// All but traits, version and objection run on the one shared thread, so nothing here is locked.
+// All methods but traits and version run on the one shared thread, so nothing here is locked.
 class HcclVendor final : public Vendor {
  public:
   explicit HcclVendor(const std::string& path) : synapse_(path) {}
@@ -21,7 +20,7 @@ class HcclVendor final : public Vendor {
     Traits traits;
     traits.word = DType::Float32;
     traits.oneThread = true;
-    traits.sharesQueues = true;  // there are three
+    traits.sharesQueues = true;  // A card has three hardware queues for collectives.
     return traits;
   }
 
@@ -49,22 +48,23 @@ class HcclVendor final : public Vendor {
     return topologyError(hosts);
   }
 
-  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
+  std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
     checkCommId(info, !hasConnected_);
     UniqueId id{};
-    const std::string bytes = shareUniqueId(info, [&] {
+    const std::string bytes = info.shareUniqueId([&] {
       synapse_.getUniqueId(&id);
       return std::string(reinterpret_cast<const char*>(&id), sizeof id);
     });
     bytes.copy(reinterpret_cast<char*>(&id), sizeof id);
 
     auto collectives =
-        openCommunicator(static_cast<GaudiDevice&>(device), id, info.rank, info.size);
+        openCommunicator(static_cast<GaudiDevice&>(*info.device), id, info.rank, info.size);
     hasConnected_ = true;
     return collectives;
   }
 
-  // Otherwise the driver takes the card back when the process ends.
+  // Releases the card if we acquired it and nothing still uses it. Otherwise the driver takes it
+  // back when the process ends.
   void shutDown() noexcept override {
     if (device_ == nullptr) return;
     const bool isOursAlone = !adopted_ && device_->retire();
@@ -83,8 +83,8 @@ class HcclVendor final : public Vendor {
     DeviceId device = GaudiDevice::kDevice;
     const SynStatus status = acquireByModuleId.attempt(&device, static_cast<uint32_t>(module));
     adopted_ = status == SynStatus::DeviceAlreadyAcquired;
-    // An acquire that fails half way leaves the card marked as taken, which is no framework's
-    // doing.
+    // An acquire that fails half way leaves the card marked as taken. That must not be mistaken for
+    // a framework holding it.
     if (adopted_ && failedAcquire_) throw Error(*failedAcquire_);
     if (!adopted_ && status != SynStatus::Success) {
       failedAcquire_ = acquireByModuleId.error(status);

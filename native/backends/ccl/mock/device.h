@@ -1,4 +1,4 @@
-// A card simulated in software, as unforgiving as a real one.
+// A card simulated in software, as strict as a real one.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +11,11 @@
 
 namespace collectives {
 
-// Its addresses fault when the host follows them, its copies land only when their stream is
-// polled, and its fresh memory is not zeros. Misuse throws ErrorCode::Backend.
+// Its addresses fault when the host dereferences them, its copies happen only when their stream is
+// polled, and its fresh memory is not zeroed. Misuse throws ErrorCode::Backend.
 class SimulatedDevice : public Device {
  public:
-  // Costs nothing until it is used.
+  // Capacity costs no memory until it is allocated.
   static constexpr size_t kDefaultCapacity = size_t{16} << 30;
 
   struct Usage {
@@ -34,10 +34,10 @@ class SimulatedDevice : public Device {
   void releaseHost(std::byte* address) noexcept override;
   std::unique_ptr<Stream> openStream() override;
 
-  // The simulator's own view of a range, which must lie inside one live allocation.
+  // Returns the host memory behind a range of the card, which must lie inside one live allocation.
   std::byte* translate(const std::byte* address, size_t bytes) const;
 
-  // What a stream does when a copy's turn comes.
+  // Makes a copy that a stream has queued.
   void copyNow(Direction direction, std::byte* to, const std::byte* from, size_t bytes) const;
 
   // Lets streams copy to and from the caller's own host memory, until releaseHost.

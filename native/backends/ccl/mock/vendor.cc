@@ -14,8 +14,8 @@
 namespace collectives {
 namespace {
 
-// A block travels in letters of this size and then a shorter one, so that a farewell can overtake
-// most of it.
+// A block is sent in messages of this size and then a shorter one, so that a shutdown notice need
+// not wait behind all of it.
 constexpr size_t kPieceBytes = 64 * kKiB;
 
 struct Limits {
@@ -30,13 +30,13 @@ bool contains(const std::vector<Value>& values, Value value) {
   return std::find(values.begin(), values.end(), value) != values.end();
 }
 
-// Every giver sends each taker its block, and the taker folds them in rank order.
+// Every source sends each destination its block, and the destination reduces them in rank order.
 class MockCollectives final : public Collectives {
  public:
   MockCollectives(const Limits& limits, const SimulatedDevice& device, Group& group)
       : limits_(limits), device_(device), group_(group) {}
 
-  bool supports(CollectiveType /*operation*/) const override { return true; }
+  bool supports(CollectiveType /*collective*/) const override { return true; }
 
   bool supports(DType dtype, ReduceOp op) const override {
     return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
@@ -74,7 +74,7 @@ class MockCollectives final : public Collectives {
                     "on to see which");
       }
     }
-    land();
+    writeOutputs();
     // Otherwise a rank that exits after this call would take its data with it.
     return group_.mesh()->flushed();
   }
@@ -114,7 +114,7 @@ class MockCollectives final : public Collectives {
     return true;
   }
 
-  void land() {
+  void writeOutputs() {
     std::vector<const std::byte*> sources;
     for (const Block& block : expected_) {
       sources.push_back(reinterpret_cast<const std::byte*>(block.received.data()));
@@ -141,8 +141,8 @@ class MockVendor final : public Vendor {
  public:
   explicit MockVendor(Limits limits) : limits_(std::move(limits)) {
     limits_.traits.maxCount = 4 * kMiB;  // since a block is copied as it travels
-    limits_.traits.cancellable = true;
-    limits_.traits.sharesCards = true;
+    limits_.traits.afterFailure = Traits::AfterFailure::Destroy;
+    limits_.traits.sharesDevices = true;
   }
 
   Traits traits() const override { return limits_.traits; }
@@ -152,9 +152,9 @@ class MockVendor final : public Vendor {
     return std::make_shared<SimulatedDevice>(limits_.name);
   }
 
-  std::unique_ptr<Collectives> connect(Device& device, const ConnectInfo& info) override {
-    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedDevice&>(device),
-                                             *info.group);
+  std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
+    return std::make_unique<MockCollectives>(limits_, static_cast<SimulatedDevice&>(*info.device),
+                                             info.group);
   }
 
  private:
@@ -182,12 +182,14 @@ Limits likeHccl() {
 
 }  // namespace
 
-Vendor& mockVendor(const std::string& like) {
+Vendor& loadMock(const std::vector<std::string>& like) {
   static auto* plain = new MockVendor({"Mock card", {}, {}, {}});
   static auto* bkcl = new MockVendor(likeBkcl());
   static auto* hccl = new MockVendor(likeHccl());
-  if (like == "bkcl") return *bkcl;
-  return like == "hccl" ? *hccl : *plain;
+  if (like.empty()) return *plain;
+  if (like.front() == "bkcl") return *bkcl;
+  if (like.front() == "hccl") return *hccl;
+  throw Error(ErrorCode::InvalidArgument, "The mock cannot be like '" + like.front() + "'");
 }
 
 }  // namespace collectives

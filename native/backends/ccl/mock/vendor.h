@@ -1,13 +1,15 @@
-// A third vendor: simulated cards, and collectives that cross the group's own sockets.
+// The mock is a vendor like the others. Its cards are simulated, and its collectives send their
+// data as messages of the group.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "backends/ccl/vendor.h"
 
 namespace collectives {
 
-// `like` is "bkcl" or "hccl" for that vendor's limits, or empty for none.
-Vendor& mockVendor(const std::string& like);
+// `like` is empty, or holds "bkcl" or "hccl" for a mock with that library's limits.
+Vendor& loadMock(const std::vector<std::string>& like);
 
 }  // namespace collectives

@@ -32,19 +32,19 @@ Abi openMpiAbi(const SharedLibrary& library) {
   abi.errorsReturn = handle("errors_return");
   abi.inPlace = sentinel(1);
   abi.statusIgnore = nullptr;
-  abi.dtypes = {handle("int8_t"),
-                handle("uint8_t"),
-                handle("int16_t"),
-                handle("uint16_t"),
-                handle("int32_t"),
-                handle("uint32_t"),
-                handle("int64_t"),
-                handle("uint64_t"),
-                0,
-                0,
-                handle("float"),
-                handle("double")};
-  abi.ops = {handle("op_sum"), handle("op_prod"), handle("op_max"), handle("op_min"), 0};
+  abi.dtypes = {
+      {DType::Int8, handle("int8_t")},   {DType::Uint8, handle("uint8_t")},
+      {DType::Int16, handle("int16_t")}, {DType::Uint16, handle("uint16_t")},
+      {DType::Int32, handle("int32_t")}, {DType::Uint32, handle("uint32_t")},
+      {DType::Int64, handle("int64_t")}, {DType::Uint64, handle("uint64_t")},
+      {DType::Float32, handle("float")}, {DType::Float64, handle("double")},
+  };
+  abi.ops = {
+      {ReduceOp::Sum, handle("op_sum")},
+      {ReduceOp::Prod, handle("op_prod")},
+      {ReduceOp::Max, handle("op_max")},
+      {ReduceOp::Min, handle("op_min")},
+  };
   // Its AVX sums of narrow integers saturate (open-mpi/ompi#8045).
   abi.miscomputes = [](DType dtype, ReduceOp op) {
     return op == ReduceOp::Sum && sizeOf(dtype) <= 2;
@@ -59,14 +59,22 @@ Abi mpichAbi() {
   abi.errorsReturn = 0x54000001;
   abi.inPlace = sentinel(-1);
   abi.statusIgnore = sentinel(1);
-  abi.dtypes = {0x4c000137, 0x4c00013b, 0x4c000238, 0x4c00023c, 0x4c000439, 0x4c00043d,
-                0x4c00083a, 0x4c00083e, 0,          0,          0x4c00040a, 0x4c00080b};
-  abi.ops = {0x58000003, 0x58000004, 0x58000001, 0x58000002, 0};
+  abi.dtypes = {
+      {DType::Int8, 0x4c000137},    {DType::Uint8, 0x4c00013b},  {DType::Int16, 0x4c000238},
+      {DType::Uint16, 0x4c00023c},  {DType::Int32, 0x4c000439},  {DType::Uint32, 0x4c00043d},
+      {DType::Int64, 0x4c00083a},   {DType::Uint64, 0x4c00083e}, {DType::Float32, 0x4c00040a},
+      {DType::Float64, 0x4c00080b},
+  };
+  abi.ops = {
+      {ReduceOp::Sum, 0x58000003},
+      {ReduceOp::Prod, 0x58000004},
+      {ReduceOp::Max, 0x58000001},
+      {ReduceOp::Min, 0x58000002},
+  };
   // Version 4.0 compares unsigned integers as signed (pmodels/mpich#6083).
   abi.miscomputes = [](DType dtype, ReduceOp op) {
     return (op == ReduceOp::Max || op == ReduceOp::Min) &&
-           (dtype == DType::Uint8 || dtype == DType::Uint16 || dtype == DType::Uint32 ||
-            dtype == DType::Uint64);
+           infoOf(dtype).kind == NumberKind::Unsigned;
   };
   return abi;
 }

@@ -1,8 +1,8 @@
 // The part of MPI that we call, in whichever ABI the user's library has.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "core/types.h"
@@ -22,13 +22,19 @@ struct Abi {
   Handle errorsReturn;
   void* inPlace;
   void* statusIgnore;
-  std::array<Handle, kDTypeCount> dtypes;  // zero where MPI has none
-  std::array<Handle, kReduceOpCount> ops;  // likewise
+  std::map<DType, Handle> dtypes;  // those that MPI has
+  std::map<ReduceOp, Handle> ops;
   // Whether releases in wide use are known to get this pair wrong.
   bool (*miscomputes)(DType dtype, ReduceOp op);
 };
 
-// ErrorCode::Backend for `status`, in the library's words.
+template <typename Key>
+Handle handleIn(const std::map<Key, Handle>& handles, Key key) {
+  const auto found = handles.find(key);
+  return found == handles.end() ? 0 : found->second;
+}
+
+// Throws ErrorCode::Backend for `status`, in the library's words.
 [[noreturn]] void throwStatus(const SharedLibrary& library, const char* function, int status);
 
 // One of the library's functions. Calling it throws unless it succeeds.
@@ -42,7 +48,7 @@ class Function {
     if (const int status = call_(arguments...)) throwStatus(library_, name_, status);
   }
 
-  // For where nothing could be done about a failure.
+  // Ignores the status, for places where nothing could be done about a failure.
   void attempt(Parameters... arguments) const noexcept { call_(arguments...); }
 
  private:
@@ -57,8 +63,9 @@ struct Api {
   Api(const Api&) = delete;
   Api& operator=(const Api&) = delete;
 
-  Handle of(DType dtype) const { return abi.dtypes[static_cast<size_t>(dtype)]; }
-  Handle of(ReduceOp op) const { return abi.ops[static_cast<size_t>(op)]; }
+  // These return zero where MPI has no such dtype or op.
+  Handle of(DType dtype) const { return handleIn(abi.dtypes, dtype); }
+  Handle of(ReduceOp op) const { return handleIn(abi.ops, op); }
 
   const SharedLibrary library;
   const std::string version;

@@ -2,19 +2,17 @@
 
 #include <utility>
 
-#include "backends/ccl/backend.h"
 #include "backends/ccl/mpi/vendor.h"
 #include "runtime/exit.h"
 
 namespace collectives::mpi {
 namespace {
 
-class OneOffQueue final : public WorkQueue {
- public:
-  OneOffQueue() : WorkQueue(Executor::Thread::Shared, true) {}
+// Owns the queue of a ShareTask, which runs before there is a communicator.
+struct Bootstrap final : WorkQueue::Owner {
+  WorkQueue queue{*this, Executor::Thread::Shared, true};
 
- private:
-  void announce(const Error& error) override {
+  void onFailure(const Error& error) override {
     if (error.code != ErrorCode::Closed) markExitUnclean();
   }
 
@@ -38,19 +36,17 @@ struct CloseTask final : Task {
 }  // namespace
 
 std::shared_ptr<WorkQueue> ShareTask::launch(std::shared_ptr<ShareTask> task) {
-  auto queue = std::make_shared<OneOffQueue>();
-  queue->start();
-  queue->submit(std::move(task));
-  queue->submit(std::make_shared<CloseTask>(*queue));
-  return queue;
+  const auto bootstrap = std::make_shared<Bootstrap>();
+  WorkQueue& queue = bootstrap->queue;
+  queue.start(bootstrap);
+  queue.submit(std::move(task));
+  queue.submit(std::make_shared<CloseTask>(queue));
+  return queue.share();
 }
 
 bool ShareTask::run(Waiter& waiter) {
   Vendor& vendor = loadMpi({library});
-  text = shareThroughMpi(text, rank, size, [&] {
-    const Instant until = Clock::now() + 200us;
-    waiter.poll([&] { return Clock::now() >= until; }, 0s);
-  });
+  text = shareThroughMpi(text, rank, size, [&] { waiter.sleep(200us); });
   shutDownAtExit(vendor);
   return true;
 }

@@ -20,7 +20,7 @@ MpiCollectives::MpiCollectives(const Api& api, World& world, const ConnectInfo& 
 
 MpiCollectives::~MpiCollectives() { world_.release(handle_); }
 
-bool MpiCollectives::supports(CollectiveType /*operation*/) const { return true; }
+bool MpiCollectives::supports(CollectiveType /*collective*/) const { return true; }
 
 bool MpiCollectives::supports(DType dtype, ReduceOp op) const {
   return api_.of(dtype) != 0 && api_.of(op) != 0 && !api_.abi.miscomputes(dtype, op);

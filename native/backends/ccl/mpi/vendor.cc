@@ -12,7 +12,6 @@
 
 #include "backends/ccl/mpi/api.h"
 #include "backends/ccl/mpi/collectives.h"
-#include "backends/ccl/mpi/host_card.h"
 #include "backends/ccl/mpi/world.h"
 #include "util/sizes.h"
 
@@ -33,18 +32,18 @@ class MpiVendor final : public Vendor {
     traits.word = DType::Uint8;
     traits.maxCount = INT_MAX;
     traits.oneThread = true;
-    traits.usesHostMemory = true;
-    traits.sharesCards = true;
+    traits.hasDevices = false;
+    // Polling would make MPI go on writing to the arrays, and it may end the process if a peer
+    // died.
+    traits.afterFailure = Traits::AfterFailure::Leak;
+    // MPI_Finalize waits for the slowest rank, and mpirun kills the job if a rank leaves before.
+    traits.shutdownTimeout = kForever;
     return traits;
   }
 
   std::string version() const override { return api_.version; }
 
-  std::shared_ptr<Device> openDevice(int /*number*/) override {
-    return std::make_shared<mpi::HostCard>();
-  }
-
-  std::unique_ptr<Collectives> connect(Device& /*card*/, const ConnectInfo& info) override {
+  std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
     return std::make_unique<mpi::MpiCollectives>(api_, world_, info);
   }
 

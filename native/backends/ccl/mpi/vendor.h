@@ -1,4 +1,5 @@
-// The user's Open MPI or MPICH-family library, as a vendor whose card is the host.
+// The user's Open MPI or MPICH-family library, as a vendor with no devices. MPI is called only on
+// the shared thread, since a library need not support more than one.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,7 @@
 #include "backends/ccl/mpi/world.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 
 #include "core/error.h"
@@ -23,9 +24,9 @@ class Finally {
   Action action_;
 };
 
-int ask(const Function<int*>& question) {
+int query(const Function<int*>& function) {
   int answer = 0;
-  question(&answer);
+  function(&answer);
   return answer;
 }
 
@@ -41,18 +42,19 @@ void World::start() {
   }
   if (state_ != State::Unstarted) return;
 
-  if (ask(api_.initialized) == 0) {
+  if (query(api_.initialized) == 0) {
     int provided = 0;
     api_.initThread(nullptr, nullptr, kThreadFunneled, &provided);
     state_ = State::Ours;
     api_.commSetErrhandler(api_.abi.world, api_.abi.errorsReturn);
     api_.commSetErrhandler(api_.abi.self, api_.abi.errorsReturn);
-  } else if (ask(api_.queryThread) == kThreadMultiple) {
+  } else if (query(api_.queryThread) == kThreadMultiple) {
     state_ = State::Adopted;
   } else {
-    throw Error(ErrorCode::Unavailable,
-                "Other code in this process has started MPI for one thread at a time. Have it ask "
-                "MPI_Init_thread for MPI_THREAD_MULTIPLE");
+    throw Error(
+        ErrorCode::Unavailable,
+        "Other code in this process has started MPI for one thread at a time. Have it query "
+        "MPI_Init_thread for MPI_THREAD_MULTIPLE");
   }
   api_.commRank(api_.abi.world, &rank_);
   api_.commSize(api_.abi.world, &size_);
@@ -72,49 +74,38 @@ void World::requireRankAndSize(int rank, int size) {
 }
 
 // MPI_Comm_create_group blocks the one MPI thread, so two processes that entered it for two
-// communicators in opposite orders would wait for ever. Members therefore enter it only once all
-// have promised it their thread, and a process makes that promise only to the least ticket it has.
+// communicators in opposite orders would deadlock.
 Handle World::connect(const ConnectInfo& info) {
-  const std::string ticket = agreeOnTicket(info);
-  const auto takeBackPromise = [&] {
-    if (promisedTo_ == ticket) promisedTo_.clear();
-  };
-  waiting_.insert(ticket);
-  const Finally leave([&] {
-    waiting_.erase(ticket);
-    takeBackPromise();
-  });
-  for (;; takeBackPromise()) {
-    if (promisedTo_.empty() && *waiting_.begin() == ticket) promisedTo_ = ticket;
-    const auto promises = info.allgather(promisedTo_);
-    if (std::count(promises.begin(), promises.end(), ticket) == info.size) {
-      return create(info.jobRanks);
-    }
-  }
+  startOnAllRanks(info);
+  DistributedLock lock(thread_, info.waiter);
+  lock.acquire([&](const std::string& vote) { return info.allgather(vote); }, true);
+  return create(info.jobRanks);
 }
 
-// A name for the communicator that no other in the job has. A member that is not where it should
-// be in MPI's world gives none, so that the others do not wait for it.
-std::string World::agreeOnTicket(const ConnectInfo& info) {
+// Throws on every rank unless MPI has started on all of them, each in its right place.
+void World::startOnAllRanks(const ConnectInfo& info) {
+  // The allgather must come after the catch block: a wait may switch to another fiber of this
+  // thread.
+  std::exception_ptr failure;
   try {
     start();
     // The first communicator is the whole job.
     requireRankAndSize(info.jobRanks[info.rank], checked_ ? size_ : info.size);
   } catch (const Error&) {
-    info.allgather("");
-    throw;
+    failure = std::current_exception();
   }
-  const auto tickets =
-      info.allgather(std::to_string(rank_) + "." + std::to_string(++ticketsIssued_));
-  std::vector<int> astray;
+  const std::vector<std::string> started = info.allgather(failure ? "" : "started");
+  if (failure) std::rethrow_exception(failure);
+
+  std::vector<int> failed;
   for (int rank = 0; rank < info.size; ++rank) {
-    if (tickets[rank].empty()) astray.push_back(rank);
+    if (started[rank].empty()) failed.push_back(rank);
   }
-  if (astray.empty()) return tickets.front();
+  if (failed.empty()) return;
   throw Error(ErrorCode::Rendezvous,
-              "MPI did not start as part of this job on " + describeRanks(astray) +
+              "MPI did not start as part of this job on " + describeRanks(failed) +
                   ". The error there says why",
-              astray);
+              failed);
 }
 
 Handle World::create(const std::vector<int>& jobRanks) {

@@ -1,11 +1,11 @@
 // MPI_COMM_WORLD, and the life of MPI in this process. All of it runs on the one MPI thread.
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "backends/ccl/mpi/api.h"
 #include "backends/ccl/vendor.h"
+#include "comm/distributed_lock.h"
 
 namespace collectives::mpi {
 
@@ -19,7 +19,7 @@ class World {
   // Throws unless MPI sees the job as the launcher's variables describe it.
   void requireRankAndSize(int rank, int size);
 
-  // Makes the communicator of these ranks, and troubles no others.
+  // Collective. Makes the communicator of these ranks, with no help from the rest of the job.
   Handle connect(const ConnectInfo& info);
 
   void release(Handle communicator) noexcept;
@@ -29,7 +29,7 @@ class World {
 
  private:
   bool finished() const noexcept;
-  std::string agreeOnTicket(const ConnectInfo& info);
+  void startOnAllRanks(const ConnectInfo& info);
   Handle create(const std::vector<int>& jobRanks);
 
   const Api& api_;
@@ -38,9 +38,7 @@ class World {
   int size_ = 0;
   bool checked_ = false;
 
-  int ticketsIssued_ = 0;
-  std::set<std::string> waiting_;  // the tickets of the communicators being made
-  std::string promisedTo_;         // the ticket that the thread will block for next, if any
+  LocalLock thread_;  // held by the communicator for which the MPI thread will block next
 };
 
 }  // namespace collectives::mpi

@@ -1,0 +1,60 @@
+#include "backends/ccl/mock/faults.h"
+
+#include <memory>
+
+#include "comm/consistency_check.h"
+#include "comm/tasks.h"
+
+namespace collectives {
+namespace {
+
+struct FailTask final : Task {
+  bool run(Waiter& /*waiter*/) override {
+    throw backendError("The mock's collective", 1, "as failNext() asked");
+  }
+};
+
+std::string describeTask(const Task& task, int size) {
+  if (const auto* it = dynamic_cast<const CollectiveTask*>(&task))
+    return describeCall(it->call, size);
+  if (const auto* it = dynamic_cast<const ObjectTask*>(&task)) return describeCall(it->call, size);
+  if (const auto* it = dynamic_cast<const BatchTask*>(&task))
+    return describeCall(it->batch.front().call, size);
+  return nameOf(CollectiveType::Split);
+}
+
+// Occupies the queue, so that the next call never starts, until that call's timeout has passed.
+struct StallTask final : CommunicatorTask {
+  using CommunicatorTask::CommunicatorTask;
+
+  bool run(Waiter& waiter) override {
+    std::shared_ptr<Task> next;
+    waiter.poll([&] { return (next = communicator.queue().peekNext()) != nullptr; }, 0s);
+    // A later fault takes the place of this one.
+    if (dynamic_cast<StallTask*>(next.get()) != nullptr ||
+        dynamic_cast<FailTask*>(next.get()) != nullptr)
+      return true;
+
+    waiter.sleep(next->timeout);
+    const Group& group = communicator.group();
+    throw Error(ErrorCode::Timeout,
+                describeTask(*next, group.size()) + " timed out after " +
+                    describeDuration(next->timeout) + ": " + describeRanks({group.rank()}) +
+                    " never reached it (it was stalled)",
+                {group.rank()});
+  }
+};
+
+}  // namespace
+
+void injectFault(Communicator& communicator, const std::string& fault) {
+  if (fault == "stall") {
+    communicator.queue().submit(std::make_shared<StallTask>(communicator));
+  } else if (fault == "failNext") {
+    communicator.queue().submit(std::make_shared<FailTask>());
+  } else if (const auto mesh = communicator.group().mesh()) {
+    mesh->disconnect();
+  }
+}
+
+}  // namespace collectives

@@ -1,0 +1,14 @@
+// The faults that mockWorld() can inject. Each is made from a communicator's ordinary parts, so the
+// path of a call has no branch for them.
+#pragma once
+
+#include <string>
+
+#include "comm/communicator.h"
+
+namespace collectives {
+
+// `fault` is "kill", "stall" or "failNext". The last two affect the next call that is submitted.
+void injectFault(Communicator& communicator, const std::string& fault);
+
+}  // namespace collectives
