@@ -1,6 +1,7 @@
 // `npm run lint [-- CHECK... FILE...]`: the checks named, or all, on the files named, or all.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { layerViolations } from './layers.mjs';
 import { all, Failure, jobs, main, nodeFolder, outputOf, root, run, tool } from './tools.mjs';
 
 const lines = (text) => text.split('\n').filter(Boolean);
@@ -35,6 +36,14 @@ async function clangTidy(files) {
   if (failed.length > 0) throw new Failure(failed.join('\n'));
 }
 
+async function checkLayers(files) {
+  const messages = files.flatMap((file) =>
+    layerViolations(file, readFileSync(join(root, file), 'utf8')),
+  );
+  for (const message of messages) console.error(message);
+  if (messages.length > 0) throw new Failure('Some imports go against the order of the layers');
+}
+
 const addonSources = lines(readFileSync(join(root, 'native', 'sources.txt'), 'utf8'));
 
 const CHECKS = {
@@ -50,6 +59,7 @@ const CHECKS = {
     covers: (file) => /\.[cm]?[jt]s$/.test(file),
     check: (files) => run(tool('eslint'), ['--max-warnings=0', ...files]),
   },
+  layers: { covers: (file) => /^(lib|native)\/.*\.(ts|cc|h)$/.test(file), check: checkLayers },
   // The build checks lib/. This is one project, so it is checked whole.
   tsc: {
     covers: (file) => /^(test|examples|bench)\/.*\.ts$/.test(file),
