@@ -41,7 +41,7 @@ class DeviceContext::CopyQueue final : public WorkQueue::Owner {
     Copy(CopyQueue& owner, Buffer to, Buffer from, size_t bytes)
         : owner(owner), to(to), from(from), bytes(bytes) {}
 
-    // A copy that fails costs only itself, provided that the library has let go of other memory.
+    // A copy that fails costs only itself, provided that the library has let go of its memory.
     bool run(Waiter& waiter) override {
       try {
         owner.copy(*this, waiter);
@@ -77,7 +77,7 @@ class DeviceContext::CopyQueue final : public WorkQueue::Owner {
 
   std::optional<Diagnosis> diagnose(bool /*isFinal*/) override {
     return Diagnosis{
-        "A copy between host and card", "the library has not finished it. Check other logs", {}};
+        "A copy between host and card", "the library has not finished it. Check its logs", {}};
   }
 
   void abandonTask() noexcept override {
@@ -99,7 +99,7 @@ class DeviceContext::CopyQueue final : public WorkQueue::Owner {
 std::shared_ptr<DeviceContext> DeviceContext::open(
     Key key, FunctionRef<std::shared_ptr<Device>()> openDevice) {
   struct Entry {
-    std::weak_ptr<Device> device;  // which may outlive other context for a moment
+    std::weak_ptr<Device> device;  // which may outlive its context for a moment
     std::weak_ptr<DeviceContext> context;
   };
   static auto* mutex = new std::mutex;

@@ -53,7 +53,7 @@ void World::start() {
   } else {
     throw Error(
         ErrorCode::Unavailable,
-        "Other code in this process has started MPI for one thread at a time. Have it query "
+        "Other code in this process has started MPI for one thread at a time. Have it ask "
         "MPI_Init_thread for MPI_THREAD_MULTIPLE");
   }
   api_.commRank(api_.abi.world, &rank_);
