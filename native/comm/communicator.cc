@@ -67,7 +67,8 @@ void Communicator::onDeparture() {
 
 Error Communicator::explain(Error error, Waiter& waiter) {
   if (error.code == ErrorCode::Backend && group_->size() > 1) waiter.sleep(kDeathNoticeLag);
-  // An invalid group is nobody's fault.
+  // An error that names no rank arose on this one. The exception is a group that the library cannot
+  // serve, for which no single rank is at fault.
   if (error.ranks.empty() && error.code != ErrorCode::InvalidArgument) {
     error.ranks = {group_->rank()};
     error.message = "On " + describeRanks(error.ranks) + ": " + error.message;

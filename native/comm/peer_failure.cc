@@ -11,7 +11,7 @@ Error death(int rank) {
   return {ErrorCode::PeerLost,
           "Lost " + describeRanks({rank}) +
               ": its process died, or its host cannot be reached. Its own output may say why. The "
-              "other ranks can connect() anew",
+              "other ranks can connect() again",
           {rank}};
 }
 
@@ -20,7 +20,7 @@ Error earlyExit(std::vector<int> ranks) {
   return {ErrorCode::PeerLost,
           "Lost " + describeRanks(ranks) +
               ", which exited or closed the communicator before finishing this call. Check that "
-              "every rank makes as many calls, and awaits them",
+              "every rank makes the same number of calls, and awaits them",
           ranks};
 }
 

@@ -41,7 +41,7 @@ class DeviceContext::CopyQueue final : public WorkQueue::Owner {
     Copy(CopyQueue& owner, Buffer to, Buffer from, size_t bytes)
         : owner(owner), to(to), from(from), bytes(bytes) {}
 
-    // A copy that fails costs only itself, provided that the library has let go of its memory.
+    // The queue survives a failed copy, unless the library is still working on it.
     bool run(Waiter& waiter) override {
       try {
         owner.copy(*this, waiter);

@@ -9,7 +9,7 @@
 // The running task's deadline has these states. The watchdog's alarms move it on, in onAlarm, and
 // the task's completion ends it in any state.
 //
-//   State       Left when                         For         What happens
+//   State       Left when                         Next state  What happens
 //   ----------  --------------------------------  ----------  ---------------------------------
 //   Running     60 s or the timeout has passed    Diagnosing  The owner starts its diagnosis.
 //   Diagnosing  it has a result, before the       Warned      The program gets a warning.
@@ -26,7 +26,7 @@
 // outlast the task. After Rejecting, the executor tears the owner down and ends.
 //
 // Locks are taken in this order, here and in the layers above:
-//   1. Mesh::mutex_, which is held while a message is delivered, or DeviceContext::mutex_
+//   1. Mesh::mutex_, which is held while a message is delivered, or those of DeviceContext
 //   2. HangDiagnosis::mutex_, or WorkQueue::arrays_
 //   3. WorkQueue::mutex_
 //   4. any one of the rest, such as those of Group, Link, CompletionQueue and the watchdog

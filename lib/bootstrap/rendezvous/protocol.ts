@@ -6,6 +6,8 @@
 //   client -> rank 0   hello       the client's info
 //   rank 0 -> client   roster      the info and the address of every rank
 //
+// These names never change, so that ranks of different versions get far enough to be told so.
+//
 // The connections then stay open. Rank 0 passes any `failure` on to all, and answers `finished`
 // once every rank has sent it. A rank sends `leave` before it goes, so that it is not taken for
 // lost.

@@ -35,8 +35,8 @@ void LaunchOrder::withAll(bool arrived, Waiter& waiter, FunctionRef<void()> work
   work();
 }
 
-// Priority is not used here, since a transfer can block the thread that would answer another
-// communicator's vote.
+// This never uses acquireWithPriority, since a transfer can block the thread that would answer
+// another communicator's vote.
 void LaunchOrder::withPeer(int peer, Waiter& waiter, FunctionRef<void()> work) {
   if (!lock_) return work();
   const auto exchange = [&](const std::string& vote) -> std::vector<std::string> {

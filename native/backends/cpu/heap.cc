@@ -56,7 +56,7 @@ void HeapAllocation::makePrivate(std::byte* begin, std::byte* end) noexcept {
   const size_t last =
       end == data() + bytes() ? mapping_->bytes() : roundDown(end - data(), pageBytes());
   if (first >= last) return;
-  // NOLINTNEXTLINE(bugprone-unused-return-value): a call that is failing has no way to fail more
+  // NOLINTNEXTLINE(bugprone-unused-return-value): the call already has an error to report
   mmap(data() + first, last - first, PROT_READ | PROT_WRITE,
        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 }

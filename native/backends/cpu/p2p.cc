@@ -6,8 +6,9 @@
 namespace collectives::cpu {
 namespace {
 
-// These are the values of P2pSlot::posted. A rank moves on from a valid transfer only together with
-// its peer, so any value beyond valid(number) means that it refused this one.
+// P2pSlot::posted holds one of these, for the last transfer that a rank has posted. A rank passes a
+// valid transfer only together with its peer. So if the peer's value is above valid(number), the
+// peer has refused that transfer, and may have gone on to later ones.
 uint64_t valid(uint64_t number) { return 2 * number; }
 uint64_t refused(uint64_t number) { return 2 * number + 1; }
 

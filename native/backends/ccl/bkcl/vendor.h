@@ -1,5 +1,8 @@
 // Kunlun cards, through BKCL and the XPU runtime. BKCL's interface is C++ and changes between
 // releases, so it is called through a bridge that is compiled against the user's own headers.
+//
+// The libraries are loaded on the JavaScript thread. CclBackend then calls each BKCL context from
+// its communicator's own executor.
 #pragma once
 
 #include <string>

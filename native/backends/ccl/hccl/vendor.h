@@ -1,4 +1,7 @@
 // Intel Gaudi cards, through Synapse and HCCL.
+//
+// The library is loaded on the JavaScript thread. HCCL must always be called from one thread, so
+// CclBackend runs every communicator on the shared thread, where no call may block.
 #pragma once
 
 #include <string>

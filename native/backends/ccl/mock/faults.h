@@ -1,5 +1,5 @@
-// The faults that mockWorld() can inject. Each is made from a communicator's ordinary parts, so the
-// path of a call has no branch for them.
+// The faults that createMockWorld() can inject. Each is made from a communicator's ordinary parts,
+// so the path of a call has no branch for them.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
-// The mock is a vendor like the others. Its cards are simulated, and its collectives send their
-// data as messages of the group.
+// The mock is a vendor like the others, which CclBackend calls on a communicator's executor. Its
+// cards are simulated, and its collectives send their data as messages of the group.
 #pragma once
 
 #include <string>

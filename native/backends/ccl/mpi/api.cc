@@ -93,7 +93,8 @@ std::string versionOf(const SharedLibrary& library) {
   return version;
 }
 
-// MPICH 5 builds this ABI too, under the same description. Its usual library answers -1.
+// MPICH 5 has one library for the standard ABI and one for its own, under the same description. In
+// the second, MPI_Abi_get_version gives -1.
 bool hasStandardAbi(const SharedLibrary& library) {
   int major = -1;
   int minor = -1;

@@ -18,7 +18,7 @@ struct Bootstrap final : WorkQueue::Owner {
 
   std::optional<Diagnosis> diagnose(bool /*isFinal*/) override {
     return Diagnosis{
-        "Meeting through MPI", "some rank has not called init(), and MPI cannot say which", {}};
+        "Joining through MPI", "some rank has not called init(), and MPI cannot say which", {}};
   }
 };
 

@@ -7,7 +7,7 @@
 
 namespace collectives::mpi {
 
-// Gives every rank the text of rank 0, for ranks that have only MPI to meet through.
+// Gives every rank the text of rank 0, for ranks that have only MPI to find each other by.
 struct ShareTask final : Task {
   // Starts the task on a queue that closes after it.
   static std::shared_ptr<WorkQueue> launch(std::shared_ptr<ShareTask> task);
