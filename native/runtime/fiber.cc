@@ -1,5 +1,6 @@
 #include "runtime/fiber.h"
 
+#include <cxxabi.h>
 #include <sys/mman.h>
 
 #include <utility>
@@ -70,7 +71,10 @@ Fiber::~Fiber() { munmap(stack_, kStackBytes); }
 
 bool Fiber::resume() {
   entering = this;
+  auto& ofThread = *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals());
+  std::swap(ofThread, exceptions_);
   switchTo({stack_, kStackBytes}, outside_, inside_);
+  std::swap(ofThread, exceptions_);
   return ended_;
 }
 

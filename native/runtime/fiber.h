@@ -7,7 +7,6 @@
 namespace collectives {
 
 // A function with a stack of its own, which gives up its thread and is resumed there later.
-// Never suspend inside a catch block: the exception being handled belongs to the thread.
 class Fiber {
  public:
   explicit Fiber(std::function<void()> body);
@@ -22,12 +21,21 @@ class Fiber {
   void suspend();
 
  private:
+  // What the C++ runtime keeps for each thread about the exceptions in progress: the
+  // __cxa_eh_globals of the Itanium ABI. Each fiber has its own, so it may suspend inside a catch
+  // block or a destructor.
+  struct Exceptions {
+    void* caught = nullptr;
+    unsigned uncaught = 0;
+  };
+
   static void enter();
 
   std::function<void()> body_;
   void* stack_;
   ucontext_t inside_{};
   ucontext_t outside_{};
+  Exceptions exceptions_;
   bool ended_ = false;
 };
 

@@ -51,10 +51,9 @@ void World::start() {
   } else if (query(api_.queryThread) == kThreadMultiple) {
     state_ = State::Adopted;
   } else {
-    throw Error(
-        ErrorCode::Unavailable,
-        "Other code in this process has started MPI for one thread at a time. Have it ask "
-        "MPI_Init_thread for MPI_THREAD_MULTIPLE");
+    throw Error(ErrorCode::Unavailable,
+                "Other code in this process has started MPI for one thread at a time. Have it ask "
+                "MPI_Init_thread for MPI_THREAD_MULTIPLE");
   }
   api_.commRank(api_.abi.world, &rank_);
   api_.commSize(api_.abi.world, &size_);
@@ -84,8 +83,6 @@ Handle World::connect(const ConnectInfo& info) {
 
 // Throws on every rank unless MPI has started on all of them, each in its right place.
 void World::startOnAllRanks(const ConnectInfo& info) {
-  // The allgather must come after the catch block: a wait may switch to another fiber of this
-  // thread.
   std::exception_ptr failure;
   try {
     start();
