@@ -63,6 +63,8 @@ type Maybe<Value> = Value | undefined;
 
 export interface Addon {
   setUp(makeError: (failure: Failure) => Error, notify: () => void, pinsArrays: boolean): void;
+  /** Gives background threads the variables, since they cannot safely read the real ones. */
+  setVariables(entries: [string, Maybe<string>][]): void;
 
   // Tables and rules of the native code, which need no communicator. See binding/queries.cc.
   kernels(): { active: string; supported: string[] };
@@ -181,5 +183,6 @@ export function addon(): Addon {
   // straight to V8, which is known to be safe only in Node itself, so other runtimes go without.
   const isPlainNode = ['electron', 'bun', 'deno'].every((name) => !(name in process.versions));
   loaded.setUp(errorOf, () => completionListener(), isPlainNode);
+  loaded.setVariables(Object.entries(process.env));
   return loaded;
 }

@@ -84,6 +84,7 @@ class JoinAttempt {
     const { libraries, vendor, index, number } = setup;
     const { check, reproducible, timeout } = settings;
     const spec = { backend, libraries, deviceNumber: number, rank: place.rank, hosts };
+    this.#native.setVariables(Object.entries(process.env));
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, setup);
     const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, timeout));

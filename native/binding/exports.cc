@@ -1,6 +1,7 @@
 #include "binding/exports.h"
 
 #include "binding/environment.h"
+#include "util/env_param.h"
 
 namespace collectives::binding {
 
@@ -25,8 +26,19 @@ Napi::Value setUp(const Arguments& arguments) {
   return {};
 }
 
+// (entries), as Object.entries gives them
+Napi::Value setVariables(const Arguments& arguments) {
+  const auto pairOf = [](Napi::Value entry) { return vectorOf(entry, textOf); };
+  Variables::Values values;
+  for (const std::vector<std::string>& pair : vectorOf(arguments[0], pairOf))
+    values[pair[0]] = pair[1];
+  Variables::replace(std::move(values));
+  return {};
+}
+
 Napi::Object defineAll(Napi::Env /*env*/, Napi::Object exports) {
   define<setUp>(exports, "setUp");
+  define<setVariables>(exports, "setVariables");
   defineQueries(exports);
   defineBootstrap(exports);
   defineCommunicator(exports);

@@ -8,6 +8,8 @@
 
 #include "core/error.h"
 #include "kernels/kernel_set.h"
+#include "util/env_param.h"
+#include "util/float_mode.h"
 
 namespace collectives {
 namespace {
@@ -22,8 +24,7 @@ bool hasAvx2AndF16c() {
 #endif
 
 const KernelSet& chooseKernelSet() {
-  const char* variable = std::getenv("COLLECTIVES_INTERNAL_KERNELS");
-  const std::string wanted = variable == nullptr ? "" : variable;
+  const std::string wanted = Variables::get("COLLECTIVES_INTERNAL_KERNELS");
   std::string names;
   for (const KernelSet* set : runnableKernelSets()) {
     if (wanted.empty() || wanted == set->name) return *set;
@@ -51,8 +52,10 @@ std::vector<const KernelSet*> runnableKernelSets() {
   return {&kBaselineKernels};
 }
 
-ReduceKernel reduceKernelFor(DType dtype, ReduceOp op) {
-  return activeKernels().reduceKernelFor(dtype, op);
+void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, size_t sourceCount,
+                  std::byte* const* targets, size_t targetCount, size_t count) {
+  const IeeeFloatMode mode;
+  activeKernels().reduceKernelFor(dtype, op)(sources, sourceCount, targets, targetCount, count);
 }
 
 std::string activeKernelSet() { return activeKernels().name; }

@@ -20,8 +20,10 @@ namespace collectives {
 using ReduceKernel = void (*)(const std::byte* const* sources, size_t sourceCount,
                               std::byte* const* targets, size_t targetCount, size_t count);
 
-// Returns null for the average of integers.
-ReduceKernel reduceKernelFor(DType dtype, ReduceOp op);
+// Runs the kernel of a dtype and an op, whatever floating-point mode this thread is in. There is
+// none for the average of integers.
+void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, size_t sourceCount,
+                  std::byte* const* targets, size_t targetCount, size_t count);
 
 // Names the set in use: the best for this CPU, unless COLLECTIVES_INTERNAL_KERNELS chooses one.
 std::string activeKernelSet();

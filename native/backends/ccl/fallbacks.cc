@@ -109,8 +109,8 @@ void Fallbacks::compose(const Step& step, Waiter& waiter) {
   }
   std::vector<const std::byte*> sources(size_);
   for (int source = 0; source < size_; ++source) sources[source] = host + source * part.bytes;
-  reduceKernelFor(step.dtype, step.op)(sources.data(), size_, &host, 1,
-                                       countOf(step.dtype, part.bytes));
+  reduceOnHost(step.dtype, step.op, sources.data(), size_, &host, 1,
+               countOf(step.dtype, part.bytes));
   copier_->upload(scattered ? step.output : slices_.data(), 0, {host, false}, part.bytes);
   copier_->finish(waiter);
   if (scattered) return;

@@ -72,8 +72,8 @@ void ReduceCopy::reduce(const Call& call, const Fragment& fragment, const std::b
   for (int source = 0; source < size_; ++source) {
     sources_[source] = source == rank_ ? own : from[source] + at + fragment.offsetInRange;
   }
-  reduceKernelFor(fragment.dtype, call.op)(sources_.data(), size_, targets_.data(), targets,
-                                           countOf(fragment.dtype, fragment.bytes));
+  reduceOnHost(fragment.dtype, call.op, sources_.data(), size_, targets_.data(), targets,
+               countOf(fragment.dtype, fragment.bytes));
   count((size_ + targets) * fragment.bytes);
 }
 

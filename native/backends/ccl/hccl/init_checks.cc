@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 #include <memory>
+#include "util/env_param.h"
 
 namespace collectives::hccl {
 namespace {
@@ -84,8 +85,7 @@ std::string topologyError(const std::vector<int>& hosts) {
 }
 
 void checkCommId(const ConnectInfo& info, bool isFirstCommunicator) {
-  const char* variable = std::getenv("HCCL_COMM_ID");
-  const std::string own = isFirstCommunicator && variable != nullptr ? variable : "";
+  const std::string own = isFirstCommunicator ? Variables::get("HCCL_COMM_ID") : "";
   const std::vector<std::string> all = info.allgather(own);
 
   std::vector<int> others;

@@ -123,8 +123,8 @@ class MockCollectives final : public Collectives {
     }
     if (const auto request = std::exchange(reduction_, std::nullopt)) {
       std::byte* target = device_.translate(request->output, expected_.front().bytes);
-      reduceKernelFor(request->dtype, request->op)(sources.data(), sources.size(), &target, 1,
-                                                   request->count);
+      reduceOnHost(request->dtype, request->op, sources.data(), sources.size(), &target, 1,
+                   request->count);
     }
     expected_.clear();
   }
