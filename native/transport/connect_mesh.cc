@@ -13,6 +13,7 @@
 #include <list>
 
 #include "core/error.h"
+#include "transport/liveness.h"
 #include "transport/wire.h"
 
 namespace collectives {
@@ -56,16 +57,10 @@ struct SocketAddress {
   socklen_t length = sizeof storage;
 };
 
-// Has a silent host reported after 12 s, or after 24 s at worst, since sending starts the count
-// anew. The peer's kernel answers the probes, so a rank that is only stopped is not reported.
-void keepAlive(int socket) {
-  const std::array<std::array<int, 3>, 5> options{{{IPPROTO_TCP, TCP_NODELAY, 1},
-                                                   {SOL_SOCKET, SO_KEEPALIVE, 1},
-                                                   {IPPROTO_TCP, TCP_KEEPIDLE, 4},
-                                                   {IPPROTO_TCP, TCP_KEEPINTVL, 2},
-                                                   {IPPROTO_TCP, TCP_USER_TIMEOUT, 12'000}}};
-  for (const auto& [level, name, value] : options)
-    setsockopt(socket, level, name, &value, sizeof value);
+void configureTcp(int socket) {
+  const int enabled = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled);
+  startProbing(socket);
 }
 
 class MeshConnector {
@@ -161,7 +156,7 @@ class MeshConnector {
     const int peer = attempt.target.value_or(Reader(attempt.received).get<int>());
     if (authenticates(attempt.received, peer) &&
         (attempt.handshakeSent || sendHandshake(attempt, peer))) {
-      if (overTcp_) keepAlive(attempt.socket.get());
+      if (overTcp_) configureTcp(attempt.socket.get());
       links_[peer] = std::move(attempt.socket);
       --missing_;
     }

@@ -16,6 +16,7 @@ struct Message {
   enum class Kind : uint8_t {
     Allgather,      // a rank's part of Group::allgather, or of the consistency check
     File,           // a descriptor of shared memory
+    FileReceipt,    // whether that descriptor arrived
     Send,           // the signature of a send
     Recv,           // the signature of a receive
     P2pSchedule,    // which of two ranks' transfers go next

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "transport/liveness.h"
 
 namespace collectives {
 namespace {
@@ -78,8 +79,15 @@ void Mesh::disconnect() {
 
 void Mesh::runLoop() {
   std::array<epoll_event, 64> events{};
+  bool overTcp = true;
+  Instant nextCheck{};
   while (true) {
-    const int count = epoll_wait(poller_.get(), events.data(), events.size(), -1);
+    if (overTcp && Clock::now() >= nextCheck) {
+      overTcp = dropSilentHosts();
+      nextCheck = Clock::now() + kLivenessInterval;
+    }
+    const int timeout = overTcp ? static_cast<int>(kLivenessInterval / 1ms) : -1;
+    const int count = epoll_wait(poller_.get(), events.data(), events.size(), timeout);
     for (int index = 0; index < count; ++index) {
       const epoll_event& event = events[index];
       if (event.data.u32 == kStop) return;
@@ -88,6 +96,18 @@ void Mesh::runLoop() {
       if ((event.events & ~EPOLLOUT) != 0) read(peer);
     }
   }
+}
+
+// Returns whether there is any link that needs this check.
+bool Mesh::dropSilentHosts() {
+  bool anyOverTcp = false;
+  for (const auto& link : links_) {
+    const std::optional<bool> silent = link ? isHostSilent(link->socket()) : std::nullopt;
+    anyOverTcp |= silent.has_value();
+    // The link then reads as closed, after any messages that had arrived.
+    if (silent == true) shutdown(link->socket(), SHUT_RDWR);
+  }
+  return anyOverTcp;
 }
 
 void Mesh::read(int from) {

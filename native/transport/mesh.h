@@ -55,6 +55,7 @@ class Mesh {
 
  private:
   void runLoop();
+  bool dropSilentHosts();
   void read(int from);
   void onLinkLost(int rank);
 

@@ -1,0 +1,21 @@
+// How a rank finds out that a peer's host has gone silent, in about 12 s.
+//
+// Only the peer's kernel has to answer, so a rank that is stopped is not reported. That rules out
+// TCP_USER_TIMEOUT, which also ends a connection whose peer answers but has stopped reading.
+#pragma once
+
+#include <optional>
+#include "util/clock.h"
+
+namespace collectives {
+
+constexpr Duration kLivenessInterval = 1s;
+
+// Has the kernel probe a TCP socket while it is idle.
+void startProbing(int socket);
+
+// Call this every kLivenessInterval, since the kernel itself retries unanswered data for many
+// minutes. It returns nothing for a socket that is not TCP.
+std::optional<bool> isHostSilent(int socket);
+
+}  // namespace collectives
