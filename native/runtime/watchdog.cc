@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include <set>
 #include "util/futex.h"
 
 namespace collectives {
@@ -20,7 +21,9 @@ class Watchdog {
   void schedule(const std::shared_ptr<AlarmHandler>& handler, Instant when) {
     {
       const std::lock_guard lock(mutex_);
+      eraseLocked(*handler);
       alarms_[handler.get()] = {handler, when};
+      byTime_.insert({when, handler.get()});
       changed_ = true;
     }
     futex_.notify();
@@ -28,7 +31,7 @@ class Watchdog {
 
   void cancel(const AlarmHandler& handler) {
     const std::lock_guard lock(mutex_);
-    alarms_.erase(&handler);
+    eraseLocked(handler);
   }
 
  private:
@@ -50,18 +53,22 @@ class Watchdog {
     }).detach();
   }
 
+  void eraseLocked(const AlarmHandler& handler) {
+    const auto found = alarms_.find(&handler);
+    if (found == alarms_.end()) return;
+    byTime_.erase({found->second.when, &handler});
+    alarms_.erase(found);
+  }
+
   // Fires the earliest alarm if it is due. Otherwise returns how long it is until then.
   Duration fireNext() {
     std::unique_lock lock(mutex_);
     changed_ = false;
-    const auto next = std::min_element(alarms_.begin(), alarms_.end(), [](auto& a, auto& b) {
-      return a.second.when < b.second.when;
-    });
-    if (next == alarms_.end()) return kForever;
-    if (const Duration remaining = next->second.when - Clock::now(); remaining > 0s)
-      return remaining;
-    const std::shared_ptr<AlarmHandler> handler = next->second.handler.lock();
-    alarms_.erase(next);
+    if (byTime_.empty()) return kForever;
+    const auto [when, key] = *byTime_.begin();
+    if (const Duration remaining = when - Clock::now(); remaining > 0s) return remaining;
+    byTime_.erase(byTime_.begin());
+    const std::shared_ptr<AlarmHandler> handler = alarms_.extract(key).mapped().handler.lock();
     lock.unlock();
     if (handler) handler->onAlarm();
     return 0s;
@@ -69,6 +76,7 @@ class Watchdog {
 
   std::mutex mutex_;
   std::map<const AlarmHandler*, Alarm> alarms_;
+  std::set<std::pair<Instant, const AlarmHandler*>> byTime_;
   bool changed_ = false;
   Futex futex_;
 };
