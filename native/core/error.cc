@@ -41,10 +41,30 @@ Error backendError(const std::string& function, int status, const std::string& m
   return error;
 }
 
+namespace {
+
+const char* adviceFor(int cause) {
+  switch (cause) {
+    case EMFILE:
+      return ". Raise the limit on open files (ulimit -n)";
+    case ENFILE:
+      return ". Raise the host's limit on open files (fs.file-max)";
+    case EFBIG:
+      return ". Raise the limit on the size of files (ulimit -f), which covers shared memory too";
+    case ENOMEM:
+      return ". Free some, or raise the limit on address space (ulimit -v) or on mappings "
+             "(vm.max_map_count)";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
 Error systemError(ErrorCode code, const std::string& action) {
   const int cause = errno;
-  const char* fix = cause == EMFILE ? ". Raise the limit on open files (ulimit -n)" : "";
-  return {code, "Could not " + action + ": " + std::generic_category().message(cause) + fix};
+  return {code,
+          "Could not " + action + ": " + std::generic_category().message(cause) + adviceFor(cause)};
 }
 
 Error currentError() {

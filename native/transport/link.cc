@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include <cstddef>
 #include "transport/wire.h"
 #include "util/sizes.h"
 
@@ -96,7 +97,9 @@ bool Link::flushLocked() {
     } else if (errno == EAGAIN) {
       return false;
     } else if (errno == ETOOMANYREFS) {
-      frame.file.reset();  // the peer reports the file that did not come
+      // The user has too many descriptors in flight. The message goes on without its own.
+      frame.file.reset();
+      frame.bytes[offsetof(FrameHeader, hasFile)] = 0;
     } else if (errno != EINTR) {
       // Only receive() declares the peer gone, since its shutdown notice may still be unread.
       shutdown(socket_.get(), SHUT_WR);
@@ -115,7 +118,10 @@ bool Link::receive(std::vector<Received>& messages) {
         recvmsg(socket_.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (received < 0 && errno == EINTR) continue;
     if (received <= 0) return received < 0 && errno == EAGAIN;
-    if (FileDescriptor file = message.attachment()) inboundFiles_.push_back(std::move(file));
+    // A descriptor that found no room still takes its place, or its message would get the next one.
+    FileDescriptor file = message.attachment();
+    if (file || (message.header.msg_flags & MSG_CTRUNC) != 0)
+      inboundFiles_.push_back(std::move(file));
     inbound_.append(buffer.data(), received);
     if (!unpack(messages)) return false;
   }
@@ -129,7 +135,8 @@ bool Link::unpack(std::vector<Received>& messages) {
     if (rest.size() < sizeof header + header.bytes) break;
     Message message{header.kind, std::string(rest.substr(sizeof header, header.bytes)), {}};
     if (header.hasFile && !inboundFiles_.empty()) {
-      message.file = std::make_shared<FileDescriptor>(std::move(inboundFiles_.front()));
+      FileDescriptor& file = inboundFiles_.front();
+      if (file) message.file = std::make_shared<FileDescriptor>(std::move(file));
       inboundFiles_.pop_front();
     }
     messages.push_back({header.contextId, std::move(message)});

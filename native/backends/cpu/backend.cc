@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/cpu/engine.h"
+#include "backends/cpu/file_exchange.h"
 #include "transport/wire.h"
 #include "util/env_param.h"
 
@@ -14,7 +15,7 @@ namespace collectives {
 namespace cpu {
 namespace {
 
-// Smaller arrays are copied as fast as they are shared, and each block costs a mapping.
+// Smaller arrays are copied as fast as they are shared, and each allocation takes whole pages.
 constexpr size_t kMinHeapBytes = 4 * kKiB;
 constexpr size_t kCopyStep = 16 * kMiB;
 
@@ -30,12 +31,12 @@ bool isOversubscribed(Group& group, Waiter& waiter) {
   return CPU_COUNT(&cores) < group.size();
 }
 
-SharedFile receiveFile(Group& group, int from, Waiter& waiter) {
-  SharedFile file = group.receive(from, Message::Kind::File, waiter).file;
-  if (file) return file;
-  throw Error(ErrorCode::OutOfMemory,
-              "The shared memory of " + describeRanks({from}) +
-                  " did not arrive. Raise the limit on open files (ulimit -n)");
+SharedFile createSegmentFile(int ranks, bool oversubscribed) {
+  SharedFile file = createFile();
+  const size_t bytes = Segment::bytesFor(ranks, oversubscribed);
+  requireAvailable(bytes);
+  commit(*file, 0, bytes);
+  return file;
 }
 
 class CpuBackend final : public Backend {
@@ -44,19 +45,11 @@ class CpuBackend final : public Backend {
 
   void open(Group& group, Waiter& waiter) override {
     const bool oversubscribed = isOversubscribed(group, waiter);
-    const SharedFile segment = group.rank() == 0 ? createFile() : receiveFile(group, 0, waiter);
-    if (group.rank() == 0) {
-      const size_t bytes = Segment::bytesFor(group.size(), oversubscribed);
-      requireAvailable(bytes);
-      commit(*segment, 0, bytes);
-      group.sendToAll({Message::Kind::File, "", segment});
-    }
-    group.sendToAll({Message::Kind::File, "", ownHeap()});
-    std::vector<PeerHeap> heaps(group.size());
-    for (const int peer : group.peers())
-      heaps[peer] = PeerHeap(intern(receiveFile(group, peer, waiter)));
-
-    auto engine = std::make_unique<Engine>(group, *segment, oversubscribed, std::move(heaps));
+    const SharedFile segment = broadcastFile(
+        group, group.rank() == 0 ? createSegmentFile(group.size(), oversubscribed) : nullptr,
+        waiter);
+    auto engine = std::make_unique<Engine>(group, *segment, oversubscribed,
+                                           allgatherFiles(group, ownHeap(), waiter));
     {
       const std::lock_guard lock(mutex_);
       engine_ = std::move(engine);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <algorithm>
 #include "comm/consistency_check.h"
 
 namespace collectives::cpu {
@@ -14,7 +15,7 @@ constexpr uint64_t kPublished = 1;
 }  // namespace
 
 Engine::Engine(Group& group, const FileDescriptor& file, bool oversubscribed,
-               std::vector<PeerHeap> heaps)
+               std::vector<SharedFile> heaps)
     : group_(group),
       segment_(file, group.rank(), group.size(), oversubscribed),
       reduceCopy_(group.rank(), group.size()),
@@ -32,6 +33,10 @@ bool Engine::run(const Call& call, Waiter& waiter) {
     if (waiter.onCaller()) return false;
     stage_ = Stage::Idle;
     throwMismatch(group_, call, waiter);
+  }
+  if (stage_ == Stage::Remapping) {
+    if (waiter.onCaller()) return false;
+    stage_ = remap(call, waiter);
   }
   if (stage_ == Stage::ZeroCopy && !zeroCopy_.run(call, waiter)) return false;
   if (stage_ == Stage::Pipelined && !pipeline_.run(call, waiter)) return false;
@@ -82,15 +87,29 @@ Engine::Stage Engine::choose(const Call& call) {
     if (call.bytes > 0) reduceCopy_.reduceOrCopyIn(call, {0, call.bytes}, *eager_, call.bytes);
     return Stage::Idle;
   }
-  if (allPublished) {
-    zeroCopy_.begin(call, number_, segment_.payloads(number_));
-    return Stage::ZeroCopy;
-  }
-  if (published_) {
-    zeroCopy_.release();
-    pipeline_.begin(call);
-    segment_.notify();
-  }
+  if (allPublished)
+    return zeroCopy_.mustRemap(segment_.payloads(number_)) ? Stage::Remapping : beginZeroCopy(call);
+  return published_ ? withdrawToPipeline(call) : Stage::Pipelined;
+}
+
+// A rank may lack the address space for its peers' heaps. All ranks then take the pipeline.
+Engine::Stage Engine::remap(const Call& call, Waiter& waiter) {
+  const bool mapped = zeroCopy_.remap(segment_.payloads(number_));
+  const std::vector<std::string> all = group_.allgather(mapped ? "mapped" : "", waiter);
+  if (std::find(all.begin(), all.end(), "") == all.end()) return beginZeroCopy(call);
+  zeroCopy_.unmap();
+  return withdrawToPipeline(call);
+}
+
+Engine::Stage Engine::beginZeroCopy(const Call& call) {
+  zeroCopy_.begin(call, number_, segment_.payloads(number_));
+  return Stage::ZeroCopy;
+}
+
+Engine::Stage Engine::withdrawToPipeline(const Call& call) {
+  zeroCopy_.release();
+  pipeline_.begin(call);
+  segment_.notify();
   return Stage::Pipelined;
 }
 

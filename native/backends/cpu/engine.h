@@ -21,7 +21,7 @@ namespace collectives::cpu {
 class Engine {
  public:
   Engine(Group& group, const FileDescriptor& file, bool oversubscribed,
-         std::vector<PeerHeap> heaps);
+         std::vector<SharedFile> heaps);
 
   bool run(const Call& call, Waiter& waiter);
   bool run(Batch& batch, Waiter& waiter) { return p2p_.run(batch, waiter); }
@@ -31,11 +31,14 @@ class Engine {
   const ReduceCopy& reduceCopy() const { return reduceCopy_; }
 
  private:
-  enum class Stage { Idle, Posted, Mismatched, ZeroCopy, Pipelined };
+  enum class Stage { Idle, Posted, Mismatched, Remapping, ZeroCopy, Pipelined };
 
   void post(const Call& call);
   bool allPosted() const;
   Stage choose(const Call& call);
+  Stage remap(const Call& call, Waiter& waiter);
+  Stage beginZeroCopy(const Call& call);
+  Stage withdrawToPipeline(const Call& call);
   const CallHeader& headerOf(int rank) const { return segment_.region(rank).headers[number_ % 2]; }
 
   Group& group_;

@@ -1,18 +1,90 @@
 #include "backends/cpu/heap.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <mutex>
 #include <utility>
 
+#include "backends/cpu/free_ranges.h"
 #include "core/error.h"
 #include "util/sizes.h"
 
 namespace collectives::cpu {
 namespace {
 
-// A window is large, so that a model's arrays share a few. It costs address space only.
-constexpr size_t kWindowUnit = 256 * kMiB;
-constexpr size_t kMaxWindows = 128;
+// A process may have only about 65,000 mappings, so arrays that are smaller than this share one.
+constexpr size_t kArenaBytes = 16 * kMiB;
+
+// Divides the file into arenas, each with one mapping, and the arenas into allocations. An unused
+// page follows each arena, so that the free ranges of two arenas never join.
+class Heap {
+ public:
+  static Heap& instance() {
+    static auto* heap = new Heap;
+    return *heap;
+  }
+
+  size_t bytes() const { return end_.load(std::memory_order_relaxed); }
+
+  // Returns the offset and the address of `bytes`, which are whole pages.
+  std::pair<size_t, std::byte*> take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    std::optional<size_t> offset = inArenas_.take(bytes);
+    if (!offset) {
+      const size_t arenaBytes = std::max(bytes, kArenaBytes);
+      offset = openArena(arenaBytes);
+      if (arenaBytes > bytes) inArenas_.insert({*offset + bytes, arenaBytes - bytes});
+    }
+    const auto& [start, mapping] = *arenaOf(*offset);
+    return {*offset, mapping->data() + (*offset - start)};
+  }
+
+  void release(Range pages) {
+    const std::lock_guard lock(mutex_);
+    const Range joined = inArenas_.join(pages);
+    const auto arena = arenaOf(pages.offset);
+    if (joined.length < arena->second->bytes()) return inArenas_.insert(joined);
+    arenas_.erase(arena);
+    releaseInFile({joined.offset, joined.length + pageBytes()});
+  }
+
+ private:
+  using Arenas = std::map<size_t, std::unique_ptr<Mapping>>;  // by offset
+
+  Arenas::iterator arenaOf(size_t offset) { return std::prev(arenas_.upper_bound(offset)); }
+
+  size_t openArena(size_t bytes) {
+    const size_t length = bytes + pageBytes();
+    std::optional<size_t> offset = inFile_.take(length);
+    if (!offset) offset = end_.fetch_add(length, std::memory_order_relaxed);
+    try {
+      arenas_.emplace(*offset, std::make_unique<Mapping>(*ownHeap(), *offset, bytes));
+    } catch (const Error&) {
+      releaseInFile({*offset, length});
+      throw;
+    }
+    return *offset;
+  }
+
+  void releaseInFile(Range range) {
+    const Range joined = inFile_.join(range);
+    if (joined.offset + joined.length < bytes()) return inFile_.insert(joined);
+    end_.store(joined.offset, std::memory_order_relaxed);
+    // A file that stays too long does no harm, since its pages have been discarded.
+    [[maybe_unused]] const int status =
+        ftruncate(ownHeap()->get(), static_cast<off_t>(joined.offset));
+  }
+
+  std::mutex mutex_;
+  Arenas arenas_;
+  FreeRanges inArenas_;
+  FreeRanges inFile_;
+  std::atomic<size_t> end_{0};
+};
 
 }  // namespace
 
@@ -21,23 +93,15 @@ const SharedFile& ownHeap() {
   return *file;
 }
 
+size_t ownHeapBytes() { return Heap::instance().bytes(); }
+
 std::shared_ptr<HostAllocation> HeapAllocation::allocate(size_t bytes) {
-  static std::atomic<uint64_t> end{0};
   const size_t padded = roundUp(bytes, pageBytes());
   requireAvailable(padded);
-  const uint64_t offset = end.fetch_add(padded, std::memory_order_acq_rel);
-  std::unique_ptr<Mapping> mapping;
-  try {
-    mapping = std::make_unique<Mapping>(*ownHeap(), offset, padded);
-    commit(*ownHeap(), offset, padded);
-  } catch (const Error&) {
-    // The offset is given back if no later one was taken. No peer knows of it, and under a limit on
-    // file sizes a smaller allocation may need it.
-    uint64_t ours = offset + padded;
-    end.compare_exchange_strong(ours, offset, std::memory_order_acq_rel);
-    throw;
-  }
-  return add(std::make_shared<HeapAllocation>(std::move(mapping), offset, bytes));
+  const auto [offset, address] = Heap::instance().take(padded);
+  auto allocation = std::make_shared<HeapAllocation>(address, bytes, Range{offset, padded});
+  commit(*ownHeap(), offset, padded);
+  return add(std::move(allocation));
 }
 
 std::shared_ptr<HeapAllocation> HeapAllocation::sharing(const std::byte* address) {
@@ -45,32 +109,23 @@ std::shared_ptr<HeapAllocation> HeapAllocation::sharing(const std::byte* address
   return block && block->shared_ ? block : nullptr;
 }
 
-HeapAllocation::HeapAllocation(std::unique_ptr<Mapping> mapping, uint64_t offset, size_t bytes)
-    : HostAllocation(mapping->data(), bytes), mapping_(std::move(mapping)), offset_(offset) {}
-
-HeapAllocation::~HeapAllocation() { discard(*ownHeap(), offset_, mapping_->bytes()); }
+// Discarded pages read as zeros, as the next allocation needs.
+HeapAllocation::~HeapAllocation() {
+  discard(*ownHeap(), pages_.offset, pages_.length);
+  if (!shared_) madvise(data(), pages_.length, MADV_DONTNEED);
+  if (!retired_) Heap::instance().release(pages_);
+}
 
 void HeapAllocation::makePrivate(std::byte* begin, std::byte* end) noexcept {
+  retire();
   shared_ = false;
   const size_t first = roundUp(begin - data(), pageBytes());
   const size_t last =
-      end == data() + bytes() ? mapping_->bytes() : roundDown(end - data(), pageBytes());
+      end == data() + bytes() ? pages_.length : roundDown(end - data(), pageBytes());
   if (first >= last) return;
   // NOLINTNEXTLINE(bugprone-unused-return-value): the call already has an error to report
   mmap(data() + first, last - first, PROT_READ | PROT_WRITE,
        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-}
-
-std::byte* PeerHeap::map(uint64_t offset, size_t bytes) {
-  const uint64_t begin = roundDown(offset, kWindowUnit);
-  const uint64_t end = roundUp(offset + bytes, kWindowUnit);
-  std::unique_ptr<Mapping>& window = windows_[{begin, end}];
-  if (!window) window = std::make_unique<Mapping>(*file_, begin, end - begin);
-  return window->data() + (offset - begin);
-}
-
-void PeerHeap::trim() {
-  if (windows_.size() > kMaxWindows) windows_.clear();
 }
 
 }  // namespace collectives::cpu

@@ -13,6 +13,7 @@
 #include <mutex>
 #include <string>
 
+#include <atomic>
 #include "core/error.h"
 #include "util/sizes.h"
 
@@ -59,7 +60,11 @@ SharedFile intern(SharedFile file) {
 }
 
 void requireAvailable(size_t bytes) {
-  if (bytes < kMinCheckedBytes) return;
+  // Asking the kernel is slow, so small requests are checked only once they have added up.
+  static std::atomic<size_t> unchecked{0};
+  if ((unchecked += bytes) < kMinCheckedBytes) return;
+  unchecked = 0;
+  bytes = std::max(bytes, kMinCheckedBytes);
   std::ifstream meminfo("/proc/meminfo");
   for (std::string word; meminfo >> word;) {
     size_t kibibytes = 0;

@@ -13,8 +13,15 @@ struct SharedArrays {
   uint64_t output;
   uint32_t head;  // bytes of the output that share a page with something else
   uint32_t tail;
+  uint64_t heapBytes;
 };
 static_assert(sizeof(SharedArrays) <= sizeof(CallHeader::payload));
+
+SharedArrays arraysIn(const std::byte* payload) {
+  SharedArrays arrays;
+  std::memcpy(&arrays, payload, sizeof arrays);
+  return arrays;
+}
 
 bool writesToPeers(const Call& call) {
   return call.collective == CollectiveType::Allreduce || call.collective == CollectiveType::Reduce;
@@ -27,15 +34,50 @@ uint64_t finished(uint64_t call) { return 2 * call + 1; }
 
 }  // namespace
 
-ZeroCopy::ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<PeerHeap> heaps)
+ZeroCopy::ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<SharedFile> heaps)
     : segment_(segment),
       reduceCopy_(reduceCopy),
-      heaps_(std::move(heaps)),
+      heaps_(heaps.size()),
       stepBytes_(chunkParam(256 * kKiB)),
       inputs_(segment.size()),
       outputs_(segment.size()),
       shifted_(segment.size()),
-      reducedMargins_(2 * pageBytes()) {}
+      reducedMargins_(2 * pageBytes()) {
+  for (size_t rank = 0; rank < heaps.size(); ++rank) heaps_[rank].file = std::move(heaps[rank]);
+}
+
+// The margins are wide, since a remapping takes an exchange of messages.
+bool ZeroCopy::MappedHeap::suits(size_t heapBytes) const {
+  return heapBytes <= bytes && bytes <= 4 * heapBytes + 128 * kMiB;
+}
+
+bool ZeroCopy::mustRemap(const PeerPointers& payloads) const {
+  for (int rank = 0; rank < segment_.size(); ++rank) {
+    if (!heaps_[rank].suits(arraysIn(payloads[rank]).heapBytes)) return true;
+  }
+  return false;
+}
+
+bool ZeroCopy::remap(const PeerPointers& payloads) {
+  try {
+    for (int rank = 0; rank < segment_.size(); ++rank) {
+      MappedHeap& heap = heaps_[rank];
+      const size_t heapBytes = arraysIn(payloads[rank]).heapBytes;
+      if (heap.suits(heapBytes)) continue;
+      heap.mapping.reset();
+      heap.bytes = roundUp(heapBytes + heapBytes / 2, pageBytes());
+      if (heap.file && heap.bytes > 0)
+        heap.mapping = std::make_unique<Mapping>(*heap.file, 0, heap.bytes);
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void ZeroCopy::unmap() {
+  for (MappedHeap& heap : heaps_) heap = {heap.file, 0, nullptr};
+}
 
 bool ZeroCopy::publish(const Call& call, std::byte* payload) {
   const bool inPlace = call.input.address == call.output.address;
@@ -60,6 +102,7 @@ bool ZeroCopy::publish(const Call& call, std::byte* payload) {
     arrays.tail = endsBlock ? 0 : (arrays.output + call.bytes) % pageBytes();
   }
   exposed_ = std::move(exposure);
+  arrays.heapBytes = ownHeapBytes();
   std::memcpy(payload, &arrays, sizeof arrays);
   return true;
 }
@@ -70,17 +113,14 @@ void ZeroCopy::begin(const Call& call, uint64_t number, const PeerPointers& payl
   size_t head = 0;
   size_t tail = 0;
   for (int rank = 0; rank < segment_.size(); ++rank) {
-    SharedArrays arrays;
-    std::memcpy(&arrays, payloads[rank], sizeof arrays);
+    const SharedArrays arrays = arraysIn(payloads[rank]);
     head = std::max<size_t>(head, arrays.head);
     tail = std::max<size_t>(tail, arrays.tail);
     if (rank == segment_.rank()) continue;
-    PeerHeap& heap = heaps_[rank];
-    heap.trim();
-    const size_t inputBytes = call.bytes * shape.inputBlocks(segment_.size());
+    const std::unique_ptr<Mapping>& heap = heaps_[rank].mapping;
     const bool hasOutput = writesToPeers(call) && shape.isDestination(rank, call.root);
-    inputs_[rank] = shape.isSource(rank, call.root) ? heap.map(arrays.input, inputBytes) : nullptr;
-    outputs_[rank] = hasOutput ? heap.map(arrays.output, call.bytes) : nullptr;
+    inputs_[rank] = shape.isSource(rank, call.root) ? heap->data() + arrays.input : nullptr;
+    outputs_[rank] = hasOutput ? heap->data() + arrays.output : nullptr;
   }
 
   head = std::min(head, call.bytes);
@@ -145,6 +185,7 @@ bool ZeroCopy::run(const Call& call, Waiter& waiter) {
 void ZeroCopy::abandonCall(uint64_t number) noexcept {
   if (!exposed_.input && !exposed_.output) return;
   segment_.own().finished.value.exchange(abandoned(number));
+  if (exposed_.input) exposed_.input->retire();
   if (exposed_.output) exposed_.output->makePrivate(exposed_.begin, exposed_.end);
   release();
 }

@@ -15,12 +15,19 @@ namespace collectives::cpu {
 // reduce, each rank reduces its slice into every output. Otherwise each rank reads what it needs.
 class ZeroCopy {
  public:
-  ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<PeerHeap> heaps);
+  ZeroCopy(const Segment& segment, ReduceCopy& reduceCopy, std::vector<SharedFile> heaps);
 
   // Returns whether peers can reach this rank's arrays. If so, it writes their place to `payload`.
   bool publish(const Call& call, std::byte* payload);
 
-  // Call this once all ranks have published their arrays.
+  // Once all ranks have published their arrays, returns whether any heap has outgrown its mapping
+  // or shrunk far below it. All ranks get the same answer.
+  bool mustRemap(const PeerPointers& payloads) const;
+  // Returns whether it succeeded. Unless it did on all ranks, all must call `unmap`.
+  bool remap(const PeerPointers& payloads);
+  void unmap();
+
+  // Call this once the heaps are mapped.
   void begin(const Call& call, uint64_t number, const PeerPointers& payloads);
   bool run(const Call& call, Waiter& waiter);
 
@@ -38,12 +45,20 @@ class ZeroCopy {
     std::byte* end = nullptr;
   };
 
+  struct MappedHeap {
+    SharedFile file;  // null for this rank's own, whose size is followed all the same
+    size_t bytes = 0;
+    std::unique_ptr<Mapping> mapping;
+
+    bool suits(size_t heapBytes) const;
+  };
+
   void work(const Call& call, Range range);
   void reduceMargins(const Call& call);
 
   const Segment& segment_;
   ReduceCopy& reduceCopy_;
-  std::vector<PeerHeap> heaps_;
+  std::vector<MappedHeap> heaps_;
   const size_t stepBytes_;
 
   Exposure exposed_;
