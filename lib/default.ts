@@ -9,8 +9,9 @@ import { placement } from './bootstrap/placement.js';
 import type * as C from './api/call-types.js';
 import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
+import { DeferredCall } from './api/deferred-call.js';
 import type { CommunicatorState } from './api/state.js';
-import { MAX_RANKS } from './addon/packed-args.js';
+import { CollectiveType, MAX_RANKS } from './addon/packed-args.js';
 import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 
@@ -58,10 +59,11 @@ function openDefault(): Communicator | undefined {
  * their options contradict it.
  */
 export async function init(options: Options = {}): Promise<Communicator> {
-  const settings = resolveOptions(options);
+  const given: Options = optionsWith(options, OPTION_NAMES);
+  const settings = resolveOptions(given);
   const communicator = openDefault() ?? (await (joining ??= joinDefault(settings)).done);
   // A scoped default stands in for whatever the program asks for, so its options are not compared.
-  if (!scope?.getStore()) requireConsistent(options, communicator);
+  if (!scope?.getStore()) requireConsistent(given, communicator);
   return communicator;
 }
 
@@ -117,22 +119,11 @@ export async function connect(options: ConnectOptions): Promise<Communicator> {
   );
 }
 
-/**
- * Makes a call on the default communicator, joining first if necessary. `clones` is true for the
- * calls on objects, which must take their value as it is at the time of the call.
- */
-function onDefault(call: Call, data: unknown, options: unknown, clones: boolean): Promise<unknown> {
-  const communicator = openDefault();
-  return communicator
-    ? call(communicator, data, options)
-    : afterJoining(call, data, options, clones);
-}
-
 async function afterJoining(
   call: Call,
+  type: CollectiveType,
   data: unknown,
   options: unknown,
-  clones: boolean,
 ): Promise<unknown> {
   if (!joining && (hasAskedToJoin || !isMainThread)) {
     throw new CollectiveError(
@@ -142,36 +133,33 @@ async function afterJoining(
     );
   }
   const { done, calls } = (joining ??= joinDefault(resolveOptions()));
-  // The options and any object value are copied, since the program may change them during the join.
-  const value = clones ? cloneIfPossible(data) : data;
-  const copied =
-    Object.prototype.toString.call(options) === '[object Object]'
-      ? { ...(options as object) }
-      : options;
+  const deferred = new DeferredCall(type, data, options);
   let result: Promise<unknown> | undefined;
   calls.push((communicator) => {
-    result = call(communicator, value, copied);
+    result = deferred.start((...taken) => call(communicator, ...taken));
   });
   await done;
   return await result;
 }
 
-/** A value that cannot be cloned is returned as it is, and the call itself then refuses it. */
-function cloneIfPossible(value: unknown): unknown {
-  try {
-    return structuredClone(value);
-  } catch {
-    return value;
-  }
-}
-
 type Method = (this: Communicator, data: unknown, options: unknown) => Promise<unknown>;
 
-function forward<Name extends keyof Communicator>(name: Name, clones = false): Communicator[Name] {
+/** Makes a function that calls a method of the default communicator, joining first if necessary. */
+function forward<Name extends keyof typeof CollectiveType>(name: Name): Communicator[Name] {
   const call = (communicator: Communicator, data: unknown, options: unknown) =>
     (communicator[name] as Method).call(communicator, data, options);
-  return ((data: unknown, options: unknown) =>
-    onDefault(call, data, options, clones)) as Communicator[Name];
+  return ((data: unknown, options: unknown) => {
+    const communicator = openDefault();
+    if (communicator) return call(communicator, data, options);
+    // A barrier's first argument is its options.
+    if (name !== 'barrier') return afterJoining(call, CollectiveType[name], data, options);
+    return afterJoining(
+      (joined, _, taken) => call(joined, taken, undefined),
+      CollectiveType.barrier,
+      undefined,
+      data,
+    );
+  }) as Communicator[Name];
 }
 
 /** Combines every rank's array, scalar or list of arrays, and gives all ranks the result. */
@@ -211,7 +199,7 @@ export const send: C.Send<false> = forward('send');
 export const recv: C.Recv<false> = forward('recv');
 
 /** Gives a structured clone of the root's value, which may take up to 64 MiB. */
-export const broadcastObject: C.BroadcastObject<false> = forward('broadcastObject', true);
+export const broadcastObject: C.BroadcastObject<false> = forward('broadcastObject');
 
 /** Gives structured clones of every rank's value, in rank order; up to 64 MiB each. */
-export const allgatherObject: C.AllgatherObject<false> = forward('allgatherObject', true);
+export const allgatherObject: C.AllgatherObject<false> = forward('allgatherObject');

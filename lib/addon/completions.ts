@@ -1,7 +1,6 @@
 // Delivers the completions of the addon's background work to the JavaScript code that waits for
 // them, either through a promise or by blocking the thread.
 import { writeSync } from 'node:fs';
-import { setImmediate } from 'node:timers';
 import {
   addon,
   errorOf,
@@ -15,26 +14,25 @@ const WARNING = 'CollectiveWarning';
 let waiting = new Map<CompletionId, (completion: Completion) => void>();
 let awaitedCount = 0;
 
-// The addon notifies us through a thread-safe function. Node keeps running such a function for as
-// long as more notifications arrive, which would starve timers and I/O. Delivering from
-// setImmediate lets the event loop run in between.
-setCompletionListener(() => setImmediate(deliver));
+setCompletionListener(deliver);
 
 function deliver(): void {
   const completions = addon().takeCompletions();
-  // The addon sends its next notification only after a poll has found nothing, which saves it a
-  // system call per completion while calls keep settling. So we must poll again until then.
-  if (completions.length > 0) setImmediate(deliver);
   for (const warning of addon().takeWarnings() ?? []) process.emitWarning(warning, WARNING);
   for (const completion of completions) {
-    const id = typeof completion === 'number' ? completion : completion.id;
-    waiting.get(id)?.(completion);
-    waiting.delete(id);
+    settle(completion);
   }
   // V8 links each table that a Map has outgrown to its successor. Once one table is in the old
   // generation, that chain keeps the promises of all later calls alive through minor collections.
   // Replacing the Map breaks the chain, and is done only when the copy is cheap.
   if (waiting.size <= completions.length) waiting = new Map(waiting);
+}
+
+/** Ends the wait for a completion, if there still is one. */
+export function settle(completion: Completion): void {
+  const id = typeof completion === 'number' ? completion : completion.id;
+  waiting.get(id)?.(completion);
+  waiting.delete(id);
 }
 
 /**

@@ -15,6 +15,7 @@ export type CommunicatorHandle = { [kind]: 'communicator' };
 export type DeviceHandle = { [kind]: 'device' };
 export type DeviceView = { [kind]: 'device view' };
 export type ListenerHandle = { [kind]: 'listener' };
+export type TimerHandle = { [kind]: 'timer' };
 
 /** An array as the addon takes it, in either host or device memory. */
 export type Operand = ArrayBufferView | DeviceView;
@@ -99,6 +100,7 @@ export interface Addon {
   // A communicator's properties and lifetime, and the mock's fault injection (`injectFault`).
   membership(handle: CommunicatorHandle): { rank: number; hosts: number[] };
   allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
+  alias(array: ArrayBufferView, dtype: number): Maybe<ArrayBuffer>;
   abort(handle: CommunicatorHandle, reason: string): void;
   fail(handle: CommunicatorHandle, code: number, message: string, ranks: readonly number[]): void;
   close(handle: CommunicatorHandle): CompletionId;
@@ -111,8 +113,7 @@ export interface Addon {
   byteCounts(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
 
   // Calls, which take their turn in the communicator's order. `packed` comes from packed-args.ts.
-  // Those that may return an id return `undefined` if the call has already finished. `transfer`
-  // only adds a send or a receive to the open batch, and `flush` starts that batch.
+  // Those that may return an id return `undefined` if the call has already finished.
   call(
     handle: CommunicatorHandle,
     packed: number,
@@ -134,9 +135,14 @@ export interface Addon {
     name?: string,
   ): CompletionId;
   split(handle: CommunicatorHandle, color: Maybe<number>, key: number, name?: string): CompletionId;
+  refuse(handle: CommunicatorHandle, packed: number, reason: string): CompletionId;
+
+  // Sends and receives, which join the open batch until `flush`. See binding/transfers.cc.
   transfer(handle: CommunicatorHandle, packed: number, array: Operand, name?: string): void;
+  refuseTransfer(handle: CommunicatorHandle, packed: number, reason: string): void;
+  onCopy(handle: CommunicatorHandle, array: DeviceView): void;
+  startBatch(handle: CommunicatorHandle): void;
   flush(handle: CommunicatorHandle, packed: number): Maybe<CompletionId>;
-  refuse(handle: CommunicatorHandle, packed: number, reason: string): Maybe<CompletionId>;
 
   // Devices and their memory.
   deviceOf(handle: CommunicatorHandle): Maybe<{ handle: DeviceHandle; name: string }>;
@@ -159,6 +165,8 @@ export interface Addon {
   waitFor(id: CompletionId): Maybe<Completion>;
   takeWarnings(): Maybe<string[]>;
   holdEventLoop(hold: boolean): void;
+  startTimer(milliseconds: number): { id: CompletionId; handle: TimerHandle };
+  stopTimer(timer: TimerHandle): void;
 }
 
 export function errorOf({ code, message, ranks, status }: Failure): CollectiveError {

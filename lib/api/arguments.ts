@@ -1,56 +1,22 @@
 // Checks a call's arguments. Each error says what to pass instead.
 import { DeviceArrayImpl, type OpenDevice } from './device.js';
-import { classNameOf, hostDTypeOf, requireFixedSize, type TypedArray } from './host-arrays.js';
+import {
+  classNameOf,
+  hostDTypeOf,
+  hostLengthOf,
+  requireFixedSize,
+  type TypedArray,
+} from './host-arrays.js';
+import type { CallOptions } from './read-options.js';
 import type { Operand } from '../addon/index.js';
 import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
-import {
-  CollectiveError,
-  integerIn,
-  invalidArgument,
-  oneOf,
-  optionsWith,
-} from '../common/errors.js';
+import { CollectiveError, integerIn, invalidArgument, oneOf } from '../common/errors.js';
 
 export type AnyArray = TypedArray | DeviceArrayImpl;
 
-const KEYS = [
-  'op',
-  'out',
-  'root',
-  'source',
-  'to',
-  'from',
-  'color',
-  'key',
-  'dtype',
-  'name',
-] as const;
-const MAX_NAME_LENGTH = 1024;
-
-/** Options whose keys are known and whose `name` is valid. The other values are still unchecked. */
-export type CheckedOptions = Partial<Record<(typeof KEYS)[number], unknown>> & { name?: string };
-
-export const NO_OPTIONS: CheckedOptions = {};
-
-/**
- * Checks the keys of a call's options. A key that belongs to another call is allowed, so that one
- * object can serve several calls. `out` and `source` are refused unless the call `takes` them,
- * because a program would not expect an array to be ignored.
- */
-export function checkOptions(options: unknown, takes?: 'out' | 'source'): CheckedOptions {
-  if (options === undefined) return NO_OPTIONS;
-  const checked = optionsWith(options, KEYS);
-  const { name, out, source } = checked;
-  if (out !== undefined && takes !== 'out') throw unsupportedOption('out');
-  if (source !== undefined && takes !== 'source') throw unsupportedOption('source');
-  if (name !== undefined && (typeof name !== 'string' || name.length > MAX_NAME_LENGTH)) {
-    throw invalidArgument('name', `a string of at most ${MAX_NAME_LENGTH} characters`, name);
-  }
-  return checked;
-}
-
-export function unsupportedOption(option: string): CollectiveError {
-  return new CollectiveError('ERR_INVALID_ARGUMENT', `This call takes no ${option}. Leave it out`);
+/** An array's real length, whatever its `length` property has been made to say. */
+export function lengthOf(array: AnyArray): number {
+  return ArrayBuffer.isView(array) ? hostLengthOf(array) : DeviceArrayImpl.lengthOf(array);
 }
 
 export function checkOp(op: unknown = 'sum', dtype?: DType): Op {
@@ -68,7 +34,7 @@ export function checkRank(name: string, rank: unknown, size: number): number {
   return integerIn(name, rank, 0, size - 1);
 }
 
-export function checkRoot({ root }: CheckedOptions, size: number): number {
+export function checkRoot({ root }: CallOptions, size: number): number {
   return root === undefined ? 0 : checkRank('root', root, size);
 }
 
@@ -89,7 +55,7 @@ export function checkArray(context: CallContext, name: string, value: unknown): 
     const hint = Array.isArray(value) ? ', such as Float32Array.from(numbers),' : '';
     throw invalidArgument(name, `a TypedArray${hint} or a DeviceArray`, value);
   }
-  if (DeviceArrayImpl.deviceOf(value) === context.device) return value.dtype;
+  if (DeviceArrayImpl.deviceOf(value) === context.device) return DeviceArrayImpl.dtypeOf(value);
   throw new CollectiveError(
     'ERR_INVALID_ARGUMENT',
     `${name} is not on this communicator's card. Take it from this communicator's device`,
@@ -129,18 +95,20 @@ export function requireShape(
   dtype: DType,
   length: number,
 ): void {
-  if (got === dtype && array.length === length) return;
-  const detached = array.length === 0 ? ' (is its buffer detached?)' : '';
+  const own = lengthOf(array);
+  if (got === dtype && own === length) return;
+  const detached = own === 0 ? ' (is its buffer detached?)' : '';
   throw new CollectiveError(
     'ERR_INVALID_ARGUMENT',
-    `${name} must hold ${length} elements of ${dtype}, but has ${array.length} of ${got}${detached}`,
+    `${name} must hold ${length} elements of ${dtype}, but has ${own} of ${got}${detached}`,
   );
 }
 
 /** Returns the length of each rank's piece of `data`, which must divide evenly. */
 export function pieceLengthOf(data: AnyArray, size: number): number {
-  if (data.length % size === 0) return data.length / size;
-  throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, data.length);
+  const length = lengthOf(data);
+  if (length % size === 0) return length / size;
+  throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, length);
 }
 
 export function operandOf(array: AnyArray): Operand {

@@ -27,7 +27,7 @@ export interface CallObserver {
   afterCall(type: CollectiveType, details: CallDetails): void;
 
   /** Takes the place of `afterCall` for an allreduce of a list, with a dtype for each array. */
-  afterListCall(op: Op, dtypeCodes: Uint8Array, arrays: readonly { length: number }[]): void;
+  afterListCall(op: Op, dtypeCodes: Uint8Array, lengths: readonly number[]): void;
 
   /**
    * Takes the place of `afterCall` for a split that has started. The function that it returns is

@@ -8,7 +8,6 @@
 // calls/. That function checks them (arguments.ts) and calls the addon. The state then returns the
 // result, as a promise or by blocking. The public types are in communicator-type.ts, call-types.ts
 // and call-options.ts, and device memory is in device.ts.
-import { checkOptions } from './arguments.js';
 import type * as O from './call-options.js';
 import { allreduce } from './calls/allreduce.js';
 import * as arrays from './calls/arrays.js';
@@ -17,14 +16,13 @@ import * as p2p from './calls/p2p.js';
 import type { Communicator as PublicCommunicator } from './communicator-type.js';
 import { bytesOf, type Device } from './device.js';
 import { builtInClass, orOutOfMemory, type HalfArray, type TypedArray } from './host-arrays.js';
-import { CommunicatorState, Pending } from './state.js';
+import type { CallOptions } from './read-options.js';
+import { CommunicatorState, MAX_REASON_LENGTH, Pending } from './state.js';
 import type { CommunicatorHandle } from '../addon/index.js';
 import { CollectiveType } from '../addon/packed-args.js';
 import { isHalf, storageOf, type DType, type Storage } from '../common/dtypes.js';
-import { integerIn, invalidArgument, messageOf } from '../common/errors.js';
+import { CollectiveError, integerIn, invalidArgument, messageOf } from '../common/errors.js';
 import type { Backend } from '../common/options.js';
-
-const MAX_REASON_LENGTH = 4096;
 
 // Symbol.asyncDispose arrived in Node 20.4. Earlier versions get the registered symbol that Node 20
 // uses for it.
@@ -270,16 +268,20 @@ class Communicator implements PublicCommunicator {
 function split(
   state: CommunicatorState,
   _data: unknown,
-  options: unknown,
+  options: CallOptions,
 ): Pending<PublicCommunicator | undefined> {
-  const checked = checkOptions(options);
-  if (!('color' in checked)) throw invalidArgument('options', 'an object with a color', options);
+  if (!options.hasColor) {
+    throw new CollectiveError(
+      'ERR_INVALID_ARGUMENT',
+      'split needs a color, as in split({ color: 0 })',
+    );
+  }
   const color =
-    checked.color === undefined ? undefined : integerIn('color', checked.color, -Infinity);
-  const key = checked.key === undefined ? state.rank : integerIn('key', checked.key, -Infinity);
+    options.color === undefined ? undefined : integerIn('color', options.color, -Infinity);
+  const key = options.key === undefined ? state.rank : integerIn('key', options.key, -Infinity);
 
   state.beforeCollective(CollectiveType.split);
-  const id = state.native.split(state.handle, color, key, checked.name);
+  const id = state.native.split(state.handle, color, key, options.name);
   const observeChild = state.observer?.afterSplit(color);
   return new Pending(id, (handle) => {
     if (handle === undefined) return undefined;

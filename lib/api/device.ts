@@ -1,7 +1,9 @@
 // Devices and the arrays in their memory: the public interfaces, and the classes behind them.
+import { Batch } from './batch.js';
 import {
   classNameOf,
   hostDTypeOf,
+  hostLengthOf,
   orOutOfMemory,
   requireFixedSize,
   type HalfArray,
@@ -24,6 +26,7 @@ import {
   type Storage,
 } from '../common/dtypes.js';
 import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
+import { DEFAULT_TIMEOUT } from '../common/options.js';
 
 /** The device for a rank's card. All of a thread's communicators on that card share it. */
 export interface Device {
@@ -77,12 +80,13 @@ export interface DeviceArray<D extends DType = DType> {
 const openDevices = new Map<string, Map<number, OpenDevice>>();
 
 export class OpenDevice implements Device {
+  /** The timeouts of this thread's open communicators on the card. */
+  readonly #timeouts: number[] = [];
+  #copyTimeout = Infinity;
   private constructor(
     readonly index: number,
     readonly name: string,
     readonly handle: DeviceHandle,
-    /** The timeout for copies. It is that of the communicator that last opened this device. */
-    public timeout: number,
   ) {}
 
   /**
@@ -93,16 +97,12 @@ export class OpenDevice implements Device {
     communicator: CommunicatorHandle,
     vendor: string,
     index: number,
-    timeout: number,
   ): OpenDevice | undefined {
     const opened = addon().deviceOf(communicator);
     if (!opened) return undefined;
     const known = openDevices.get(vendor) ?? new Map<number, OpenDevice>();
     const earlier = known.get(index);
-    const device = earlier?.isHeld
-      ? earlier
-      : new OpenDevice(index, opened.name, opened.handle, timeout);
-    device.timeout = timeout;
+    const device = earlier?.isHeld ? earlier : new OpenDevice(index, opened.name, opened.handle);
     known.delete(index);
     openDevices.set(vendor, known.set(index, device));
     return device;
@@ -123,13 +123,28 @@ export class OpenDevice implements Device {
     return OpenDevice.indexHeld(vendor) ?? [...(openDevices.get(vendor)?.keys() ?? [])].at(-1);
   }
 
+  /** A copy belongs to no communicator, so it gets the longest timeout of those that are open. */
+  get copyTimeout(): number {
+    return this.#copyTimeout;
+  }
+
+  addTimeout(timeout: number): void {
+    this.#timeouts.push(timeout);
+    this.#copyTimeout = Math.max(...this.#timeouts);
+  }
+
+  removeTimeout(timeout: number): void {
+    this.#timeouts.splice(this.#timeouts.indexOf(timeout), 1);
+    this.#copyTimeout = this.#timeouts.length > 0 ? Math.max(...this.#timeouts) : DEFAULT_TIMEOUT;
+  }
+
   private get isHeld(): boolean {
     return addon().isHeld(this.handle);
   }
 
   alloc<D extends DType>(dtype: D, length: number): DeviceArray<D> {
     const view = addon().allocateOnDevice(this.handle, bytesOf(dtype, length));
-    return new DeviceArrayImpl(this, view, dtype, length, new Set());
+    return new DeviceArrayImpl(this, view, dtype, length);
   }
 
   wrap<D extends DType>(pointer: bigint, dtype: D, length: number): DeviceArray<D> {
@@ -139,7 +154,7 @@ export class OpenDevice implements Device {
       throw invalidArgument('pointer', `a card address, as a bigint aligned for ${dtype}`, pointer);
     }
     const view = addon().wrapOnDevice(this.handle, pointer, bytes);
-    return new DeviceArrayImpl(this, view, dtype, length, new Set());
+    return new DeviceArrayImpl(this, view, dtype, length);
   }
 }
 
@@ -154,24 +169,11 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   readonly #view: DeviceView;
   readonly #dtype: D;
   readonly #length: number;
-  readonly #openBatches: Set<() => void>;
-
-  /**
-   * `openBatches` holds the flush function of each unflushed batch that uses this memory, and all
-   * views of the memory share it. A copy flushes those batches first, so that it runs after them.
-   */
-  constructor(
-    device: OpenDevice,
-    view: DeviceView,
-    dtype: D,
-    length: number,
-    openBatches: Set<() => void>,
-  ) {
+  constructor(device: OpenDevice, view: DeviceView, dtype: D, length: number) {
     this.#device = device;
     this.#view = view;
     this.#dtype = dtype;
     this.#length = length;
-    this.#openBatches = openBatches;
   }
 
   static is(value: unknown): value is DeviceArrayImpl {
@@ -186,8 +188,13 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
     return array.#view;
   }
 
-  static openBatchesOf(array: DeviceArrayImpl): Set<() => void> {
-    return array.#openBatches;
+  // A program can override the public properties, so calls use these two.
+  static dtypeOf(array: DeviceArrayImpl): DType {
+    return array.#dtype;
+  }
+
+  static lengthOf(array: DeviceArrayImpl): number {
+    return array.#length;
   }
 
   get dtype(): D {
@@ -202,15 +209,15 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
     return addon().addressOf(this.#view);
   }
 
-  subarray(begin = 0, end = this.length): DeviceArray<D> {
+  subarray(begin = 0, end = this.#length): DeviceArray<D> {
     const [first, last] = [begin, end].map((value, which) => {
-      const index = integerIn(which === 0 ? 'begin' : 'end', value, -this.length, this.length);
-      return index < 0 ? index + this.length : index;
+      const index = integerIn(which === 0 ? 'begin' : 'end', value, -this.#length, this.#length);
+      return index < 0 ? index + this.#length : index;
     }) as [number, number];
-    const length = integerIn('end', last, first, this.length) - first;
-    const size = sizeOf(this.dtype);
+    const length = integerIn('end', last, first, this.#length) - first;
+    const size = sizeOf(this.#dtype);
     const view = addon().subview(this.#view, first * size, length * size);
-    return new DeviceArrayImpl(this.#device, view, this.dtype, length, this.#openBatches);
+    return new DeviceArrayImpl(this.#device, view, this.#dtype, length);
   }
 
   async write(array: HostArrayOf<D>): Promise<void> {
@@ -220,7 +227,7 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   read(): Promise<Storage[D]>;
   read<Out extends HostArrayOf<D>>(out: Out): Promise<Out>;
   async read(out?: unknown): Promise<unknown> {
-    const { dtype, length } = this;
+    const [dtype, length] = [this.#dtype, this.#length];
     if (out === undefined) out = orOutOfMemory(length, () => new (storageOf(dtype))(length));
     return await this.#copy('out', out, false);
   }
@@ -230,23 +237,25 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   }
 
   async #copy(name: string, value: unknown, toDevice: boolean): Promise<TypedArray> {
-    const { dtype, length } = this;
+    const [dtype, length] = [this.#dtype, this.#length];
     const given = hostDTypeOf(value);
     if (given !== dtype && !(given === 'uint16' && isHalf(dtype))) {
       throw invalidArgument(name, `a ${classNameOf(new (storageOf(dtype))(0))}`, value);
     }
     const array = value as TypedArray;
-    if (array.length !== length) throw invalidArgument(`${name}.length`, `${length}`, array.length);
+    if (hostLengthOf(array) !== length)
+      throw invalidArgument(`${name}.length`, `${length}`, hostLengthOf(array));
     requireFixedSize(name, array);
 
-    for (const flush of this.#openBatches) flush();
     const [to, from] = toDevice ? [this.#view, array] : [array, this.#view];
-    const { handle, timeout } = this.#device;
-    resultOf(await completionOf(addon().copy(handle, to, from, dtypeCode(dtype), timeout)));
+    const { handle, copyTimeout } = this.#device;
+    const id = addon().copy(handle, to, from, dtypeCode(dtype), copyTimeout);
+    Batch.onCopy(this.#view);
+    resultOf(await completionOf(id));
     return array;
   }
 
   [Symbol.for('nodejs.util.inspect.custom')](): string {
-    return `DeviceArray <${this.dtype}[${this.length}] on card ${this.#device.index}>`;
+    return `DeviceArray <${this.#dtype}[${this.#length}] on card ${this.#device.index}>`;
   }
 }

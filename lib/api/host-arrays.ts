@@ -1,4 +1,5 @@
 // The arrays on the host that calls take and return.
+import { types } from 'node:util';
 import type { ArrayClass, DType } from '../common/dtypes.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
 
@@ -25,13 +26,31 @@ export type NumericArray =
 /** The TypedArrays that can be moved. */
 export type TypedArray = NumericArray | Uint8ClampedArray;
 
-// Unlike instanceof, this getter recognises arrays from other realms, such as vm contexts, and an
-// ordinary object cannot fool it.
-// eslint-disable-next-line @typescript-eslint/unbound-method -- it is given its receiver
-const tagGetter = Object.getOwnPropertyDescriptor(
-  Object.getPrototypeOf(Int8Array.prototype),
-  Symbol.toStringTag,
-)!.get as (this: unknown) => string | undefined;
+/**
+ * Returns the engine's own getter of a property. A program cannot override it, and unlike
+ * instanceof it recognises objects from other realms, such as vm contexts.
+ */
+function builtInGetter<Value>(prototype: unknown, key: PropertyKey): (this: unknown) => Value {
+  // eslint-disable-next-line @typescript-eslint/unbound-method -- it is given its receiver
+  return Object.getOwnPropertyDescriptor(prototype, key)!.get!;
+}
+
+const TYPED_ARRAY: unknown = Object.getPrototypeOf(Int8Array.prototype);
+const tagGetter = builtInGetter<string | undefined>(TYPED_ARRAY, Symbol.toStringTag);
+const lengthGetter = builtInGetter<number>(TYPED_ARRAY, 'length');
+const bufferGetter = builtInGetter<ArrayBufferLike>(TYPED_ARRAY, 'buffer');
+const resizableGetter = builtInGetter<boolean>(ArrayBuffer.prototype, 'resizable');
+const byteLengthGetter = builtInGetter<number>(ArrayBuffer.prototype, 'byteLength');
+
+export function hostLengthOf(array: TypedArray): number {
+  return lengthGetter.call(array);
+}
+
+/** The size of an ArrayBuffer, or of the one behind a TypedArray. It is 0 for anything else. */
+export function bufferBytesOf(value: unknown): number {
+  const buffer = classNameOf(value) === undefined ? value : bufferGetter.call(value);
+  return types.isArrayBuffer(buffer) ? byteLengthGetter.call(buffer) : 0;
+}
 
 /** The name of a TypedArray's built-in class; undefined for anything else. */
 export function classNameOf(value: unknown): string | undefined {
@@ -84,10 +103,15 @@ export function cachedPromiseOf<Value>(value: Value): Promise<Value> {
   return promise;
 }
 
+export function isResizable(array: TypedArray): boolean {
+  const buffer = bufferGetter.call(array);
+  return types.isArrayBuffer(buffer) && resizableGetter.call(buffer);
+}
+
 /** Refuses an array in a resizable buffer, which could shrink while a background call uses it. */
 export function requireFixedSize(name: string, array: TypedArray): void {
   if (accepted.has(array)) return;
-  if ((array.buffer as { resizable?: boolean }).resizable === true) {
+  if (isResizable(array)) {
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',
       `${name} lies in a resizable ArrayBuffer, which only Sync calls take. Pass one of fixed size`,
@@ -102,8 +126,10 @@ export function builtInClass(name: string): ArrayClass<TypedArray> | undefined {
 
 /** Makes a zeroed array of the same built-in class as `model`, or a Buffer for a Buffer. */
 export function newArrayLike(model: TypedArray, length: number): TypedArray {
-  if (Buffer.isBuffer(model)) return orOutOfMemory(length, () => Buffer.alloc(length));
-  const Class = builtInClass(classNameOf(model)!)!;
+  const name = classNameOf(model)!;
+  if (name === 'Uint8Array' && Buffer.isBuffer(model))
+    return orOutOfMemory(length, () => Buffer.alloc(length));
+  const Class = builtInClass(name)!;
   return orOutOfMemory(length, () => new Class(length));
 }
 

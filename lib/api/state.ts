@@ -1,9 +1,10 @@
 // The state behind a communicator. It starts calls in order, batches sends and receives, turns
 // completions into results, and closes the communicator once its calls have settled.
-import { clearTimeout, setTimeout } from 'node:timers';
+import { Batch, resultInBatch, type BatchEntry } from './batch.js';
 import type { CallObserver } from './call-observer.js';
 import type { OpenDevice } from './device.js';
 import { cachedPromiseOf } from './host-arrays.js';
+import { CallOptions } from './read-options.js';
 import {
   completionOfSync,
   unrefCompletionOf,
@@ -12,20 +13,22 @@ import {
 } from '../addon/completions.js';
 import {
   addon,
-  errorOf,
-  type Failure,
   type CommunicatorHandle,
   type CompletionId,
   type Completion,
 } from '../addon/index.js';
 import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/packed-args.js';
-import { CollectiveError, messageOf } from '../common/errors.js';
+import { waitAtMost } from '../addon/timers.js';
+import { CollectiveError, messageOf, refusalOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 
 /** How long `close` waits for a refused call to take its turn, so that the peers learn of it. */
 const REFUSAL_GRACE_MS = 500;
 /** How long `close` waits for the backend to release its resources, since a library may hang. */
 const TEARDOWN_GRACE_MS = 2000;
+
+/** The peers are told this much of why a call was refused or a communicator aborted. */
+export const MAX_REASON_LENGTH = 4096;
 
 /** What a communicator passes on to those that are split from it. */
 export interface CommunicatorConfig {
@@ -50,26 +53,12 @@ export class Pending<Result> {
 export type StartCall<Result> = (
   state: CommunicatorState,
   data: unknown,
-  options: unknown,
+  options: CallOptions,
 ) => Result | Pending<Result>;
 
-/**
- * The sends and receives that have been issued but not yet flushed. They start together, so that
- * two ranks can each send to the other and then receive without a deadlock.
- */
-class Batch {
-  size = 0;
-  readonly onFlush: (() => void)[] = [];
-  settle!: (completion: Completion | Promise<Completion>) => void;
-  readonly completion = new Promise<Completion>((resolve) => (this.settle = resolve));
-}
-
-interface BatchEntry {
-  batch: Batch;
-  index: number;
-}
-
 const SUCCESS: Completion = 0;
+/** Its `then` queues a microtask. Fake timers may have replaced queueMicrotask itself. */
+const RESOLVED = Promise.resolve();
 
 /** There is one of these for each Communicator, which forwards its calls here. */
 export class CommunicatorState {
@@ -96,6 +85,7 @@ export class CommunicatorState {
     ({ rank: this.rank, hosts: this.hosts } = this.native.membership(handle));
     this.size = this.hosts.length;
     this.device = config.device;
+    this.device?.addTimeout(config.settings.timeout);
   }
 
   get isClosed(): boolean {
@@ -124,8 +114,7 @@ export class CommunicatorState {
   ): Promise<Result> {
     let result;
     try {
-      this.blocking = false;
-      result = this.#start(type, start, data, options);
+      result = this.#start(type, start, data, options, false);
     } catch (error) {
       return Promise.reject(error as CollectiveError);
     }
@@ -139,11 +128,10 @@ export class CommunicatorState {
     data: unknown,
     options: unknown,
   ): Result {
-    this.blocking = true;
-    const result = this.#start(type, start, data, options);
+    const result = this.#start(type, start, data, options, true);
     if (!(result instanceof Pending)) return result;
     const { source } = result;
-    if (typeof source === 'number') return result.finish(resultOf(completionOfSync(source)));
+    if (typeof source === 'number') return result.finish(resultOf(blockOn(source)));
     return result.finish(resultInBatch(this.#flush(BLOCKING), source));
   }
 
@@ -163,9 +151,8 @@ export class CommunicatorState {
    * flushed in a microtask, so it takes in all that the program issues before it next awaits.
    */
   addToBatch(): BatchEntry {
-    if (!this.#batch && !this.blocking) queueMicrotask(this.flush);
-    const batch = (this.#batch ??= new Batch());
-    return { batch, index: batch.size++ };
+    if (!this.#batch && !this.blocking) void RESOLVED.then(this.flush);
+    return (this.#batch ??= new Batch(this.handle)).add();
   }
 
   readonly flush = (): void => {
@@ -180,17 +167,27 @@ export class CommunicatorState {
     return this.#unsettled > 0 ? HAS_PENDING_CALLS : 0;
   }
 
-  #start<Result>(type: CollectiveType, start: StartCall<Result>, data: unknown, options: unknown) {
+  #start<Result>(
+    type: CollectiveType,
+    start: StartCall<Result>,
+    data: unknown,
+    given: unknown,
+    blocking: boolean,
+  ) {
     this.requireOpen();
+    const options = CallOptions.read(type, given);
+    // This call may come from a getter in the arguments of another.
+    const outer = this.blocking;
+    this.blocking = blocking;
     try {
+      options.throwIfRefused();
       return start(this, data, options);
     } catch (thrown) {
-      const error =
-        thrown instanceof CollectiveError
-          ? thrown
-          : new CollectiveError('ERR_INVALID_ARGUMENT', messageOf(thrown), { cause: thrown });
-      this.#refuse(type, options, error.message);
+      const error = refusalOf(thrown);
+      this.#refuse(type, options, messageOf(error).slice(0, MAX_REASON_LENGTH));
       throw error;
+    } finally {
+      this.blocking = outer;
     }
   }
 
@@ -199,38 +196,37 @@ export class CommunicatorState {
    * turn, or this rank's next call would be matched with the one that its peers are in now. A send
    * or a receive with no valid peer has nothing to be matched with, so it takes no turn.
    */
-  #refuse(type: CollectiveType, options: unknown, reason: string): void {
+  #refuse(type: CollectiveType, options: CallOptions, reason: string): void {
     if (type !== CollectiveType.send && type !== CollectiveType.recv) {
       this.flush();
       this.#lastRefusal = unrefCompletionOf(
-        this.native.refuse(this.handle, packArgs(type), reason)!,
+        this.native.refuse(this.handle, packArgs(type), reason),
       );
       return this.observer?.afterCall(type, {});
     }
-    const peer = (options as Partial<Record<string, number>> | null)?.[
-      type === CollectiveType.send ? 'to' : 'from'
-    ];
-    if (peer === undefined || !Number.isInteger(peer) || peer < 0 || peer >= this.size) return;
-    this.native.refuse(this.handle, packArgs(type, 'sum', 'uint8', peer), reason);
+    const peer = type === CollectiveType.send ? options.to : options.from;
+    if (typeof peer !== 'number' || !Number.isInteger(peer) || peer < 0 || peer >= this.size)
+      return;
+    this.native.refuseTransfer(this.handle, packArgs(type, 'sum', 'uint8', peer), reason);
     this.addToBatch();
     this.observer?.afterCall(type, { peer });
     if (this.blocking) this.flush();
   }
 
   /**
-   * Starts the open batch. Only a blocking flush returns the batch's real completion. Async calls
+   * Closes the open batch. Only a blocking flush returns the batch's real completion. Async calls
    * get theirs from the batch's promise.
    */
   #flush(flags: number): Completion {
     const batch = this.#batch!;
     this.#batch = undefined;
-    for (const callback of batch.onFlush) callback();
+    batch.close();
     const id = this.native.flush(this.handle, flags);
     if (id !== undefined && flags !== BLOCKING) {
       batch.settle(this.#track(id));
       return SUCCESS;
     }
-    const completion = id === undefined ? SUCCESS : completionOfSync(id);
+    const completion = id === undefined ? SUCCESS : blockOn(id);
     batch.settle(completion);
     return completion;
   }
@@ -258,6 +254,7 @@ export class CommunicatorState {
     await this.#lastCompletion;
     if (this.#lastRefusal) await waitAtMost(REFUSAL_GRACE_MS, this.#lastRefusal);
     this.#released = true;
+    this.device?.removeTimeout(this.config.settings.timeout);
     const completion = await waitAtMost(
       TEARDOWN_GRACE_MS,
       unrefCompletionOf(this.native.close(this.handle)),
@@ -266,22 +263,7 @@ export class CommunicatorState {
   }
 }
 
-/** Throws if the whole batch failed, or if this one send or receive did. */
-function resultInBatch(completion: Completion, { index }: BatchEntry): undefined {
-  const failure = (resultOf(completion) as (Failure | undefined)[] | undefined)?.[index];
-  if (failure) throw errorOf(failure);
-}
-
-/**
- * Resolves as `work` does, or to `undefined` when the time is up. Its timer keeps the process alive
- * meanwhile. `work` must not reject.
- */
-export function waitAtMost<Value>(
-  milliseconds: number,
-  work: Promise<Value>,
-): Promise<Value | undefined> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(() => resolve(undefined), milliseconds);
-    void work.then(resolve).finally(() => clearTimeout(timer));
-  });
+function blockOn(id: CompletionId): Completion {
+  Batch.startAll();
+  return completionOfSync(id);
 }

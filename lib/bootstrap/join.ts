@@ -16,7 +16,7 @@ import { rendezvous, type Rendezvous } from './rendezvous/index.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { createCommunicator, localityOf } from '../api/communicator.js';
 import { OpenDevice } from '../api/device.js';
-import { waitAtMost, CommunicatorState } from '../api/state.js';
+import { CommunicatorState } from '../api/state.js';
 import { autoVendor } from '../vendors/registry.js';
 import type { BackendSetup } from '../vendors/types.js';
 import { completionOf, resultOf } from '../addon/completions.js';
@@ -27,6 +27,7 @@ import {
   type CommunicatorHandle,
 } from '../addon/index.js';
 import { MAX_RANKS } from '../addon/packed-args.js';
+import { waitAtMost } from '../addon/timers.js';
 import { CollectiveError, ERROR_CODES, integerIn, messageOf } from '../common/errors.js';
 import type { Settings } from '../common/options.js';
 
@@ -87,7 +88,7 @@ class JoinAttempt {
     this.#native.setVariables(Object.entries(process.env));
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, setup);
-    const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, timeout));
+    const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index));
     return createCommunicator(
       new CommunicatorState(handle, { backend, libraries, settings, device }),
       locality,

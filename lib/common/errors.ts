@@ -3,6 +3,7 @@
 // lib/common is the bottom layer: errors, dtypes, options and a few facts about the system. Every
 // other folder may import it, and it imports none of them. It never loads the addon, and it runs on
 // whichever JavaScript thread calls it.
+import { types } from 'node:util';
 /**
  * The addon reports a code as an index into this list, so the order must match that of ErrorCode in
  * native/core/error.h.
@@ -87,7 +88,21 @@ export function describeRanks(ranks: readonly number[], noun = 'rank'): string {
 
 /** The message of anything that was thrown. */
 export function messageOf(thrown: unknown): string {
-  return thrown instanceof Error ? thrown.message : String(thrown);
+  try {
+    return String(thrown instanceof Error ? thrown.message : thrown);
+  } catch {
+    return 'A value was thrown that cannot be turned into text';
+  }
+}
+
+/** The error with which a call is refused, when reading or checking its arguments threw this. */
+export function refusalOf(thrown: unknown): CollectiveError {
+  try {
+    if (thrown instanceof CollectiveError) return thrown;
+  } catch {
+    // Even this test throws for a revoked Proxy.
+  }
+  return new CollectiveError('ERR_INVALID_ARGUMENT', messageOf(thrown), { cause: thrown });
 }
 
 /** Returns `value` if it is one of `choices`, and throws otherwise. */
@@ -106,16 +121,20 @@ export function integerIn(name: string, value: unknown, least: number, most = In
   throw invalidArgument(name, `an integer${from}${to}`, value);
 }
 
+/** Returns whether `value` could be meant as options. The entries of a Map would be overlooked. */
+export function isOptionsObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  if (Object.getPrototypeOf(value) === Object.prototype) return true;
+  return !(ArrayBuffer.isView(value) || types.isMap(value) || types.isPromise(value));
+}
+
 /**
- * Checks that `value` is an options object with no keys but the `known` ones. A misspelt option
- * would otherwise be silently ignored.
+ * Reads each option once, and returns a plain copy. It throws for a key that is not `known`, since
+ * a misspelt option would otherwise be silently ignored.
  */
 export function optionsWith(value: unknown, known: readonly string[]): Record<string, unknown> {
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) {
+  if (!isOptionsObject(value))
     throw invalidArgument('options', `an object such as { ${known[0]} }`, value);
-  }
-  for (const key in value) {
-    if (!known.includes(key)) oneOf('an option', key, known);
-  }
-  return value as Record<string, unknown>;
+  for (const key in value) oneOf('an option', key, known);
+  return Object.fromEntries(known.map((key) => [key, value[key]]));
 }

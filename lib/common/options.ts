@@ -44,6 +44,8 @@ export interface Options {
 /** The options once they have been checked, and their defaults filled in. */
 export type Settings = Required<Omit<Options, 'deviceIndex'>> & Pick<Options, 'deviceIndex'>;
 
+export const DEFAULT_TIMEOUT = 600_000;
+
 /** How one option is read from the environment and checked. */
 interface Rule<Value> {
   variable?: string;
@@ -94,7 +96,7 @@ function parseLimit(text: string): number {
 }
 
 /** Fills in what `options` leaves out from the variables, and then from the defaults. */
-export function resolveOptions(options: unknown = {}, defaultTimeout = 600_000): Settings {
+export function resolveOptions(options: unknown = {}, defaultTimeout = DEFAULT_TIMEOUT): Settings {
   const given = optionsWith(options, OPTION_NAMES);
   const chosen: Options = {};
   for (const name of OPTION_NAMES) {

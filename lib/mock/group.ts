@@ -56,11 +56,11 @@ export class MockGroup {
         if (this.ranksToFail.delete(worldRank)) state.native.injectFault(state.handle, 'failNext');
       },
       afterCall,
-      afterListCall: (op, dtypeCodes, arrays) =>
+      afterListCall: (op, dtypeCodes, lengths) =>
         afterCall(CollectiveType.allreduce, {
           op,
           dtype: new Set(dtypeCodes).size === 1 ? dtypeOfCode(dtypeCodes[0]!) : undefined,
-          count: arrays.reduce((total, { length }) => total + length, 0),
+          count: lengths.reduce((total, length) => total + length, 0),
         }),
       afterSplit: (color) => {
         // Ranks land in the same child if they split in the same turn and with the same color.
@@ -92,13 +92,7 @@ export class MockGroup {
         ? this.#count(keyOf(other, type)) <= made || this.#refusedTurns.has(made)
         : this.#count(keyOf(other, opposite, rank)) <= made,
     );
-    if (absent.length === 0) {
-      // The peers' sends and receives are flushed now. They would otherwise wait for a microtask,
-      // which cannot run while this call blocks.
-      for (const other of this.#worldRanks.keys())
-        if (other !== state && other.isHandleValid) other.flush();
-      return;
-    }
+    if (absent.length === 0) return;
     if (peer === undefined) this.#refusedTurns.add(made);
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',

@@ -1,4 +1,4 @@
-// The calls that take a turn in a communicator's order. Each function returns the id of its
+// The collectives. Each function returns the id of its
 // completion, or undefined if the call has already finished. One that throws has done nothing.
 #include <algorithm>
 #include <ctime>
@@ -13,40 +13,10 @@
 namespace collectives::binding {
 namespace {
 
-// A hand-off to the background costs as much as moving a megabyte, so short calls avoid it.
-constexpr Budget kSyncBudget{kForever, 2ms};
-constexpr Budget kAsyncBudget{700us, 300us};
-constexpr size_t kMaxCallerBytes = 4 * kMiB;
-
-// A loop that awaits promises which are already resolved starves the event loop. So once in each
-// tick of the kernel's coarse clock, which is the cheapest to read, a call completes through the
-// CompletionQueue even though it has finished.
-bool mustYield(Handle& handle) {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  const int64_t tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
-  return std::exchange(handle.lastYield, tick) != tick;
-}
-
-bool tryOnCaller(Handle& handle, Task& task, PackedArgs args, size_t bytes) {
-  if (args.blocking()) return handle.communicator->tryOnCaller(task, kSyncBudget);
-  return bytes <= kMaxCallerBytes && handle.communicator->tryOnCaller(task, kAsyncBudget);
-}
-
-bool mayReturnAtOnce(Handle& handle, PackedArgs args) {
-  return args.blocking() || !(mustYield(handle) || args.hasPendingCalls());
-}
-
-Napi::Value completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
-  const Napi::Value id = Environment::of(env).expect(env, *finished);
-  finished->handler->onComplete(finished, std::nullopt);
-  return id;
-}
-
 Error invalid(const std::string& message) { return {ErrorCode::InvalidArgument, message}; }
 
-// Returns the size of one block. TypeScript has checked the lengths, but by asking the arrays, and
-// a subclass can answer what it likes.
+// Returns the size of one block. TypeScript has checked the lengths, but a program's getter may
+// have shrunk a buffer since then.
 size_t blockBytes(const Call& call, const Group& group, const Operand& input,
                   const Operand& output) {
   const CollectiveShape shape = shapeOf(call.collective);
@@ -58,13 +28,24 @@ size_t blockBytes(const Call& call, const Group& group, const Operand& input,
       inputs == 1 ? input.bytes : output.bytes / (shape.blockPerSource ? outputs : 1);
   if ((inputs > 0 && input.bytes != bytes * inputs) ||
       (outputs > 0 && output.bytes != bytes * outputs)) {
-    throw invalid("An array's length property does not tell its real length");
+    throw invalid("An array changed its length while the call's arguments were being read");
   }
   if (input.overlaps(output) &&
       (input.buffer.address != output.buffer.address || input.bytes != output.bytes)) {
     throw invalid("The call's two arrays partly overlap. Pass arrays that share no memory");
   }
   return bytes;
+}
+
+// Has `task` wait for the earlier copies of its card memory, and later copies wait for it.
+void order(const Handle& handle, Task& task, std::vector<Access> accesses) {
+  const auto isIrrelevant = [](const Access& access) {
+    return !access.buffer.onDevice || access.bytes == 0;
+  };
+  accesses.erase(std::remove_if(accesses.begin(), accesses.end(), isIrrelevant), accesses.end());
+  if (accesses.empty()) return;
+  task.dependencies =
+      handle.device()->accessOrder().addCall({handle.communicator.get(), -1}, accesses);
 }
 
 // (handle, packed, input, output, name)
@@ -84,25 +65,31 @@ Napi::Value call(const Arguments& arguments) {
   call.name.clear();
   if (arguments.Length() > 4) call.name = textOf(arguments[4]);
 
-  if (tryOnCaller(handle, *handle.spare, args, call.bytes)) {
-    if (mayReturnAtOnce(handle, args)) return {};
-    return completeLater(env, std::exchange(handle.spare, nullptr));
+  if (handle.tryOnCaller(*handle.spare, args, call.bytes)) {
+    if (handle.mayReturnAtOnce(args)) return {};
+    return Handle::completeLater(env, std::exchange(handle.spare, nullptr));
   }
-  PinnedBuffers pinned;
-  pinned.pin(env, *handle.spare, input);
-  if (!args.inPlace()) pinned.pin(env, *handle.spare, output);
-  return handle.submit(env, std::exchange(handle.spare, nullptr), pinned);
+  std::shared_ptr<Task> task = std::exchange(handle.spare, nullptr);
+  pin(env, task->keepAlive, input);
+  if (!args.inPlace()) pin(env, task->keepAlive, output);
+  if (input.buffer.onDevice || output.buffer.onDevice) {
+    // A broadcast has one array, which its root only reads and the other ranks only write.
+    const bool reads =
+        shapeOf(call.collective).isSource(handle.communicator->group().rank(), call.root);
+    const bool writes = call.collective != CollectiveType::Broadcast || !reads;
+    order(
+        handle, *task,
+        {{input.buffer, input.bytes, reads, false}, {output.buffer, output.bytes, false, writes}});
+  }
+  return handle.submit(env, std::move(task));
 }
 
 void requireDisjoint(const std::vector<Operand>& arrays) {
-  // Card addresses come after all of the host's, which never use the top bit.
   std::vector<std::pair<uintptr_t, size_t>> starts;
   starts.reserve(arrays.size());
   for (size_t index = 0; index < arrays.size(); ++index) {
-    const auto [address, onDevice] = arrays[index].buffer;
-    const uintptr_t side = onDevice ? ~(UINTPTR_MAX >> 1U) : 0;
-    if (arrays[index].bytes > 0)
-      starts.emplace_back(reinterpret_cast<uintptr_t>(address) | side, index);
+    const Operand& array = arrays[index];
+    if (array.bytes > 0) starts.emplace_back(array.buffer.interval(array.bytes).begin, index);
   }
   if (!std::is_sorted(starts.begin(), starts.end())) std::sort(starts.begin(), starts.end());
   const auto clash = std::adjacent_find(starts.begin(), starts.end(), [&](auto a, auto b) {
@@ -142,75 +129,24 @@ Napi::Value callList(const Arguments& arguments) {
   call.list.emplace().reserve(arrays.size());
   for (const Operand& array : arrays) call.append(array.buffer, *dtypes++, array.bytes);
 
-  if (tryOnCaller(handle, *task, args, call.bytes)) {
-    return mayReturnAtOnce(handle, args) ? Napi::Value() : completeLater(env, task);
+  if (handle.tryOnCaller(*task, args, call.bytes)) {
+    return handle.mayReturnAtOnce(args) ? Napi::Value() : Handle::completeLater(env, task);
   }
-  PinnedBuffers pinned;
-  for (const Operand& array : arrays) pinned.pin(env, *task, array);
-  return handle.submit(env, std::move(task), pinned);
-}
-
-Batch& openBatch(Handle& handle) {
-  if (!handle.transfers) handle.transfers = std::make_shared<BatchTask>(*handle.communicator);
-  return handle.transfers->batch;
-}
-
-// (handle, packed, array, name). It adds to the open batch, which starts at `flush`.
-Napi::Value transfer(const Arguments& arguments) {
-  auto& handle = unwrap<Handle>(arguments[0]);
-  Transfer transfer;
-  PackedArgs(unsignedOf(arguments[1])).fill(transfer.call);
-  const Operand array(arguments.Env(), arguments[2], transfer.call.dtype);
-  transfer.call.bytes = array.bytes;
-  transfer.call.input = transfer.call.output = array.buffer;
-  transfer.call.name = textOf(arguments[3]);
-
-  for (size_t index = 0; index < handle.transferred.size(); ++index) {
-    if (array.overlaps(handle.transferred[index]) &&
-        !(transfer.outgoing() && handle.transfers->batch[index].outgoing())) {
-      throw invalid(
-          "Sends and receives that are issued together progress together, so an array that is "
-          "being received cannot overlap another of them. Use a second array, or await the first "
-          "call");
-    }
+  std::vector<Access> accesses;
+  for (const Operand& array : arrays) {
+    pin(env, task->keepAlive, array);
+    if (array.buffer.onDevice) accesses.push_back({array.buffer, array.bytes, true, true});
   }
-  openBatch(handle).push_back(std::move(transfer));
-  handle.transferred.push_back(array);
-  handle.batchPinned.pin(arguments.Env(), *handle.transfers, array);
-  return {};
+  order(handle, *task, std::move(accesses));
+  return handle.submit(env, std::move(task));
 }
 
-// (handle, packed)
-Napi::Value flush(const Arguments& arguments) {
-  auto& handle = unwrap<Handle>(arguments[0]);
-  const PackedArgs args(unsignedOf(arguments[1]));
-  std::shared_ptr<BatchTask> task = std::move(handle.transfers);
-  const PinnedBuffers pinned = std::exchange(handle.batchPinned, {});
-  size_t bytes = 0;
-  for (const Operand& array : handle.transferred) bytes += array.bytes;
-  handle.transferred.clear();
-
-  if (!tryOnCaller(handle, *task, args, bytes))
-    return handle.submit(arguments.Env(), std::move(task), pinned);
-  const auto hasError = [](const Transfer& transfer) { return transfer.error.has_value(); };
-  const bool clean = std::none_of(task->batch.begin(), task->batch.end(), hasError);
-  return clean && mayReturnAtOnce(handle, args) ? Napi::Value()
-                                                : completeLater(arguments.Env(), task);
-}
-
-// (handle, packed, reason). A send or receive joins the open batch.
+// (handle, packed, reason)
 Napi::Value refuse(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
-  Call call;
-  PackedArgs(unsignedOf(arguments[1])).fill(call);
-  call.refusal = textOf(arguments[2]);
-  if (isP2p(call.collective)) {
-    openBatch(handle).push_back({std::move(call), std::nullopt});
-    handle.transferred.emplace_back();
-    return {};
-  }
   auto task = std::make_shared<CollectiveTask>(*handle.communicator);
-  task->call = std::move(call);
+  PackedArgs(unsignedOf(arguments[1])).fill(task->call);
+  task->call.refusal = textOf(arguments[2]);
   return handle.submit(arguments.Env(), std::move(task));
 }
 
@@ -241,8 +177,6 @@ Napi::Value split(const Arguments& arguments) {
 void defineCalls(Napi::Object exports) {
   define<call>(exports, "call");
   define<callList>(exports, "callList");
-  define<transfer>(exports, "transfer");
-  define<flush>(exports, "flush");
   define<refuse>(exports, "refuse");
   define<callObject>(exports, "callObject");
   define<split>(exports, "split");

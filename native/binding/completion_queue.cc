@@ -12,9 +12,11 @@ constexpr Duration kSpinFor = 50us;
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(Napi::Function notify)
-    : notify_(Napi::ThreadSafeFunction::New(notify.Env(), notify, "collectives", 0, 1)) {
-  holdEventLoop(notify.Env(), false);
+CompletionQueue::CompletionQueue(Napi::Function notify) {
+  for (Napi::ThreadSafeFunction& notifier : notifiers_) {
+    notifier = Napi::ThreadSafeFunction::New(notify.Env(), notify, "collectives", 0, 1);
+    notifier.Unref(notify.Env());
+  }
 }
 
 void CompletionQueue::onComplete(const std::shared_ptr<Task>& task,
@@ -39,12 +41,13 @@ void CompletionQueue::onWarning(const std::string& message) {
 }
 
 void CompletionQueue::notifyLocked() {
-  if (!std::exchange(notified_, true)) notify_.NonBlockingCall();
+  if (!std::exchange(notified_, true)) notifiers_[++notifications_ % 2].NonBlockingCall();
 }
 
 std::vector<CompletionQueue::Completion> CompletionQueue::takeAll() {
   const std::lock_guard lock(mutex_);
-  if (completions_.empty()) notified_ = false;
+  notified_ = false;
+  searched_ = 0;
   return std::exchange(completions_, {});
 }
 
@@ -63,12 +66,17 @@ std::optional<CompletionQueue::Completion> CompletionQueue::waitFor(uint64_t id,
 
 std::optional<CompletionQueue::Completion> CompletionQueue::take(uint64_t id) {
   const std::lock_guard lock(mutex_);
-  const auto found =
-      std::find_if(completions_.rbegin(), completions_.rend(),
-                   [&](const Completion& completion) { return completion.task->id == id; });
-  if (found == completions_.rend()) return std::nullopt;
+  // A Sync call looks again at each arrival, and there may be thousands before its own.
+  if (std::exchange(sought_, id) != id) searched_ = 0;
+  const auto end =
+      completions_.rend() - static_cast<ptrdiff_t>(std::exchange(searched_, completions_.size()));
+  const auto found = std::find_if(completions_.rbegin(), end, [&](const Completion& completion) {
+    return completion.task->id == id;
+  });
+  if (found == end) return std::nullopt;
   Completion completion = std::move(*found);
   completions_.erase(std::next(found).base());
+  searched_ = 0;
   return completion;
 }
 
@@ -78,7 +86,7 @@ std::vector<std::string> CompletionQueue::takeWarnings() {
 }
 
 void CompletionQueue::holdEventLoop(Napi::Env env, bool hold) {
-  hold ? notify_.Ref(env) : notify_.Unref(env);
+  hold ? notifiers_[0].Ref(env) : notifiers_[0].Unref(env);
 }
 
 void CompletionQueue::detach() {

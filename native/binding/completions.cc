@@ -3,6 +3,7 @@
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
+#include "runtime/stopwatch.h"
 
 namespace collectives::binding {
 namespace {
@@ -13,7 +14,7 @@ constexpr Duration kWaitSlice = 50ms;
 Napi::Value resultOf(Napi::Env env, Task& task) {
   if (dynamic_cast<CollectiveTask*>(&task) != nullptr) return env.Undefined();
   if (const auto* transfers = dynamic_cast<BatchTask*>(&task)) {
-    return arrayOf(env, transfers->batch, [&](const Transfer& transfer) -> Napi::Value {
+    return arrayOf(env, transfers->transfers(), [&](const Transfer& transfer) -> Napi::Value {
       return transfer.error ? toJs(env, *transfer.error) : env.Undefined();
     });
   }
@@ -32,7 +33,8 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
 
 // A success with no result is just its id, which is the cheapest value to make.
 Napi::Value toJs(Napi::Env env, const CompletionQueue::Completion& completion) {
-  const Napi::Value id = Napi::Number::New(env, static_cast<double>(completion.task->id));
+  completion.task->onReported();
+  const Napi::Value id = idOf(env, *completion.task);
   const Napi::Value detail =
       completion.error ? binding::toJs(env, *completion.error) : resultOf(env, *completion.task);
   if (detail.IsUndefined()) return id;
@@ -68,9 +70,29 @@ Napi::Value holdEventLoop(const Arguments& arguments) {
   return {};
 }
 
+// (milliseconds). Returns the id of a completion that comes then, and a handle for `stopTimer`.
+Napi::Value startTimer(const Arguments& arguments) {
+  const Napi::Env env = arguments.Env();
+  const auto task = std::make_shared<Notification>();
+  Napi::Object started = Napi::Object::New(env);
+  started.Set("id", Environment::of(env).expect(env, *task));
+  auto timer = std::make_shared<Timer>(durationOf(arguments[0]),
+                                       [task] { task->handler->onComplete(task, std::nullopt); });
+  timer->start();
+  started.Set("handle", wrap(env, std::make_unique<std::shared_ptr<Timer>>(std::move(timer))));
+  return started;
+}
+
+Napi::Value stopTimer(const Arguments& arguments) {
+  unwrap<std::shared_ptr<Timer>>(arguments[0]).reset();
+  return {};
+}
+
 }  // namespace
 
 void defineCompletions(Napi::Object exports) {
+  define<startTimer>(exports, "startTimer");
+  define<stopTimer>(exports, "stopTimer");
   define<takeCompletions>(exports, "takeCompletions");
   define<waitFor>(exports, "waitFor");
   define<takeWarnings>(exports, "takeWarnings");

@@ -16,11 +16,29 @@ std::shared_ptr<DeviceContext> deviceIn(Napi::Value handle) {
               "its arrays freed. Use the device of an open communicator");
 }
 
+// Gives a view to JavaScript. The memory is freed once all its views have been garbage-collected.
+Napi::Value expose(Napi::Env env, DeviceView view) {
+  const std::shared_ptr<DeviceView::Allocation> allocation = view.allocation;
+  const Napi::Value value = wrap(env, std::make_unique<DeviceView>(std::move(view)));
+  ++allocation->views;
+  Environment::of(env).reclaimer.track(
+      [weak = std::weak_ptr(allocation),
+       reference = std::make_shared<Napi::Reference<Napi::Value>>(Napi::Weak(value))] {
+        const auto held = weak.lock();
+        if (!held || held->memory.use_count() == 0) return true;
+        const Napi::HandleScope scope(reference->Env());
+        if (!reference->Value().IsEmpty()) return false;
+        if (--held->views == 0) held->free();
+        return true;
+      });
+  return value;
+}
+
 Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
                    size_t ownedBytes) {
   std::byte* address = memory.get();
   auto allocation = std::make_shared<DeviceView::Allocation>(env, std::move(memory), ownedBytes);
-  return wrap(env, std::make_unique<DeviceView>(DeviceView{std::move(allocation), address, bytes}));
+  return expose(env, {std::move(allocation), address, bytes});
 }
 
 Napi::Value deviceOf(const Arguments& arguments) {
@@ -38,10 +56,12 @@ Napi::Value isHeld(const Arguments& arguments) {
 
 Napi::Value allocateOnDevice(const Arguments& arguments) {
   const size_t bytes = longOf(arguments[1]);
+  Environment::of(arguments.Env()).reclaimer.beforeAllocating(bytes);
   return viewOf(arguments.Env(), deviceIn(arguments[0])->allocate(bytes), bytes, bytes);
 }
 
 Napi::Value wrapOnDevice(const Arguments& arguments) {
+  Environment::of(arguments.Env()).reclaimer.beforeAllocating(0);
   bool lossless = false;
   auto* address =
       reinterpret_cast<std::byte*>(arguments[1].As<Napi::BigInt>().Uint64Value(&lossless));
@@ -49,10 +69,11 @@ Napi::Value wrapOnDevice(const Arguments& arguments) {
 }
 
 Napi::Value subview(const Arguments& arguments) {
-  auto view = std::make_unique<DeviceView>(*Operand(arguments.Env(), arguments[0]).view);
-  view->address += longOf(arguments[1]);
-  view->bytes = longOf(arguments[2]);
-  return wrap(arguments.Env(), std::move(view));
+  Environment::of(arguments.Env()).reclaimer.beforeAllocating(0);
+  DeviceView view = *Operand(arguments.Env(), arguments[0]).view;
+  view.address += longOf(arguments[1]);
+  view.bytes = longOf(arguments[2]);
+  return expose(arguments.Env(), std::move(view));
 }
 
 Napi::Value addressOf(const Arguments& arguments) {
@@ -72,15 +93,15 @@ Napi::Value copy(const Arguments& arguments) {
   const Operand to(env, arguments[1], dtype);
   const Operand from(env, arguments[2], dtype);
   const std::shared_ptr<DeviceContext> device = deviceIn(arguments[0]);
-  std::shared_ptr<Task> task =
-      device->makeCopy(to.buffer, from.buffer, std::min(to.bytes, from.bytes));
+  const size_t bytes = std::min(to.bytes, from.bytes);
+  const std::shared_ptr<Task> task = device->copyQueue().makeCopy(to.buffer, from.buffer, bytes);
   task->timeout = durationOf(arguments[4]);
   task->keepAlive.push_back(device);
-  PinnedBuffers pinned;
-  pinned.pin(env, *task, to);
-  pinned.pin(env, *task, from);
+  pin(env, task->keepAlive, to);
+  pin(env, task->keepAlive, from);
+  task->dependencies = device->accessOrder().addCopy(to.buffer, from.buffer, bytes);
   const Napi::Value id = Environment::of(env).expect(env, *task);
-  device->submitCopy(std::move(task), pinned.extents());
+  device->copyQueue().submit(task);
   return id;
 }
 

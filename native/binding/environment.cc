@@ -30,10 +30,14 @@ void Environment::own(const std::shared_ptr<WorkQueue>& queue) {
   queues_.push_back(queue);
 }
 
-Napi::Value Environment::expect(Napi::Env env, Task& task) {
+void Environment::expect(Task& task) {
   task.handler = completions;
   task.id = ++lastId_;
-  return Napi::Number::New(env, static_cast<double>(task.id));
+}
+
+Napi::Value Environment::expect(Napi::Env env, Task& task) {
+  expect(task);
+  return idOf(env, task);
 }
 
 // The thread's arrays are about to be freed, and peers must not be left waiting for it.

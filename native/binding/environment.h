@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "binding/completion_queue.h"
+#include "binding/reclaimer.h"
 #include "runtime/work_queue.h"
 
 namespace collectives::binding {
@@ -22,12 +23,16 @@ class Environment {
   // Has the queue closed when this thread ends.
   void own(const std::shared_ptr<WorkQueue>& queue);
 
-  // Has the task's completion come to this thread, and returns its id.
+  // Has the task's completion come to this thread, and gives it an id.
+  void expect(Task& task);
+  // Does the same, and returns the id.
   Napi::Value expect(Napi::Env env, Task& task);
 
   std::shared_ptr<CompletionQueue> completions;
   Napi::FunctionReference makeError;
   bool pinsArrays = false;
+  bool hasWarnedOfPinning = false;
+  Reclaimer reclaimer;
 
  private:
   void end();

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include <ctime>
 #include "backends/ccl/mock/faults.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
@@ -19,26 +20,35 @@ Napi::Value Handle::create(Napi::Env env, std::shared_ptr<Communicator> communic
 }
 
 Handle::~Handle() {
+  // The watchdog must not start a batch whose communicator has gone.
+  if (batch) batcher->close();
   if (communicator) communicator->queue().close();
 }
 
-Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task, const PinnedBuffers& pinned) {
+Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task) {
   const Napi::Value id = Environment::of(env).expect(env, *task);
   task->timeout = timeout;
-  if (pinned.extents().empty()) {
-    communicator->queue().submit(std::move(task));
-  } else {
-    device()->submit(communicator->queue(), std::move(task), pinned.extents());
-  }
+  communicator->queue().submit(std::move(task));
   return id;
 }
 
-namespace {
+Napi::Value Handle::completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
+  const Napi::Value id = Environment::of(env).expect(env, *finished);
+  finished->handler->onComplete(finished, std::nullopt);
+  return id;
+}
 
-// It is never queued. It only carries the completion of close(), once the teardown is over.
-struct CloseTask final : Task {
-  bool run(Waiter& /*waiter*/) override { return true; }
-};
+// A loop that awaits promises which are already resolved starves the event loop. So once in each
+// tick of the kernel's coarse clock, which is the cheapest to read, a call completes through the
+// CompletionQueue even though it has finished.
+bool Handle::mustYield() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  const int64_t tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  return std::exchange(lastYield_, tick) != tick;
+}
+
+namespace {
 
 Communicator& communicatorOf(const Arguments& arguments) {
   return *unwrap<Handle>(arguments[0]).communicator;
@@ -51,24 +61,6 @@ Napi::Value membership(const Arguments& arguments) {
   membership.Set(
       "hosts", arrayOf(arguments.Env(), group.members(), [](auto& member) { return member.host; }));
   return membership;
-}
-
-Napi::Value allocate(const Arguments& arguments) {
-  const std::shared_ptr<HostAllocation> block =
-      communicatorOf(arguments).backend().allocate(longOf(arguments[1]));
-  if (!block) return {};
-  auto owner = std::make_unique<std::shared_ptr<HostAllocation>>(block);
-  const auto release = [](napi_env, void*, void* hint) {
-    delete static_cast<std::shared_ptr<HostAllocation>*>(hint);
-  };
-  napi_value buffer = nullptr;
-  // Electron forbids external memory; the caller then takes the ordinary kind.
-  if (napi_create_external_arraybuffer(arguments.Env(), block->data(), block->bytes(), release,
-                                       owner.get(), &buffer) != napi_ok) {
-    return {};
-  }
-  static_cast<void>(owner.release());
-  return {arguments.Env(), buffer};
 }
 
 Napi::Value abort(const Arguments& arguments) {
@@ -89,7 +81,7 @@ Napi::Value close(const Arguments& arguments) {
   const std::shared_ptr<DeviceContext> context =
       handle.communicator->queue().failed() ? nullptr : handle.device();
   const std::shared_ptr<Communicator> communicator = std::move(handle.communicator);
-  const std::shared_ptr<Task> task = std::make_shared<CloseTask>();
+  const std::shared_ptr<Task> task = std::make_shared<Notification>();
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *task);
   communicator->queue().whenTornDown([task, device = context ? context->device() : nullptr] {
     task->handler->onComplete(task, device ? device->deferred().take() : std::nullopt);
@@ -121,7 +113,6 @@ Napi::Value byteCounts(const Arguments& arguments) {
 
 void defineCommunicator(Napi::Object exports) {
   define<membership>(exports, "membership");
-  define<allocate>(exports, "allocate");
   define<abort>(exports, "abort");
   define<fail>(exports, "fail");
   define<close>(exports, "close");

@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "binding/operand.h"
+#include "binding/packed_args.h"
+#include "comm/batch.h"
 #include "comm/tasks.h"
+#include "util/interval_map.h"
 
 namespace collectives::binding {
 
@@ -19,18 +22,39 @@ struct Handle {
   std::shared_ptr<DeviceContext> device() const { return communicator->backend().device(); }
 
   // Returns the id of the task's completion.
-  Napi::Value submit(Napi::Env env, std::shared_ptr<Task> task, const PinnedBuffers& pinned = {});
+  Napi::Value submit(Napi::Env env, std::shared_ptr<Task> task);
+
+  // Returns whether `task` has finished on this thread. It moves `bytes`.
+  bool tryOnCaller(Task& task, PackedArgs args, size_t bytes) const {
+    // A hand-off to the background costs as much as moving a megabyte, so short calls avoid it.
+    constexpr Budget kSyncBudget{kForever, 2ms};
+    constexpr Budget kAsyncBudget{700us, 300us};
+    constexpr size_t kMaxCallerBytes = 4 * kMiB;
+    if (args.blocking()) return communicator->tryOnCaller(task, kSyncBudget);
+    return bytes <= kMaxCallerBytes && communicator->tryOnCaller(task, kAsyncBudget);
+  }
+
+  // Returns whether the program may have the result of a finished call now. If not, it must come
+  // through `completeLater`.
+  bool mayReturnAtOnce(PackedArgs args) {
+    return args.blocking() || !(mustYield() || args.hasPendingCalls());
+  }
+  static Napi::Value completeLater(Napi::Env env, const std::shared_ptr<Task>& finished);
 
   std::shared_ptr<Communicator> communicator;  // null once it has been closed
   Duration timeout = kForever;
 
   std::shared_ptr<CollectiveTask> spare;  // reused, so that a short call allocates nothing
-  int64_t lastYield = 0;                  // see mustYield
-
   // The batch that is being put together.
-  std::shared_ptr<BatchTask> transfers;
-  std::vector<Operand> transferred;  // Only their addresses are still valid.
-  PinnedBuffers batchPinned;
+  std::shared_ptr<BatchTask> batch;
+  std::shared_ptr<Batcher> batcher = std::make_shared<Batcher>();
+  IntervalMap<bool> batchMemory;  // whether each part of it is being received
+  size_t batchBytes = 0;
+
+ private:
+  bool mustYield();
+
+  int64_t lastYield_ = 0;
 };
 
 }  // namespace collectives::binding

@@ -10,15 +10,6 @@
 namespace collectives::binding {
 namespace {
 
-// A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer
-// does. This is v8::ArrayBuffer::GetBackingStore, whose `this` is the napi_value.
-std::shared_ptr<void> backingStoreOf(napi_value arrayBuffer) {
-  using Getter = std::shared_ptr<void> (*)(napi_value);
-  static const auto getter =
-      reinterpret_cast<Getter>(dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer15GetBackingStoreEv"));
-  return getter != nullptr ? getter(arrayBuffer) : nullptr;
-}
-
 napi_value arrayBufferOf(napi_env env, napi_value array) {
   napi_value buffer = nullptr;
   napi_get_typedarray_info(env, array, nullptr, nullptr, nullptr, &buffer, nullptr);
@@ -74,18 +65,35 @@ bool Operand::overlaps(const Operand& other) const {
          other.buffer.address < buffer.address + bytes;
 }
 
-void PinnedBuffers::pin(Napi::Env env, Task& task, const Operand& operand) {
-  if (operand.bytes == 0) return;
+// A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer
+// does. This is v8::ArrayBuffer::GetBackingStore, whose `this` is the napi_value.
+std::shared_ptr<void> backingStoreOf(Napi::Env env, napi_value arrayBuffer) {
+  using Getter = std::shared_ptr<void> (*)(napi_value);
+  static const auto getter =
+      reinterpret_cast<Getter>(dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer15GetBackingStoreEv"));
+  return getter != nullptr && Environment::of(env).pinsArrays ? getter(arrayBuffer) : nullptr;
+}
+
+bool pin(Napi::Env env, std::vector<std::shared_ptr<void>>& owners, const Operand& operand) {
+  if (operand.bytes == 0) return true;
   if (operand.view != nullptr) {
-    task.keepAlive.push_back(operand.view->allocation->memory);
-    extents_.push_back({operand.buffer.address, operand.bytes});
-    return;
+    owners.push_back(operand.view->allocation->memory);
+    return true;
   }
-  if (Environment::of(env).pinsArrays)
-    task.keepAlive.push_back(backingStoreOf(arrayBufferOf(env, operand.value)));
   // Node frees the memory of alloc() when its thread ends, whoever holds V8's pointer.
   if (auto block = HostAllocation::containing(operand.buffer.address))
-    task.keepAlive.push_back(std::move(block));
+    owners.push_back(std::move(block));
+  if (auto store = backingStoreOf(env, arrayBufferOf(env, operand.value))) {
+    owners.push_back(std::move(store));
+    return true;
+  }
+  Environment& environment = Environment::of(env);
+  if (!std::exchange(environment.hasWarnedOfPinning, true)) {
+    environment.completions->onWarning(
+        "This runtime does not let node-collectives keep an array's memory alive. Do not transfer "
+        "or detach a buffer, or terminate its thread, until the calls on it have settled");
+  }
+  return false;
 }
 
 }  // namespace collectives::binding

@@ -25,6 +25,7 @@ struct DeviceView {
     Napi::Env env;
     std::shared_ptr<std::byte> memory;
     int64_t ownedBytes;  // told to the collector, which otherwise sees only a small object
+    size_t views = 0;    // that the Reclaimer has not found to be garbage
   };
 
   std::shared_ptr<Allocation> allocation;
@@ -47,15 +48,11 @@ struct Operand {
   size_t bytes = 0;
 };
 
-// Keeps the memory of a task's operands alive, whatever becomes of their JavaScript values.
-class PinnedBuffers {
- public:
-  void pin(Napi::Env env, Task& task, const Operand& operand);
+// Returns V8's own pointer to the memory of an ArrayBuffer, or null on a runtime that hides it.
+std::shared_ptr<void> backingStoreOf(Napi::Env env, napi_value arrayBuffer);
 
-  const std::vector<DeviceContext::Extent>& extents() const { return extents_; }
-
- private:
-  std::vector<DeviceContext::Extent> extents_;
-};
+// Adds to `owners` what keeps an operand's memory alive, whatever becomes of its JavaScript value.
+// If that cannot be done, it warns the program once, and returns false.
+bool pin(Napi::Env env, std::vector<std::shared_ptr<void>>& owners, const Operand& operand);
 
 }  // namespace collectives::binding

@@ -33,7 +33,7 @@ Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend
       runsOnCaller_(backend_->threading() == Backend::Threading::Caller),
       queue_(*this, threadFor(*backend_), !runsOnCaller_),
       counters_(group_->size()),
-      diagnosis_(*group_, counters_) {}
+      diagnosis_(*group_, counters_, queue_) {}
 
 void Communicator::abort(const std::string& reason) {
   const int rank = group_->rank();
@@ -42,9 +42,20 @@ void Communicator::abort(const std::string& reason) {
                {rank}});
 }
 
+void Communicator::refuse(const Call& call, const Error& reason, Waiter& waiter) {
+  Call refused;
+  refused.collective = call.collective;
+  refused.refusal = reason.message;
+  try {
+    backend_->run(refused, waiter);
+  } catch (const Recoverable&) {  // NOLINT(bugprone-empty-catch): the mismatch is for the peers
+  }
+  throw Recoverable(reason);
+}
+
 // Makes the running call known to the hang diagnosis, and fails it if a peer that it needs has
 // already departed.
-void Communicator::publishCall(Waiter& waiter) {
+void Communicator::publishCallNow(Waiter& waiter) {
   diagnosis_.setCalls(running_, previous_);
   // This pairs with the fence in onDeparture: either we see the departure, or it sees that this
   // call has begun.

@@ -39,49 +39,57 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
 
   void abort(const std::string& reason);
 
-  // A task calls this to do `run` as this rank's part in a Call or a Batch, which is counted and
+  // A task calls this to do `run` as this rank's part in a collective, which is counted and
   // labelled for peers to ask about. If `run` returns false, the same call goes on when this is
   // called again.
-  template <typename Work, typename Run>
-  bool runInOrder(Work& work, Waiter& waiter, Run run) {
+  template <typename Run>
+  bool runInOrder(const Call& call, Waiter& waiter, Run run) {
     if (!inCall_) {
-      label(work);
-      counters_.begin(work);
+      label(call, 0);
+      counters_.begin(call);
       inCall_ = true;
     }
-    // A call on the caller's thread has no deadline yet, so it can usually skip this.
-    if (!waiter.onCaller() || group_->anyoneDeparted()) publishCall(waiter);
+    publishCall(waiter);
     try {
       if (!run()) return false;
     } catch (const Recoverable&) {
-      endCall(work);
+      endCall(call);
       throw;
     }
-    endCall(work);
+    endCall(call);
     return true;
   }
 
+  // Called within `runInOrder`, in place of running `call` on the backend. It tells the peers that
+  // this rank refuses the call, and throws `reason` as a Recoverable.
+  [[noreturn]] void refuse(const Call& call, const Error& reason, Waiter& waiter);
+
+  // A batch counts its own transfers, and then says which of them it is waiting for.
+  SequenceCounters& counters() { return counters_; }
+  void waitIn(const Transfer& transfer, size_t others, Waiter& waiter) {
+    label(transfer.call, others);
+    publishCall(waiter);
+  }
+
  private:
-  void label(const Call& call) {
+  void label(const Call& call, size_t othersInBatch) {
     running_.signature = signatureOf(call);
     if (!call.name.empty() || !running_.name.empty()) running_.name = call.name;
-    running_.othersInBatch = 0;
+    running_.othersInBatch = othersInBatch;
   }
-  void label(const Batch& batch) {
-    label(batch.front().call);
-    running_.othersInBatch = batch.size() - 1;
-  }
+
   void endCall(const Call& call) {
     counters_.end(call);
     previous_.signature = running_.signature;
     if (!running_.name.empty() || !previous_.name.empty()) previous_.name = running_.name;
     inCall_ = false;
   }
-  void endCall(const Batch& batch) {
-    counters_.end(batch);
-    inCall_ = false;
+
+  void publishCall(Waiter& waiter) {
+    // A call on the caller's thread has no deadline yet, so it can usually skip this.
+    if (!waiter.onCaller() || group_->anyoneDeparted()) publishCallNow(waiter);
   }
-  void publishCall(Waiter& waiter);
+  void publishCallNow(Waiter& waiter);
 
   // Group::Observer
   void onMessage(Message::Kind kind) override;

@@ -33,14 +33,21 @@ HangDiagnosis::RankProgress::PeerProgress HangDiagnosis::RankProgress::with(int 
 }
 
 HangDiagnosis::RankProgress HangDiagnosis::ownProgress() const {
-  RankProgress progress{{{counters_.begun(0).collectives, 0, 0}, counters_.inCollective()}, {}, ""};
+  RankProgress progress{
+      {{counters_.begun(0).collectives, 0, 0}, counters_.inCollective()}, {}, "", ""};
+  const WorkQueue::Backlog backlog = queue_.backlog();
   bool waiting = progress.collectives.busy;
   for (const int peer : group_.peers()) {
-    const RankProgress::PeerProgress withPeer{counters_.begun(peer), counters_.busyWith(peer)};
+    // A rank whose batch is still open is in its own code, and may yet post what a peer needs.
+    const bool busy = counters_.busyWith(peer) && !backlog.headIsGrowing;
+    const RankProgress::PeerProgress withPeer{counters_.begun(peer), busy};
     if (withPeer.begun.sends + withPeer.begun.receives > 0) progress.p2p[peer] = withPeer;
     waiting |= withPeer.busy;
   }
   if (waiting) progress.waitingIn = describe(running_);
+  progress.queuedBehind = backlog.next;
+  if (backlog.waiting > 1)
+    progress.queuedBehind += " and " + std::to_string(backlog.waiting - 1) + " more";
   return progress;
 }
 
@@ -48,7 +55,10 @@ void HangDiagnosis::answerQueries() {
   const std::lock_guard lock(mutex_);
   const RankProgress progress = ownProgress();
   Writer writer;
-  writer.put(progress.collectives.begun).put(progress.collectives.busy).putText(progress.waitingIn);
+  writer.put(progress.collectives.begun)
+      .put(progress.collectives.busy)
+      .putText(progress.waitingIn)
+      .putText(progress.queuedBehind);
   for (const auto& [peer, withPeer] : progress.p2p) {
     writer.put(peer).put(withPeer.begun).put(withPeer.busy);
   }
@@ -66,7 +76,8 @@ void HangDiagnosis::collectReplies() {
       Reader reader(message->bytes);
       if (reader.get<uint64_t>() != query_) continue;
       RankProgress& progress = progress_[peer];
-      progress = {{reader.get<CallCounts>(), reader.get<bool>()}, {}, reader.getText()};
+      progress = {
+          {reader.get<CallCounts>(), reader.get<bool>()}, {}, reader.getText(), reader.getText()};
       while (!reader.atEnd()) {
         const int other = reader.get<int>();
         progress.p2p[other] = {reader.get<CallCounts>(), reader.get<bool>()};
@@ -75,7 +86,7 @@ void HangDiagnosis::collectReplies() {
   }
   // A rank that has departed has done its part, or the call would have failed by now.
   for (const Group::Departure& departure : group_.departures()) {
-    progress_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, ""};
+    progress_[departure.rank] = {{{UINT64_MAX, UINT64_MAX, UINT64_MAX}, false}, {}, "", ""};
   }
   progress_[group_.rank()] = ownProgress();
 }
@@ -125,14 +136,10 @@ std::optional<HangDiagnosis::WaitGraph> HangDiagnosis::followWaits(bool isFinal)
   return graph;
 }
 
-// Blames the first of these that exist:
-//   1. Late ranks that are in no call. They are busy in JavaScript, or stopped.
-//   2. Late ranks that are in an earlier call, which everyone has reached but the backend has not
-//   finished.
-//   3. The ranks that this one waits for directly. Every late rank then waits for another, so the
-//   ranks are deadlocked.
-std::set<int> HangDiagnosis::blame(const WaitGraph& graph,
-                                   const std::vector<int>& awaitedHere) const {
+// Blames the late ranks that are in no call, since they are busy in JavaScript or stopped. If there
+// are none, it blames those that are in an earlier call, which everyone has reached but the backend
+// has not finished. If there are none of those either, every late rank waits for another.
+std::set<int> HangDiagnosis::blame(const WaitGraph& graph) const {
   for (const bool inCall : {false, true}) {
     std::set<int> blamed;
     for (const int rank : graph.late) {
@@ -140,7 +147,23 @@ std::set<int> HangDiagnosis::blame(const WaitGraph& graph,
     }
     if (!blamed.empty()) return blamed;
   }
-  return {awaitedHere.begin(), awaitedHere.end()};
+  return {};
+}
+
+std::string HangDiagnosis::describeDeadlock(const WaitGraph& graph) const {
+  std::string text = "the ranks are deadlocked, each waiting for another:";
+  size_t shown = 0;
+  for (const int rank : graph.reached) {
+    if (!isInCall(rank)) continue;
+    if (++shown > kMaxReportsShown) continue;
+    const RankProgress& progress = progress_.at(rank);
+    text += "\n  " + describeRanks({rank}) + " is waiting in " + progress.waitingIn;
+    if (!progress.queuedBehind.empty())
+      text += ", with " + progress.queuedBehind + " queued behind it";
+  }
+  if (shown > kMaxReportsShown)
+    text += "\n  and " + std::to_string(shown - kMaxReportsShown) + " more";
+  return text + "\nIssue a send and a receive together, with no await or collective between them";
 }
 
 std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
@@ -149,7 +172,9 @@ std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
   const auto awaited = awaitedBy(group_.rank(), isFinal);
   const auto graph = followWaits(isFinal);
   if (!awaited || !graph) return std::nullopt;
-  const std::set<int> blamed = blame(*graph, *awaited);
+  const std::set<int> blamed = blame(*graph);
+  if (blamed.empty() && !graph->late.empty())
+    return Diagnosis{describe(running_), describeDeadlock(*graph), *awaited};
 
   // Ranks with the same report are listed together. The key sorts those that are blamed first.
   std::map<std::pair<bool, std::string>, std::vector<int>> reports;
@@ -175,7 +200,10 @@ std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
 std::string HangDiagnosis::describeProgress(int rank, bool awaitedHere) const {
   const auto found = progress_.find(rank);
   if (found == progress_.end()) {
-    return "did not answer, as when a process is stopped (last known " +
+    const std::vector<Group::Member>& members = group_.members();
+    const bool isRemote = members[rank].host != members[group_.rank()].host;
+    return std::string("did not answer, as when a process is stopped") +
+           (isRemote ? " or its host cannot be reached" : "") + " (last known " +
            lastCollective(counters_.ended(0).collectives) + ")";
   }
   const RankProgress& progress = found->second;

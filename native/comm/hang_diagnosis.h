@@ -28,8 +28,8 @@ struct CallLabel {
 // wait-for graph to its ends.
 class HangDiagnosis {
  public:
-  HangDiagnosis(Group& group, const SequenceCounters& counters)
-      : group_(group), counters_(counters) {}
+  HangDiagnosis(Group& group, const SequenceCounters& counters, WorkQueue& queue)
+      : group_(group), counters_(counters), queue_(queue) {}
 
   // Records the call that this rank is in, and the last collective that it finished.
   void setCalls(const CallLabel& running, const CallLabel& previous);
@@ -52,6 +52,7 @@ class HangDiagnosis {
     PeerProgress collectives;         // with any peer that it has only had collectives with
     std::map<int, PeerProgress> p2p;  // with the others
     std::string waitingIn;            // empty if it is in no call
+    std::string queuedBehind;         // empty if nothing is
   };
 
   // The part of the wait-for graph that can be reached from this rank.
@@ -66,13 +67,15 @@ class HangDiagnosis {
   std::optional<std::vector<int>> awaitedBy(int rank, bool isFinal) const;
   bool isInCall(int rank) const;
   std::optional<WaitGraph> followWaits(bool isFinal) const;
-  std::set<int> blame(const WaitGraph& graph, const std::vector<int>& awaitedHere) const;
+  std::set<int> blame(const WaitGraph& graph) const;
+  std::string describeDeadlock(const WaitGraph& graph) const;
   std::string describe(const CallLabel& label) const;
   std::string lastCollective(uint64_t count) const;
   std::string describeProgress(int rank, bool awaitedHere) const;
 
   Group& group_;
   const SequenceCounters& counters_;
+  WorkQueue& queue_;
 
   std::mutex mutex_;
   CallLabel running_;

@@ -37,19 +37,6 @@ Message::Kind kindOf(bool outgoing) { return outgoing ? Message::Kind::Send : Me
 
 }  // namespace
 
-std::vector<P2pQueue> p2pQueuesOf(Batch& batch, int rank) {
-  std::vector<P2pQueue> queues;
-  std::map<std::pair<int, bool>, size_t> indexes;
-  for (Transfer& transfer : batch) {
-    if (transfer.peer() == rank) continue;
-    const auto [index, isNew] =
-        indexes.insert({{transfer.peer(), transfer.outgoing()}, queues.size()});
-    if (isNew) queues.emplace_back();
-    queues[index->second].push_back(&transfer);
-  }
-  return queues;
-}
-
 Signature p2pSignatureOf(const Call& call) {
   Signature signature = signatureOf(call);
   signature.collective = CollectiveType::Send;
@@ -74,27 +61,12 @@ bool matchSignature(Group& group, Transfer& transfer) {
   return false;
 }
 
-std::vector<std::pair<Transfer*, Transfer*>> pairWithSelf(Batch& batch, int rank) {
-  P2pQueue sends;
-  P2pQueue receives;
-  for (Transfer& transfer : batch) {
-    if (transfer.peer() == rank) (transfer.outgoing() ? sends : receives).push_back(&transfer);
-  }
-  std::vector<std::pair<Transfer*, Transfer*>> pairs;
-  for (; !sends.empty() && !receives.empty(); sends.pop_front(), receives.pop_front()) {
-    Transfer* send = sends.front();
-    Transfer* receive = receives.front();
-    send->error = receive->error = compare(sideOf(rank, send->call), sideOf(rank, receive->call));
-    if (!send->error && !send->call.refusal) pairs.emplace_back(send, receive);
-  }
-  for (Transfer* unmatched : sends.empty() ? receives : sends) {
-    unmatched->error =
-        Error(ErrorCode::InvalidArgument,
-              describeCall(unmatched->call, 1) +
-                  " names this rank itself, so it could never finish. Issue the send and "
-                  "the receive together: Promise.all([send(...), recv(...)])");
-  }
-  return pairs;
+bool matchWithSelf(Transfer& send, Transfer& receive, int rank) {
+  const std::optional<Error> mismatch =
+      compare(sideOf(rank, send.call), sideOf(rank, receive.call));
+  if (!send.error) send.error = mismatch;
+  if (!receive.error) receive.error = mismatch;
+  return !mismatch && !send.call.refusal;
 }
 
 }  // namespace collectives

@@ -14,9 +14,6 @@ namespace collectives {
 // The unfinished transfers of a batch with one peer in one direction, in order.
 using P2pQueue = std::list<Transfer*>;
 
-// Sorts a batch into queues, leaving out the transfers of `rank` with itself.
-std::vector<P2pQueue> p2pQueuesOf(Batch& batch, int rank);
-
 // Returns the same signature for a send and a receive that match.
 Signature p2pSignatureOf(const Call& call);
 
@@ -27,7 +24,8 @@ void sendSignature(Group& group, const Transfer& transfer);
 // hold nothing up.
 bool matchSignature(Group& group, Transfer& transfer);
 
-// Pairs the transfers of `rank` with itself as (send, receive), and sets the errors of the rest.
-std::vector<std::pair<Transfer*, Transfer*>> pairWithSelf(Batch& batch, int rank);
+// Compares a send of `rank` to itself with its receive, and returns whether they match. If not, it
+// sets their errors.
+bool matchWithSelf(Transfer& send, Transfer& receive, int rank);
 
 }  // namespace collectives

@@ -7,12 +7,36 @@
 namespace collectives {
 namespace {
 
-Error death(int rank) {
-  return {ErrorCode::PeerLost,
-          "Lost " + describeRanks({rank}) +
-              ": its process died, or its host cannot be reached. Its own output may say why. The "
-              "other ranks can connect() again",
-          {rank}};
+// A broken link between hosts does not show which end is at fault, so the error says who saw it.
+Error death(const Group& group, int rank) {
+  const bool isRemote = group.members()[rank].host != group.members()[group.rank()].host;
+  const std::string alternative =
+      isRemote ? ", or its host cannot be reached from " + describeRanks({group.rank()}) : "";
+  Error error(ErrorCode::PeerLost,
+              "Lost " + describeRanks({rank}) + ": its process died" + alternative +
+                  ". Its own output may say why. The other ranks can connect() again",
+              {rank});
+  if (isRemote) error.observer = group.rank();
+  return error;
+}
+
+// Makes the error in a shutdown notice from `sender` true for this rank.
+Error relayed(const Group& group, int sender, Error error) {
+  if (error.code == ErrorCode::Timeout && !error.observer) {
+    // The call that it names is the sender's, which may not be ours.
+    error.observer = sender;
+    error.message += ". This was reported by " + describeRanks({sender});
+  }
+  if (error.code == ErrorCode::PeerLost && error.observer &&
+      error.ranks == std::vector{group.rank()}) {
+    Error cut(ErrorCode::PeerLost,
+              "Lost " + describeRanks({*error.observer}) + ": the link between it and " +
+                  describeRanks({group.rank()}) + " broke. Check the network between their hosts",
+              {*error.observer});
+    cut.observer = group.rank();
+    return cut;
+  }
+  return error;
 }
 
 Error earlyExit(std::vector<int> ranks) {
@@ -42,14 +66,14 @@ std::optional<PeerFailure> failureFromDepartures(const Group& group,
   for (const auto& [rank, notice] : group.departures()) {
     if (!notice) {
       if (!leftEarly.empty()) break;
-      return PeerFailure{deferred ? deferred->error : death(rank)};
+      return PeerFailure{deferred ? deferred->error : death(group, rank)};
     }
     Reader reader(*notice);
     const bool covered = reader.get<CallCounts>().covers(counters.begun(rank));
     if (reader.atEnd()) {
       if (!covered) leftEarly.push_back(rank);
     } else if (leftEarly.empty()) {
-      if (!deferred) deferred = PeerFailure{reader.getError(), true};
+      if (!deferred) deferred = PeerFailure{relayed(group, rank, reader.getError()), true};
       if (!covered || !counters.busyWith(rank)) return PeerFailure{deferred->error};
     }
   }

@@ -31,18 +31,14 @@ class SequenceCounters {
   void end(const Call& /*call*/) { collectives_.ended.set(collectives_.begun.get()); }
 
   // This also sets Transfer::number.
-  void begin(Batch& batch) {
-    for (Transfer& transfer : batch) {
-      Counter& counter = counterOf(transfer);
-      transfer.number = ++counter.numbered;
-      // A refused transfer needs nothing from its peer.
-      if (!transfer.call.refusal) counter.begun.set(transfer.number);
-    }
+  void begin(Transfer& transfer) {
+    Counter& counter = counterOf(transfer);
+    transfer.number = ++counter.numbered;
+    // A refused transfer needs nothing from its peer.
+    if (!transfer.call.refusal) counter.begun.set(transfer.number);
   }
 
-  void end(const Batch& batch) {
-    for (const Transfer& transfer : batch) counterOf(transfer).ended.set(transfer.number);
-  }
+  void end(const Transfer& transfer) { counterOf(transfer).ended.set(transfer.number); }
 
   CallCounts begun(int peer) const { return countsOf(&Counter::begun, peer); }
   CallCounts ended(int peer) const { return countsOf(&Counter::ended, peer); }

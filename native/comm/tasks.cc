@@ -5,16 +5,12 @@
 #include <tuple>
 #include <utility>
 
-#include "comm/p2p_matching.h"
+#include <numeric>
+#include "comm/consistency_check.h"
 #include "transport/wire.h"
 
 namespace collectives {
 namespace {
-
-template <typename Value>
-Buffer bufferOf(Value* values) {
-  return {reinterpret_cast<std::byte*>(values), false};
-}
 
 // Tells a split that its child has opened, or why not.
 class OpenHandler final : public CompletionHandler {
@@ -52,60 +48,84 @@ bool OpenTask::run(Waiter& waiter) {
 }
 
 bool CollectiveTask::run(Waiter& waiter) {
-  return communicator.runInOrder(call, waiter,
-                                 [&] { return communicator.backend().run(call, waiter); });
+  return communicator.runInOrder(call, waiter, [&] {
+    if (dependencies.event) {
+      if (const auto obstacle = dependencies.obstacle())
+        communicator.refuse(call, refusalFor(*obstacle), waiter);
+    }
+    return communicator.backend().run(call, waiter);
+  });
 }
 
-bool BatchTask::run(Waiter& waiter) {
-  const int rank = communicator.group().rank();
-  const auto isWithSelf = [&](const Transfer& transfer) { return transfer.peer() == rank; };
-  const bool anyWithSelf = std::any_of(batch.begin(), batch.end(), isWithSelf);
-  if (anyWithSelf && waiter.onCaller()) return false;
-  return communicator.runInOrder(batch, waiter, [&] {
-    Backend& backend = communicator.backend();
-    if (!backend.run(batch, waiter)) return false;
-    for (const auto& [send, receive] : pairWithSelf(batch, rank)) {
-      backend.copy(receive->call.output, send->call.input, send->call.bytes, waiter);
-    }
-    return true;
-  });
+std::string CollectiveTask::describe() const {
+  return describeCall(call, communicator.group().size());
 }
 
 bool ObjectTask::run(Waiter& waiter) {
   if (waiter.onCaller()) return false;
-  // The buffers of a failed step must outlive it, as a program's arrays do.
-  struct Buffers {
-    uint64_t size = 0;
-    std::vector<uint64_t> sizes;
-    std::string all;
-  };
-  const auto buffers = std::make_shared<Buffers>();
-  keepAlive.push_back(buffers);
-  const auto move = [&](CollectiveType collective, Buffer input, Buffer output, size_t bytes) {
-    Call step = call;
-    step.issuedAs = call.collective;
-    std::tie(step.collective, step.input, step.output, step.bytes) =
-        std::tie(collective, input, output, bytes);
-    communicator.backend().run(step, waiter);
-  };
-
   return communicator.runInOrder(call, waiter, [&] {
-    auto& [size, sizes, all] = *buffers;
-    size = input.size();
-    sizes.resize(communicator.group().size());
-    move(CollectiveType::Allgather, bufferOf(&size), bufferOf(sizes.data()), sizeof size);
-    const size_t longest = *std::max_element(sizes.begin(), sizes.end());
-    input.resize(longest);
-    if (call.collective == CollectiveType::BroadcastObject) {
-      move(CollectiveType::Broadcast, bufferOf(input.data()), bufferOf(input.data()), longest);
-      results.push_back(std::move(input));
-      return true;
-    }
-    all.resize(longest * sizes.size());
-    move(CollectiveType::Allgather, bufferOf(input.data()), bufferOf(all.data()), longest);
-    for (const uint64_t each : sizes) results.push_back(all.substr(results.size() * longest, each));
+    size_ = input.size();
+    sizes_.resize(communicator.group().size());
+    move(CollectiveType::Allgather, call.root, &size_, sizes_.data(), sizeof size_, waiter);
+    call.collective == CollectiveType::BroadcastObject ? broadcast(waiter) : allgather(waiter);
     return true;
   });
+}
+
+std::string ObjectTask::describe() const { return describeCall(call, communicator.group().size()); }
+
+void ObjectTask::broadcast(Waiter& waiter) {
+  allocate([&] { input.resize(sizes_[call.root]); }, waiter);
+  move(CollectiveType::Broadcast, call.root, input.data(), input.data(), input.size(), waiter);
+  results.push_back(std::move(input));
+}
+
+// An allgather pads every value to one length, which is kept near their mean. What a longer value
+// has beyond that follows in a broadcast of its own.
+void ObjectTask::allgather(Waiter& waiter) {
+  const int size = communicator.group().size();
+  const size_t mean = std::accumulate(sizes_.begin(), sizes_.end(), size_t{0}) / size;
+  const size_t common =
+      std::min<size_t>(*std::max_element(sizes_.begin(), sizes_.end()), 2 * mean + kKiB);
+  const auto resize = [&] {
+    for (const uint64_t bytes : sizes_) results.emplace_back(bytes, '\0');
+    input.resize(std::max(input.size(), common));
+    padded_.resize(common * size);
+  };
+  allocate(resize, waiter);
+
+  move(CollectiveType::Allgather, 0, input.data(), padded_.data(), common, waiter);
+  input.copy(results[communicator.group().rank()].data(), size_);
+  for (int rank = 0; rank < size; ++rank) {
+    std::string& result = results[rank];
+    padded_.copy(result.data(), std::min(common, result.size()), rank * common);
+    if (result.size() <= common) continue;
+    move(CollectiveType::Broadcast, rank, &result[common], &result[common], result.size() - common,
+         waiter);
+  }
+  std::string().swap(padded_);
+}
+
+void ObjectTask::move(CollectiveType collective, int root, void* from, void* to, size_t bytes,
+                      Waiter& waiter) {
+  Call step = call;
+  step.issuedAs = call.collective;
+  step.collective = collective;
+  step.root = root;
+  step.input = {static_cast<std::byte*>(from), false};
+  step.output = {static_cast<std::byte*>(to), false};
+  step.bytes = bytes;
+  communicator.backend().run(step, waiter);
+}
+
+// A shortage refuses the next step, and so fails only this call.
+void ObjectTask::allocate(FunctionRef<void()> resize, Waiter& waiter) {
+  try {
+    resize();
+  } catch (const std::bad_alloc&) {
+    results.clear();
+    communicator.refuse(call, currentError(), waiter);
+  }
 }
 
 SplitTask::~SplitTask() {
@@ -118,10 +138,8 @@ bool SplitTask::run(Waiter& waiter) {
   call.name = name;
   return communicator.runInOrder(call, waiter, [&] {
     communicator.backend().run(call, waiter);
-    if (auto group = formGroup(waiter)) {
-      child = Communicator::create(std::move(group), communicator.backend().createChild());
-      openChild(waiter);
-    }
+    createChild(formGroup(waiter), waiter);
+    if (child) openChild(waiter);
     return true;
   });
 }
@@ -151,6 +169,24 @@ std::unique_ptr<Group> SplitTask::formGroup(Waiter& waiter) {
   }
   group->setMembers(std::move(members), ownRank);
   return group;
+}
+
+// Collective. If any rank cannot make its child, as when it is out of threads, the split fails on
+// all of them and the parent stays usable.
+void SplitTask::createChild(std::unique_ptr<Group> group, Waiter& waiter) {
+  Group& parent = communicator.group();
+  Writer outcome;
+  try {
+    if (group) child = Communicator::create(std::move(group), communicator.backend().createChild());
+  } catch (...) {
+    Error error = currentError();
+    error.ranks = {parent.rank()};
+    error.message = "On " + describeRanks(error.ranks) + ": " + error.message;
+    outcome.putError(error);
+  }
+  for (const std::string& each : parent.allgather(outcome.take(), waiter)) {
+    if (!each.empty()) throw Recoverable(Reader(each).getError());
+  }
 }
 
 // The child opens while the parent's split is still running, so that a library sees every rank's

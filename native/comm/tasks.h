@@ -1,4 +1,5 @@
-// The tasks that a communicator's queue runs, one for each kind of call.
+// The tasks that a communicator's queue runs, one for each kind of call. batch.h has that of sends
+// and receives.
 #pragma once
 
 #include <memory>
@@ -29,15 +30,9 @@ struct OpenTask final : CommunicatorTask {
 struct CollectiveTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
+  std::string describe() const override;
 
   Call call;
-};
-
-struct BatchTask final : CommunicatorTask {
-  using CommunicatorTask::CommunicatorTask;
-  bool run(Waiter& waiter) override;
-
-  Batch batch;
 };
 
 // Moves the serialised values of broadcastObject and allgatherObject: first their sizes, then their
@@ -46,15 +41,31 @@ struct ObjectTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
 
+  std::string describe() const override;
+
   Call call;  // which has no arrays
   std::string input;
   std::vector<std::string> results;
+
+ private:
+  void broadcast(Waiter& waiter);
+  void allgather(Waiter& waiter);
+  void move(CollectiveType collective, int root, void* from, void* to, size_t bytes,
+            Waiter& waiter);
+  void allocate(FunctionRef<void()> resize, Waiter& waiter);
+
+  // These are members, since a library may go on using them after a failure.
+  uint64_t size_ = 0;
+  std::vector<uint64_t> sizes_;
+  std::string padded_;
 };
 
 struct SplitTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   ~SplitTask() override;
   bool run(Waiter& waiter) override;
+
+  std::string describe() const override { return nameOf(CollectiveType::Split); }
 
   std::string name;
   std::optional<int64_t> color;
@@ -63,6 +74,7 @@ struct SplitTask final : CommunicatorTask {
 
  private:
   std::unique_ptr<Group> formGroup(Waiter& waiter);
+  void createChild(std::unique_ptr<Group> group, Waiter& waiter);
   void openChild(Waiter& waiter);
 };
 

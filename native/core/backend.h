@@ -5,6 +5,7 @@
 
 #include "core/call.h"
 #include "core/host_allocation.h"
+#include "util/function_ref.h"
 
 namespace collectives {
 
@@ -35,11 +36,17 @@ class Backend {
   // Connects the ranks, all of which call it. `group` outlives the backend.
   virtual void open(Group& group, Waiter& waiter) = 0;
 
-  // These return false when the call must leave the JavaScript thread. They are then called again
-  // in the background with the same argument, and go on from where they stopped. A batch's
-  // transfers between this rank and itself are left to `copy`.
+  // Returns false when the call must leave the JavaScript thread. It is then called again in the
+  // background with the same call, and goes on from where it stopped.
   virtual bool run(const Call& call, Waiter& waiter) = 0;
-  virtual bool run(Batch& batch, Waiter& waiter) = 0;
+
+  // Makes room for a send or a receive, or refuses it.
+  virtual void prepare(Transfer& /*transfer*/) {}
+  // Adds a prepared transfer with another rank to those in progress. It does not wait.
+  virtual void post(Transfer& transfer) = 0;
+  // Moves the posted transfers along together, and finishes each, until none is left or
+  // `interrupted` holds. It returns false as `run` does.
+  virtual bool progress(FunctionRef<bool()> interrupted, Waiter& waiter) = 0;
 
   // Copies what a rank sends to itself. It always runs in the background.
   virtual void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) = 0;

@@ -11,8 +11,10 @@
 #include <string>
 #include <vector>
 
+#include "core/dependencies.h"
 #include "core/error.h"
 #include "core/types.h"
+#include "util/interval_map.h"
 #include "util/sizes.h"
 
 namespace collectives {
@@ -23,6 +25,14 @@ struct Buffer {
   bool onDevice = false;
 
   Buffer operator+(size_t bytes) const { return {address + bytes, onDevice}; }
+
+  // Numbers the array's bytes. Those of a card come after all of the host's, which never use the
+  // top bit.
+  Interval interval(size_t bytes) const {
+    const uintptr_t side = onDevice ? ~(UINTPTR_MAX >> 1U) : 0;
+    const uintptr_t begin = reinterpret_cast<uintptr_t>(address) | side;
+    return {begin, begin + bytes};
+  }
 };
 
 // One array of a fused list. The list is reduced as if its arrays lay end to end.
@@ -60,15 +70,27 @@ struct Call {
 // A send or a receive. One that fails by itself leaves the rest of its batch to go on.
 struct Transfer {
   Call call;
+  Dependencies dependencies;
   std::optional<Error> error;
+  bool finished = false;
   uint64_t number = 0;  // 1, 2, 3, ... among those with this peer, in this direction
 
   bool outgoing() const { return call.collective == CollectiveType::Send; }
   int peer() const { return call.root; }
-};
+  // Transfers with one peer in one direction have the same lane, and run in order.
+  int lane() const { return 2 * peer() + (outgoing() ? 1 : 0); }
 
-// Sends and receives that were issued together and progress together, like a group in NCCL.
-using Batch = std::vector<Transfer>;
+  // Fails it before it has begun. The peer is told the reason.
+  void refuse(const Error& reason) {
+    error = reason;
+    call.refusal = reason.message;
+  }
+
+  void finish() {
+    finished = true;
+    error || call.refusal ? dependencies.skip() : dependencies.succeed();
+  }
+};
 
 // Bytes [offset, offset + length) of a block.
 struct Range {

@@ -35,8 +35,9 @@ struct Error : std::exception {
 
   ErrorCode code;
   std::string message;
-  std::vector<int> ranks;     // those at fault, ascending
-  std::optional<int> status;  // a library's raw code
+  std::vector<int> ranks;       // those at fault, ascending
+  std::optional<int> status;    // a library's raw code
+  std::optional<int> observer;  // the rank that saw it, where others might see it differently
 };
 
 // An error that fails only the call that threw it. Any other Error fails its communicator for good.

@@ -42,7 +42,7 @@ class StagedCopier final : public Copier {
  public:
   explicit StagedCopier(Device& device)
       : device_(device),
-        minDirectBytes_(chunkParam(16 * kKiB)),
+        minDirectBytes_(minPinnedBytes()),
         pinned_(&device, Scratch::Place::OnHost),
         stream_(device.openStream()) {}
 
@@ -118,7 +118,7 @@ class StagedCopier final : public Copier {
   }
 
   Device& device_;
-  const size_t minDirectBytes_;  // below which staging costs less than looking the array up
+  const size_t minDirectBytes_;
   Scratch pinned_;
   const std::unique_ptr<Stream> stream_;
   PendingWork pendingWork_;
@@ -133,6 +133,8 @@ class StagedCopier final : public Copier {
 }  // namespace
 
 size_t chunkBytes() { return chunkParam(4 * kMiB); }
+
+size_t minPinnedBytes() { return chunkParam(16 * kKiB); }
 
 std::unique_ptr<Copier> Copier::create(Device* device) {
   if (device == nullptr) return std::make_unique<HostCopier>();

@@ -11,6 +11,9 @@ namespace collectives {
 // Returns the most that is staged at once.
 size_t chunkBytes();
 
+// Returns the size below which staging a host array costs less than finding out that it is pinned.
+size_t minPinnedBytes();
+
 // Copies between a program's arrays, wherever they are, and one buffer that the library can use.
 // That buffer is on the card, or on the host if there is no device.
 //

@@ -23,11 +23,12 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { release(); }
 
-  // The contents are lost if it grows.
+  // The contents are lost if it grows. If that fails, it stays as it was.
   void reserve(size_t bytes) {
     if (bytes <= bytes_) return;
+    std::byte* larger = allocate(bytes);
     release();
-    data_ = allocate(bytes);
+    data_ = larger;
     bytes_ = bytes;
   }
 

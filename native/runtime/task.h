@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/dependencies.h"
 #include "core/error.h"
 #include "runtime/waiter.h"
 #include "util/clock.h"
@@ -28,23 +29,32 @@ class CompletionHandler {
   virtual void onWarning(const std::string& message) = 0;
 };
 
-// A task of another queue.
-struct Dependency {
-  std::shared_ptr<WorkQueue> queue;
-  uint64_t sequence;  // from WorkQueue::submit
-};
-
 struct Task {
   virtual ~Task() = default;
 
   // Returns false if it must leave the caller's thread. It is then run again in the background.
   virtual bool run(Waiter& waiter) = 0;
 
+  // Puts a task that has not started in words. Any thread may call it, with the queue's lock held.
+  virtual std::string describe() const { return ""; }
+
+  // Called once, just after the handler and with no lock held. `interrupted` says that the whole
+  // queue has failed, and not only this task.
+  virtual void onEnd(const std::optional<Error>& error, bool interrupted) {
+    if (!error) return dependencies.succeed();
+    interrupted ? dependencies.fail({*error, false, {}}) : dependencies.skip();
+  }
+
+  // Called as the program is given the task's result.
+  virtual void onReported() { dependencies.markReported(); }
+
   std::shared_ptr<CompletionHandler> handler;
   uint64_t id = 0;  // by which the handler knows it
   Duration timeout = kForever;
   std::vector<std::shared_ptr<void>> keepAlive;  // the memory that it uses
-  std::vector<Dependency> dependencies;          // which must complete before it starts
+  Dependencies dependencies;
+  // Whether its caller is still adding to it. Such a task has no deadline until WorkQueue::seal.
+  bool growing = false;
   // What it threw on the caller's thread. Errors are handled only in the background.
   std::exception_ptr thrown;
 };

@@ -6,6 +6,7 @@
 
 #include "runtime/exit.h"
 #include "util/env_param.h"
+#include "util/float_mode.h"
 
 namespace collectives {
 namespace {
@@ -45,9 +46,9 @@ void WorkQueue::start(const std::shared_ptr<Owner>& owner) {
   }
 }
 
-uint64_t WorkQueue::submit(std::shared_ptr<Task> task) {
+void WorkQueue::submit(std::shared_ptr<Task> task) {
   std::unique_lock lock(mutex_);
-  const uint64_t sequence = submitted_.fetch_add(1, std::memory_order_relaxed) + 1;
+  submitted_.fetch_add(1, std::memory_order_relaxed);
   pending_.push_back(std::move(task));
   const bool rejecting = rejecting_;
   lock.unlock();
@@ -56,7 +57,12 @@ uint64_t WorkQueue::submit(std::shared_ptr<Task> task) {
   } else {
     executor_->wake();
   }
-  return sequence;
+}
+
+void WorkQueue::seal(Task& task) {
+  const std::lock_guard lock(mutex_);
+  task.growing = false;
+  if (running_ == &task) startDeadline(task.timeout);
 }
 
 void WorkQueue::fail(const Error& error) {
@@ -98,6 +104,13 @@ void WorkQueue::wake() {
 std::shared_ptr<Task> WorkQueue::peekNext() {
   const std::lock_guard lock(mutex_);
   return pending_.size() > 1 ? pending_[1] : nullptr;
+}
+
+WorkQueue::Backlog WorkQueue::backlog() {
+  const std::lock_guard lock(mutex_);
+  if (pending_.empty()) return {};
+  return {pending_.front()->growing, pending_.size() - 1,
+          pending_.size() > 1 ? pending_[1]->describe() : ""};
 }
 
 void WorkQueue::warn(const std::string& message) {
@@ -165,12 +178,12 @@ std::shared_ptr<Task> WorkQueue::awaitTask() {
 // Returns false if the queue has failed. Otherwise `error` is set if the task alone has failed.
 bool WorkQueue::runTask(Task& task, std::optional<Error>& error) {
   Waiter waiter(failed_, *executor_, arrays_, task.handler.get());
+  const IeeeFloatMode mode;  // for libraries that reduce on this thread
   try {
-    for (const Dependency& dependency : task.dependencies) {
-      waiter.poll([&] { return dependency.queue->hasCompleted(dependency.sequence); }, 200us);
-    }
+    const auto mayStart = [&] { return task.dependencies.areMet(); };
+    if (!mayStart()) waiter.poll(mayStart, 200us);
     if (failed()) return false;
-    startDeadline(task.timeout);
+    startRunning(task);
     if (task.thrown) std::rethrow_exception(task.thrown);
     return task.run(waiter);
   } catch (const Interrupted&) {
@@ -188,34 +201,44 @@ bool WorkQueue::runTask(Task& task, std::optional<Error>& error) {
   return false;
 }
 
-void WorkQueue::startDeadline(Duration timeout) {
+void WorkQueue::startRunning(const Task& task) {
   const std::lock_guard lock(mutex_);
-  deadline_ =
-      Deadline{completed_.load(std::memory_order_relaxed) + 1, Clock::now(), timeout, false, {}};
-  setAlarmBy(nextAlarm(*deadline_));
+  running_ = &task;
+  if (!task.growing) startDeadline(task.timeout);
+}
+
+void WorkQueue::startDeadline(Duration timeout) {
+  deadline_ = Deadline{completed_.load(std::memory_order_relaxed) + 1, timeout, {}, false, {}};
+  setAlarmBy(deadline_->stopwatch.dueTowards(nextLimit(*deadline_)));
 }
 
 void WorkQueue::completeHead(const std::optional<Error>& error) {
-  std::shared_ptr<Task> task;  // its memory is freed after the lock
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (rejecting_) return;  // the watchdog has already rejected this task
-  task = std::move(pending_.front());
+  const std::shared_ptr<Task> task = std::move(pending_.front());
   pending_.pop_front();
+  running_ = nullptr;
   deadline_.reset();
   completed_.fetch_add(1, std::memory_order_release);
   if (task->handler) task->handler->onComplete(task, error);
+  lock.unlock();
+  task->onEnd(error, false);
 }
 
 void WorkQueue::rejectAll() {
-  std::deque<std::shared_ptr<Task>> tasks;  // their memory is freed after the lock
-  const std::scoped_lock lock(arrays_, mutex_);
-  rejecting_ = true;
-  deadline_.reset();
-  tasks.swap(pending_);
-  completed_.fetch_add(tasks.size(), std::memory_order_release);
-  for (const auto& task : tasks) {
-    if (task->handler) task->handler->onComplete(task, failure_);
+  std::deque<std::shared_ptr<Task>> tasks;
+  {
+    const std::scoped_lock lock(arrays_, mutex_);
+    rejecting_ = true;
+    running_ = nullptr;
+    deadline_.reset();
+    tasks.swap(pending_);
+    completed_.fetch_add(tasks.size(), std::memory_order_release);
+    for (const auto& task : tasks) {
+      if (task->handler) task->handler->onComplete(task, failure_);
+    }
   }
+  for (const auto& task : tasks) task->onEnd(failure_, true);
 }
 
 void WorkQueue::onAlarm() {
@@ -235,15 +258,19 @@ void WorkQueue::onAlarm() {
   }
   if (deferredFailure_) return setAlarmBy(deferredFailure_->due);
   if (!deadline_) return;
-  if (now < nextAlarm(*deadline_)) return setAlarmBy(nextAlarm(*deadline_));
+  Stopwatch& stopwatch = deadline_->stopwatch;
+  const Duration elapsed = stopwatch.read();
+  const Duration limit = nextLimit(*deadline_);
+  if (elapsed < limit) return setAlarmBy(stopwatch.dueTowards(limit));
 
   const bool first = !deadline_->diagnosingSince;
-  if (first) deadline_->diagnosingSince = now;
+  if (first) deadline_->diagnosingSince = elapsed;
   const Deadline deadline = *deadline_;
-  setAlarmBy(now + kDiagnosisInterval);
+  setAlarmBy(stopwatch.dueAfter(kDiagnosisInterval));
   lock.unlock();
   if (first) owner_.startDiagnosis();
-  if (const auto diagnosis = owner_.diagnose(now >= *deadline.diagnosingSince + kDiagnosisLimit))
+  if (const auto diagnosis =
+          owner_.diagnose(elapsed >= *deadline.diagnosingSince + kDiagnosisLimit))
     warnOrTimeOut(deadline, *diagnosis);
 }
 
@@ -254,7 +281,7 @@ void WorkQueue::warnOrTimeOut(const Deadline& deadline, const Diagnosis& diagnos
     deadline_->warned = true;
     deadline_->diagnosingSince.reset();
   }
-  if (*deadline.diagnosingSince < deadline.started + deadline.timeout) {
+  if (*deadline.diagnosingSince < deadline.timeout) {
     return warn(diagnosis.task + " has waited " + describeDuration(warnAfter_) + ": " +
                 diagnosis.reason);
   }
@@ -264,13 +291,12 @@ void WorkQueue::warnOrTimeOut(const Deadline& deadline, const Diagnosis& diagnos
         diagnosis.ranks});
 }
 
-Instant WorkQueue::nextAlarm(const Deadline& deadline) const {
-  return deadline.started +
-         (deadline.warned ? deadline.timeout : std::min(deadline.timeout, warnAfter_));
+Duration WorkQueue::nextLimit(const Deadline& deadline) const {
+  return deadline.warned ? deadline.timeout : std::min(deadline.timeout, warnAfter_);
 }
 
-// This only ever moves the alarm earlier. Each task's deadline is later than the last one's, so a
-// stream of tasks wakes the watchdog only once.
+// This only ever moves the alarm earlier. Each task's first alarm is later than the last one's, so
+// a stream of tasks seldom wakes the watchdog.
 void WorkQueue::setAlarmBy(Instant when) {
   if (when >= alarmAt_ || tornDown_) return;
   alarmAt_ = when;

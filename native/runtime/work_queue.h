@@ -22,11 +22,14 @@
 //   Failed      the executor leaves the task, or  Rejecting   All tasks, also later ones,
 //               is still in a library at 200 ms               complete with the error.
 //
+// Time in which the process was stopped does not count (stopwatch.h).
+//
 // A diagnosis has a result within 400 ms. Grace, Failed and Rejecting belong to the queue, and so
 // outlast the task. After Rejecting, the executor tears the owner down and ends.
 //
 // Locks are taken in this order, here and in the layers above:
-//   1. Mesh::mutex_, which is held while a message is delivered, or those of DeviceContext
+//   1. Mesh::mutex_, which is held while a message is delivered, or those of DeviceContext and
+//   Batcher
 //   2. HangDiagnosis::mutex_, or WorkQueue::arrays_
 //   3. WorkQueue::mutex_
 //   4. any one of the rest, such as those of Group, Link, CompletionQueue and the watchdog
@@ -44,6 +47,7 @@
 #include <vector>
 
 #include "runtime/executor.h"
+#include "runtime/stopwatch.h"
 #include "runtime/task.h"
 #include "runtime/watchdog.h"
 #include "util/spin.h"
@@ -95,8 +99,10 @@ class WorkQueue final : private AlarmHandler {
   // Returns a pointer to this queue that keeps its owner alive.
   std::shared_ptr<WorkQueue> share() const { return std::shared_ptr<WorkQueue>(self_); }
 
-  // Returns the task's sequence number: 1, 2, 3, ...
-  uint64_t submit(std::shared_ptr<Task> task);
+  void submit(std::shared_ptr<Task> task);
+
+  // Says that a task which was submitted as `growing` is now complete.
+  void seal(Task& task);
 
   // Runs `task` on this thread, if nothing is pending. Returns false if it has not finished, and so
   // must still be submitted.
@@ -126,23 +132,29 @@ class WorkQueue final : private AlarmHandler {
   // Tells the running task that something which it may be waiting for has happened.
   void wake();
 
-  bool hasCompleted(uint64_t sequence) const {
-    return completed_.load(std::memory_order_acquire) >= sequence;
+  bool idle() const {
+    return completed_.load(std::memory_order_acquire) >= submitted_.load(std::memory_order_relaxed);
   }
-  bool idle() const { return hasCompleted(submitted_.load(std::memory_order_relaxed)); }
   bool failed() const { return failed_.load(std::memory_order_acquire); }
 
   // Returns the task that waits behind the running one, or null.
   std::shared_ptr<Task> peekNext();
 
+  struct Backlog {
+    bool headIsGrowing = false;
+    size_t waiting = 0;  // behind the running task
+    std::string next;    // the first of those, in words
+  };
+  Backlog backlog();
+
  private:
   // Of the running task. See the table above.
   struct Deadline {
     uint64_t sequence;
-    Instant started;
     Duration timeout;
+    Stopwatch stopwatch;
     bool warned = false;
-    std::optional<Instant> diagnosingSince;
+    std::optional<Duration> diagnosingSince;  // by the stopwatch
   };
 
   struct DeferredFailure {
@@ -158,11 +170,12 @@ class WorkQueue final : private AlarmHandler {
   bool tearDownWithin(Duration limit);
   void notifyTornDown();
 
+  void startRunning(const Task& task);
   void startDeadline(Duration timeout);
   void onAlarm() override;
   void warnOrTimeOut(const Deadline& deadline, const Diagnosis& diagnosis);
   void warn(const std::string& message);
-  Instant nextAlarm(const Deadline& deadline) const;
+  Duration nextLimit(const Deadline& deadline) const;
   void setAlarmBy(Instant when);
 
   Owner& owner_;
@@ -179,6 +192,7 @@ class WorkQueue final : private AlarmHandler {
 
   AdaptiveMutex mutex_;                        // guards all that follows
   std::deque<std::shared_ptr<Task>> pending_;  // the first is running
+  const Task* running_ = nullptr;              // the same task, once its dependencies are met
   std::optional<Deadline> deadline_;
   std::optional<DeferredFailure> deferredFailure_;
   std::optional<Error> failure_;

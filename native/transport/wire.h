@@ -30,7 +30,7 @@ class Writer {
   // An error takes the rest of the message, so it must come last.
   Writer& putError(const Error& error) {
     put(error.code).putText(error.message);
-    put(error.status.has_value()).put(error.status.value_or(0));
+    putOptional(error.status).putOptional(error.observer);
     for (const int rank : error.ranks) put(rank);
     return *this;
   }
@@ -38,6 +38,10 @@ class Writer {
   std::string take() { return std::move(bytes_); }
 
  private:
+  Writer& putOptional(std::optional<int> value) {
+    return put(value.has_value()).put(value.value_or(0));
+  }
+
   std::string bytes_;
 };
 
@@ -56,8 +60,8 @@ class Reader {
 
   Error getError() {
     Error error{get<ErrorCode>(), getText()};
-    const bool hasStatus = get<bool>();
-    if (const int status = get<int>(); hasStatus) error.status = status;
+    error.status = getOptional();
+    error.observer = getOptional();
     while (!atEnd()) error.ranks.push_back(get<int>());
     return error;
   }
@@ -65,6 +69,12 @@ class Reader {
   bool atEnd() const { return rest_.empty(); }
 
  private:
+  std::optional<int> getOptional() {
+    const bool hasValue = get<bool>();
+    const int value = get<int>();
+    return hasValue ? std::optional(value) : std::nullopt;
+  }
+
   std::string_view next(size_t bytes) {
     if (bytes > rest_.size()) throw Error(ErrorCode::Backend, "A peer sent a truncated message");
     const std::string_view piece = rest_.substr(0, bytes);

@@ -2,14 +2,15 @@
 // reduced as one fused call.
 import {
   checkOp,
-  checkOptions,
   checkReducible,
-  unsupportedOption,
+  lengthOf,
   operandOf,
   applyDTypeOption,
   type AnyArray,
   type CallContext,
 } from '../arguments.js';
+import { DeviceArrayImpl } from '../device.js';
+import { unsupportedOption, type CallOptions } from '../read-options.js';
 import { Pending, type CommunicatorState } from '../state.js';
 import { allreduceArray, startCollective } from './arrays.js';
 import type { Operand } from '../../addon/index.js';
@@ -17,7 +18,7 @@ import { CollectiveType, packArgs } from '../../addon/packed-args.js';
 import { dtypeCode } from '../../common/dtypes.js';
 import { invalidArgument } from '../../common/errors.js';
 
-export function allreduce(state: CommunicatorState, data: unknown, options: unknown): unknown {
+export function allreduce(state: CommunicatorState, data: unknown, options: CallOptions): unknown {
   if (typeof data === 'number' || typeof data === 'bigint')
     return allreduceScalar(state, data, options);
   return Array.isArray(data)
@@ -42,16 +43,18 @@ const scalarBuffers: { float64?: ScalarBuffer; int64?: ScalarBuffer } = {};
 function allreduceScalar(
   state: CommunicatorState,
   value: number | bigint,
-  options: unknown,
+  options: CallOptions,
 ): unknown {
-  const checked = checkOptions(options);
-  if (checked.dtype !== undefined) throw unsupportedOption('dtype');
+  if (options.out !== undefined || options.dtype !== undefined) {
+    const key = options.out === undefined ? 'dtype' : 'out';
+    throw unsupportedOption('allreduce of a scalar', key, ['op', 'name']);
+  }
   const isNumber = typeof value === 'number';
   if (!isNumber && BigInt.asIntN(64, value) !== value) {
     throw invalidArgument('data', 'a bigint that fits in int64', value);
   }
   const dtype = isNumber ? 'float64' : 'int64';
-  const op = checkOp(checked.op, dtype);
+  const op = checkOp(options.op, dtype);
   const buffer = (scalarBuffers[dtype] ??= isNumber ? new Float64Array(1) : new BigInt64Array(1));
   buffer[0] = value;
   const result = startCollective(
@@ -62,7 +65,7 @@ function allreduceScalar(
     0,
     buffer,
     buffer,
-    checked,
+    options,
   );
   if (!(result instanceof Pending)) return buffer[0];
   scalarBuffers[dtype] = undefined;
@@ -79,19 +82,32 @@ function pendingScalar({ source }: Pending<unknown>, buffer: ScalarBuffer): Pend
  */
 const lastAccepted = new WeakMap<unknown[], Operand[]>();
 
-function allreduceList(state: CommunicatorState, data: unknown[], options: unknown): unknown {
-  const checked = checkOptions(options);
-  if (typeof data[0] === 'number' || typeof data[0] === 'bigint')
+/** Reads each element of a list once. It stops after one that is no array, and so will be refused. */
+export function readList(list: unknown[]): unknown[] {
+  const elements = [];
+  for (let index = 0, { length } = list; index < length; index++) {
+    const element = list[index];
+    elements.push(element);
+    if (!ArrayBuffer.isView(element) && !DeviceArrayImpl.is(element)) break;
+  }
+  return elements;
+}
+
+function allreduceList(state: CommunicatorState, data: unknown[], options: CallOptions): unknown {
+  if (options.out !== undefined)
+    throw unsupportedOption('allreduce of a list', 'out', ['op', 'dtype', 'name']);
+  const arrays = readList(data);
+  if (typeof arrays[0] === 'number' || typeof arrays[0] === 'bigint')
     checkReducible(state, 'data', data);
-  const op = checkOp(checked.op);
-  const dtypes = new Uint8Array(data.length);
+  const op = checkOp(options.op);
+  const dtypes = new Uint8Array(arrays.length);
   const operands = new Array<Operand>(dtypes.length);
   const accepted = lastAccepted.get(data);
   const anySize: CallContext = { device: state.device, blocking: true };
   for (let index = 0; index < dtypes.length; index++) {
-    const array = data[index] as AnyArray;
+    const array = arrays[index] as AnyArray;
     const context = accepted?.[index] === array ? anySize : state;
-    const dtype = applyDTypeOption(checkElement(context, array, index), checked.dtype);
+    const dtype = applyDTypeOption(checkElement(context, array, index), options.dtype);
     if (op === 'avg') checkOp(op, dtype);
     dtypes[index] = dtypeCode(dtype);
     operands[index] = operandOf(array);
@@ -103,8 +119,8 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: unkno
     packArgs(CollectiveType.allreduce, op) | state.beforeCollective(CollectiveType.allreduce);
   const spread: Operand[] | [Operand[]] =
     operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
-  const id = state.native.callList(state.handle, packed, dtypes, checked.name, ...spread);
-  state.observer?.afterListCall(op, dtypes, data as AnyArray[]);
+  const id = state.native.callList(state.handle, packed, dtypes, options.name, ...spread);
+  state.observer?.afterListCall(op, dtypes, (arrays as AnyArray[]).map(lengthOf));
   // The closure holds `operands` too, so the arrays stay alive even if the program edits its list.
   const held = { data, operands };
   return id === undefined ? data : new Pending(id, () => held.data);

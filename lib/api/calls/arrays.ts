@@ -3,7 +3,7 @@
 import {
   checkArray,
   checkOp,
-  checkOptions,
+  lengthOf,
   checkReducible,
   checkRoot,
   operandOf,
@@ -12,69 +12,73 @@ import {
   applyDTypeOptionToData,
   requireShape,
   type AnyArray,
-  type CheckedOptions,
 } from '../arguments.js';
 import { DeviceArrayImpl } from '../device.js';
 import { newArrayLike } from '../host-arrays.js';
+import type { CallOptions } from '../read-options.js';
 import { Pending, type CommunicatorState } from '../state.js';
 import { CollectiveType, IN_PLACE, packArgs } from '../../addon/packed-args.js';
 import type { DType, Op } from '../../common/dtypes.js';
 
 type Result = AnyArray | undefined | Pending<AnyArray | undefined>;
 
-export function allreduceArray(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
+export function allreduceArray(
+  state: CommunicatorState,
+  data: unknown,
+  options: CallOptions,
+): Result {
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), options.dtype);
   const input = data as AnyArray;
-  const output = outOrInPlace(state, checked, input, dtype);
+  const output = outOrInPlace(state, options, input, dtype);
   return startCollective(
     state,
     CollectiveType.allreduce,
-    checkOp(checked.op, dtype),
+    checkOp(options.op, dtype),
     dtype,
     0,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function reduce(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
+export function reduce(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), options.dtype);
   const input = data as AnyArray;
-  const root = checkRoot(checked, state.size);
-  const output = state.rank === root ? outOrInPlace(state, checked, input, dtype) : undefined;
+  const root = checkRoot(options, state.size);
+  const output = state.rank === root ? outOrInPlace(state, options, input, dtype) : undefined;
   return startCollective(
     state,
     CollectiveType.reduce,
-    checkOp(checked.op, dtype),
+    checkOp(options.op, dtype),
     dtype,
     root,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function reduceScatter(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), checked.dtype);
+export function reduceScatter(
+  state: CommunicatorState,
+  data: unknown,
+  options: CallOptions,
+): Result {
+  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), options.dtype);
   const input = data as AnyArray;
-  const op = checkOp(checked.op, dtype);
+  const op = checkOp(options.op, dtype);
   const length = pieceLengthOf(input, state.size);
   const output =
-    checked.out === undefined
+    options.out === undefined
       ? newLike(input, length)
-      : checkReductionOut(state, checked, dtype, length);
-  return startCollective(state, CollectiveType.reduceScatter, op, dtype, 0, input, output, checked);
+      : checkReductionOut(state, options, dtype, length);
+  return startCollective(state, CollectiveType.reduceScatter, op, dtype, 0, input, output, options);
 }
 
-export function broadcast(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options);
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
+export function broadcast(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const array = data as AnyArray;
-  const root = checkRoot(checked, state.size);
+  const root = checkRoot(options, state.size);
   return startCollective(
     state,
     CollectiveType.broadcast,
@@ -83,15 +87,14 @@ export function broadcast(state: CommunicatorState, data: unknown, options: unkn
     root,
     array,
     array,
-    checked,
+    options,
   );
 }
 
-export function allgather(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
+export function allgather(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const input = data as AnyArray;
-  const output = outOrNew(state, checked, input, dtype, input.length * state.size);
+  const output = outOrNew(state, options, input, dtype, lengthOf(input) * state.size);
   return startCollective(
     state,
     CollectiveType.allgather,
@@ -100,17 +103,16 @@ export function allgather(state: CommunicatorState, data: unknown, options: unkn
     0,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function gather(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
+export function gather(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const input = data as AnyArray;
-  const root = checkRoot(checked, state.size);
-  const length = input.length * state.size;
-  const output = state.rank === root ? outOrNew(state, checked, input, dtype, length) : undefined;
+  const root = checkRoot(options, state.size);
+  const length = lengthOf(input) * state.size;
+  const output = state.rank === root ? outOrNew(state, options, input, dtype, length) : undefined;
   return startCollective(
     state,
     CollectiveType.gather,
@@ -119,18 +121,17 @@ export function gather(state: CommunicatorState, data: unknown, options: unknown
     root,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function scatter(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'source');
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
+export function scatter(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const output = data as AnyArray;
-  const root = checkRoot(checked, state.size);
-  const length = output.length * state.size;
+  const root = checkRoot(options, state.size);
+  const length = lengthOf(output) * state.size;
   const input =
-    state.rank === root ? checkArrayOption(state, checked, 'source', dtype, length) : undefined;
+    state.rank === root ? checkArrayOption(state, options, 'source', dtype, length) : undefined;
   return startCollective(
     state,
     CollectiveType.scatter,
@@ -139,17 +140,16 @@ export function scatter(state: CommunicatorState, data: unknown, options: unknow
     root,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function alltoall(state: CommunicatorState, data: unknown, options: unknown): Result {
-  const checked = checkOptions(options, 'out');
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), checked.dtype);
+export function alltoall(state: CommunicatorState, data: unknown, options: CallOptions): Result {
+  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const input = data as AnyArray;
   const output = outOrNew(
     state,
-    checked,
+    options,
     input,
     dtype,
     pieceLengthOf(input, state.size) * state.size,
@@ -162,12 +162,11 @@ export function alltoall(state: CommunicatorState, data: unknown, options: unkno
     0,
     input,
     output,
-    checked,
+    options,
   );
 }
 
-export function barrier(state: CommunicatorState, _data: unknown, options: unknown): Result {
-  const checked = checkOptions(options);
+export function barrier(state: CommunicatorState, _data: unknown, options: CallOptions): Result {
   return startCollective(
     state,
     CollectiveType.barrier,
@@ -176,62 +175,67 @@ export function barrier(state: CommunicatorState, _data: unknown, options: unkno
     0,
     undefined,
     undefined,
-    checked,
+    options,
   );
 }
 
-/** Returns the `out` or `source` array, having checked its dtype and its length. */
+/** Returns the `out` or `source` array, having options its dtype and its length. */
 function checkArrayOption(
   state: CommunicatorState,
-  checked: CheckedOptions,
+  options: CallOptions,
   name: 'out' | 'source',
   dtype: DType,
   length: number,
 ): AnyArray {
-  const array = checked[name];
-  const own = applyDTypeOption(checkArray(state, name, array), checked.dtype);
+  const array = options[name];
+  const own = applyDTypeOption(checkArray(state, name, array), options.dtype);
   requireShape(name, array as AnyArray, own, dtype, length);
   return array as AnyArray;
 }
 
 function checkReductionOut(
   state: CommunicatorState,
-  checked: CheckedOptions,
+  options: CallOptions,
   dtype: DType,
   length: number,
 ): AnyArray {
-  if (dtype === 'uint8') checkReducible(state, 'out', checked.out);
-  return checkArrayOption(state, checked, 'out', dtype, length);
+  if (dtype === 'uint8') checkReducible(state, 'out', options.out);
+  return checkArrayOption(state, options, 'out', dtype, length);
 }
 
 function outOrInPlace(
   state: CommunicatorState,
-  checked: CheckedOptions,
+  options: CallOptions,
   data: AnyArray,
   dtype: DType,
 ): AnyArray {
-  return checked.out === undefined ? data : checkReductionOut(state, checked, dtype, data.length);
+  return options.out === undefined
+    ? data
+    : checkReductionOut(state, options, dtype, lengthOf(data));
 }
 
 function outOrNew(
   state: CommunicatorState,
-  checked: CheckedOptions,
+  options: CallOptions,
   data: AnyArray,
   dtype: DType,
   length: number,
 ): AnyArray {
-  return checked.out === undefined
+  return options.out === undefined
     ? newLike(data, length)
-    : checkArrayOption(state, checked, 'out', dtype, length);
+    : checkArrayOption(state, options, 'out', dtype, length);
 }
 
 function newLike(data: AnyArray, length: number): AnyArray {
   if (!DeviceArrayImpl.is(data)) return newArrayLike(data, length);
-  return DeviceArrayImpl.deviceOf(data).alloc(data.dtype, length) as DeviceArrayImpl;
+  return DeviceArrayImpl.deviceOf(data).alloc(
+    DeviceArrayImpl.dtypeOf(data),
+    length,
+  ) as DeviceArrayImpl;
 }
 
 /**
- * Passes a checked call to the addon. The call's result is `output`. The arguments are separate,
+ * Passes a options call to the addon. The call's result is `output`. The arguments are separate,
  * not an object, so that a short call allocates nothing.
  */
 export function startCollective(
@@ -242,7 +246,7 @@ export function startCollective(
   root: number,
   input: AnyArray | undefined,
   output: AnyArray | undefined,
-  { name }: CheckedOptions,
+  { name }: CallOptions,
 ): Result {
   const { native, handle } = state;
   const inPlace = input === output;
@@ -257,9 +261,13 @@ export function startCollective(
   state.observer?.afterCall(type, {
     op,
     dtype,
-    count: (type === CollectiveType.scatter ? output : input)?.length,
+    count: countOf(type === CollectiveType.scatter ? output : input),
   });
   return id === undefined ? output : pending(id, [input, output]);
+}
+
+function countOf(data: AnyArray | undefined): number | undefined {
+  return data && lengthOf(data);
 }
 
 // This is a separate function because a closure inside `startCollective` would make V8 allocate a

@@ -1,9 +1,12 @@
 // Starts the collectives on JavaScript values, which travel in V8's structured clone format.
 import type * as V8 from 'node:v8';
-import { checkOptions, checkRoot, type CheckedOptions } from '../arguments.js';
+import { types } from 'node:util';
+import { checkRoot } from '../arguments.js';
+import { bufferBytesOf } from '../host-arrays.js';
+import type { CallOptions } from '../read-options.js';
 import { Pending, type CommunicatorState } from '../state.js';
 import { CollectiveType, packArgs } from '../../addon/packed-args.js';
-import { CollectiveError, messageOf } from '../../common/errors.js';
+import { CollectiveError, describeRanks, messageOf, refusalOf } from '../../common/errors.js';
 
 const MIB = 2 ** 20;
 const MAX_OBJECT_BYTES = 64 * MIB;
@@ -12,25 +15,48 @@ const MAX_OBJECT_BYTES = 64 * MIB;
 // eslint-disable-next-line @typescript-eslint/no-require-imports
 const v8 = () => require('node:v8') as typeof V8;
 
+/** A value as it was when its call was made. A call that has to wait for the join takes this. */
+export class SerialisedValue {
+  readonly #result: Buffer | CollectiveError;
+
+  constructor(value: unknown) {
+    try {
+      this.#result = serialise(value);
+    } catch (thrown) {
+      this.#result = refusalOf(thrown);
+    }
+  }
+
+  static bytesOf(value: unknown): Buffer {
+    if (typeof value !== 'object' || value === null || !(#result in value)) return serialise(value);
+    if (Buffer.isBuffer(value.#result)) return value.#result;
+    throw value.#result;
+  }
+}
+
 export function broadcastObject(
   state: CommunicatorState,
   value: unknown,
-  options: unknown,
+  options: CallOptions,
 ): Pending<unknown> {
-  const checked = checkOptions(options);
-  const root = checkRoot(checked, state.size);
-  const bytes = state.rank === root ? serialise(value) : undefined;
-  const id = startObjectCall(state, CollectiveType.broadcastObject, root, bytes, checked);
-  return new Pending(id, (received) => deserialise((received as [Buffer])[0]));
+  const root = checkRoot(options, state.size);
+  const bytes = state.rank === root ? SerialisedValue.bytesOf(value) : undefined;
+  const id = startObjectCall(state, CollectiveType.broadcastObject, root, bytes, options);
+  return new Pending(id, (received) => deserialise((received as [Buffer])[0], root));
 }
 
 export function allgatherObject(
   state: CommunicatorState,
   value: unknown,
-  options: unknown,
+  options: CallOptions,
 ): Pending<unknown> {
-  const checked = checkOptions(options);
-  const id = startObjectCall(state, CollectiveType.allgatherObject, 0, serialise(value), checked);
+  const id = startObjectCall(
+    state,
+    CollectiveType.allgatherObject,
+    0,
+    SerialisedValue.bytesOf(value),
+    options,
+  );
   return new Pending(id, (received) => (received as Buffer[]).map(deserialise));
 }
 
@@ -39,7 +65,7 @@ function startObjectCall(
   type: CollectiveType,
   root: number,
   bytes: Buffer | undefined,
-  { name }: CheckedOptions,
+  { name }: CallOptions,
 ): number {
   const packed = packArgs(type, 'sum', 'uint8', root) | state.beforeCollective(type);
   const id = state.native.callObject(state.handle, packed, bytes, name);
@@ -70,16 +96,20 @@ function serialise(value: unknown): Buffer {
  */
 function sizeLowerBound(value: unknown, depth: number): number {
   if (typeof value === 'string') return value.length;
-  if (ArrayBuffer.isView(value)) return value.buffer.byteLength;
-  if (value instanceof ArrayBuffer) return value.byteLength;
-  if (typeof value !== 'object' || value === null || depth === 0) return 0;
+  if (ArrayBuffer.isView(value) || types.isArrayBuffer(value)) return bufferBytesOf(value);
+  if (typeof value !== 'object' || value === null || depth === 0 || types.isProxy(value)) return 0;
   // Reading descriptors avoids running getters, which the serializer is going to run.
-  const members = Array.isArray(value)
-    ? (value.slice(0, 100) as unknown[])
-    : Object.values(Object.getOwnPropertyDescriptors(value)).map(
-        (it) => it.enumerable && (it.value as unknown),
-      );
-  return members.reduce<number>((most, it) => Math.max(most, sizeLowerBound(it, depth - 1)), 0);
+  const keys = Array.isArray(value)
+    ? Array(Math.min(value.length, 100)).keys()
+    : Object.keys(value);
+  let most = 0;
+  for (const key of keys) {
+    most = Math.max(
+      most,
+      sizeLowerBound(Object.getOwnPropertyDescriptor(value, key)?.value, depth - 1),
+    );
+  }
+  return most;
 }
 
 function requireWithinLimit(bytes: number): void {
@@ -91,13 +121,19 @@ function requireWithinLimit(bytes: number): void {
   );
 }
 
-function deserialise(bytes: Buffer): unknown {
+function deserialise(bytes: Buffer, source: number): unknown {
   const deserializer = new (v8().Deserializer)(bytes);
   try {
     deserializer.readHeader();
     return deserializer.readValue();
   } catch (cause) {
-    const message = `Another rank's value cannot be read. Run one version of Node on all ranks`;
-    throw new CollectiveError('ERR_MISMATCH', message, { cause });
+    const subject = `The value of ${describeRanks([source])} cannot be read`;
+    // Reading a value takes more stack than writing it, so this cannot be found out beforehand.
+    if (/call stack/.test(messageOf(cause))) {
+      const message = `${subject}, because it is nested too deeply. Make it flatter`;
+      throw new CollectiveError('ERR_INVALID_ARGUMENT', message, { ranks: [source], cause });
+    }
+    const message = `${subject}: ${messageOf(cause)} Check that all ranks run one version of Node`;
+    throw new CollectiveError('ERR_MISMATCH', message, { ranks: [source], cause });
   }
 }

@@ -9,6 +9,7 @@ import {
   toFailure,
 } from './protocol.js';
 import { Connector } from './sockets.js';
+import { sleep } from '../../addon/timers.js';
 import type { CollectiveError } from '../../common/errors.js';
 
 /**
@@ -37,7 +38,7 @@ export class RendezvousClient<Info> extends RendezvousPeer<Info> {
       connection.close();
       if (ending === 'over') return;
       this.#connection = undefined;
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_DELAY_MS));
+      await sleep(RECONNECT_DELAY_MS);
     }
   }
 

@@ -12,6 +12,7 @@
 // once every rank has sent it. A rank sends `leave` before it goes, so that it is not taken for
 // lost.
 import type { Endpoint } from '../endpoint.js';
+import { Timer } from '../../addon/timers.js';
 import { hmac } from './connection.js';
 import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
 
@@ -104,8 +105,6 @@ export function rendezvousError(message: string, ranks: number[], cause?: unknow
   return new CollectiveError('ERR_RENDEZVOUS', message, { ranks, cause });
 }
 
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
 /**
  * What the server and the client have in common. Each has one deadline, delivers the list of peers
  * once, and reports only the first failure.
@@ -115,7 +114,7 @@ export abstract class RendezvousPeer<Info> {
   protected left = false;
   protected error?: CollectiveError;
   protected onAllFinished?: () => void;
-  #timer?: NodeJS.Timeout;
+  #timer?: Timer;
   #resolve!: (joined: Rendezvous<Info>) => void;
   #reject!: (error: CollectiveError) => void;
   #report!: (error: CollectiveError) => void;
@@ -141,12 +140,12 @@ export abstract class RendezvousPeer<Info> {
 
   /** Sets the deadline, replacing any earlier one. Delivering the peers or an error cancels it. */
   protected setDeadline(delay: number, action: () => void): void {
-    clearTimeout(this.#timer);
-    if (delay <= MAX_TIMER_MS) this.#timer = setTimeout(action, delay);
+    this.#timer?.cancel();
+    this.#timer = new Timer(delay, action);
   }
 
   protected deliverPeers({ roster: peers, addresses, salt }: PeersMessage<Info>): void {
-    clearTimeout(this.#timer);
+    this.#timer?.cancel();
     this.isComplete = true;
     const key = hmac(this.options.endpoint.secret, 'gathering', salt);
     this.#resolve({
@@ -170,7 +169,7 @@ export abstract class RendezvousPeer<Info> {
   }
 
   protected deliverError(error: CollectiveError): void {
-    clearTimeout(this.#timer);
+    this.#timer?.cancel();
     if (!this.isComplete) this.#reject(error);
     else if (!this.left) this.#report(error);
   }

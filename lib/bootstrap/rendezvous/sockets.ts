@@ -6,6 +6,7 @@ import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node
 import type { Endpoint } from '../endpoint.js';
 import { Connection, descriptorOf } from './connection.js';
 import { addon } from '../../addon/index.js';
+import { Timer } from '../../addon/timers.js';
 import { messageOf } from '../../common/errors.js';
 
 const SUN_PATH_BYTES = 108;
@@ -113,8 +114,8 @@ export class Listener<In extends { type: string }, Out> {
 /** Keeps trying every address of an endpoint, until a listener at one of them proves the secret. */
 export class Connector<In extends { type: string }, Out> {
   readonly #sockets = new Set<Socket>();
-  readonly #timers = new Set<NodeJS.Timeout>();
-  readonly #started = Date.now();
+  readonly #timers = new Set<Timer>();
+  #delay = 2;
   #stopped = false;
   /** Why the latest attempt failed, for error messages. */
   lastProblem = 'no answer';
@@ -140,7 +141,7 @@ export class Connector<In extends { type: string }, Out> {
   stop(): void {
     this.#stopped = true;
     for (const socket of this.#sockets) socket.destroy();
-    for (const timer of this.#timers) clearTimeout(timer);
+    for (const timer of this.#timers) timer.cancel();
   }
 
   async #connectWithRetries(
@@ -203,12 +204,12 @@ export class Connector<In extends { type: string }, Out> {
    * connect within milliseconds. It then grows, so that a long wait uses almost no CPU.
    */
   async #backOff(): Promise<void> {
-    const delay = Math.min(2 + (Date.now() - this.#started) / 20, 200);
+    this.#delay = Math.min(this.#delay * 1.05, 200);
     await new Promise<void>((resolve) => {
-      const timer = setTimeout(() => {
+      const timer = new Timer(this.#delay, () => {
         this.#timers.delete(timer);
         resolve();
-      }, delay);
+      });
       this.#timers.add(timer);
     });
   }

@@ -24,7 +24,8 @@ struct CclBackend::OpenState {
         launchOrder(std::move(launchOrder)),
         fallbacks(device, std::move(library), traits, info.rank, info.size),
         staging(device, fallbacks),
-        selfCheck(info.group, fallbacks, staging) {}
+        selfCheck(info.group, fallbacks, staging),
+        p2p(info.group, staging, *this->launchOrder) {}
 
   // Throws an error that the device met in the background, where nobody could be told.
   void raiseDeferredError() const {
@@ -36,6 +37,7 @@ struct CclBackend::OpenState {
   Fallbacks fallbacks;
   Staging staging;
   SelfCheck selfCheck;
+  P2pSchedule p2p;
 };
 
 CclBackend::CclBackend(Vendor& vendor, Settings settings)
@@ -183,22 +185,21 @@ bool CclBackend::composes(const Call& call, Waiter& waiter) {
           state_->selfCheck.routeFor(call, waiter) != SelfCheck::Route::Native);
 }
 
-bool CclBackend::run(Batch& batch, Waiter& waiter) {
-  for (Transfer& transfer : batch) {
-    try {
-      state_->staging.reserve(transfer.call.collective, transfer.call.bytes);
-    } catch (const Error& error) {
-      if (error.code != ErrorCode::OutOfMemory) throw;
-      // A buffer that failed to grow is gone, so no transfer of the batch has room.
-      for (Transfer& each : batch) {
-        each.error = error;
-        each.call.refusal = error.message;
-      }
-      break;
-    }
+void CclBackend::prepare(Transfer& transfer) {
+  try {
+    state_->staging.reserve(transfer.call.collective, transfer.call.bytes);
+  } catch (...) {
+    const Error error = currentError();
+    if (error.code != ErrorCode::OutOfMemory) throw;
+    transfer.refuse(error);
   }
   state_->raiseDeferredError();
-  runP2pBatch(batch, *group_, state_->staging, *state_->launchOrder, waiter);
+}
+
+void CclBackend::post(Transfer& transfer) { state_->p2p.post(transfer); }
+
+bool CclBackend::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
+  state_->p2p.progress(interrupted, waiter);
   return true;
 }
 
@@ -212,7 +213,7 @@ std::unique_ptr<Backend> CclBackend::createChild() const {
 
 std::shared_ptr<HostAllocation> CclBackend::allocate(size_t bytes) const {
   const std::shared_ptr<DeviceContext> held = device();
-  return held && bytes > 0 ? held->allocatePinned(bytes) : nullptr;
+  return held && bytes >= minPinnedBytes() ? held->allocatePinned(bytes) : nullptr;
 }
 
 const char* CclBackend::route(DType dtype, ReduceOp op) const {

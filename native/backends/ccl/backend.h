@@ -36,7 +36,9 @@ class CclBackend final : public Backend {
   }
   void open(Group& group, Waiter& waiter) override;
   bool run(const Call& call, Waiter& waiter) override;
-  bool run(Batch& batch, Waiter& waiter) override;
+  void prepare(Transfer& transfer) override;
+  void post(Transfer& transfer) override;
+  bool progress(FunctionRef<bool()> interrupted, Waiter& waiter) override;
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) override;
   std::unique_ptr<Backend> createChild() const override;
   std::shared_ptr<HostAllocation> allocate(size_t bytes) const override;

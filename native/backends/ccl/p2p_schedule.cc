@@ -1,10 +1,8 @@
 #include "backends/ccl/p2p_schedule.h"
 
-#include <algorithm>
-#include <map>
+#include <iterator>
 #include <utility>
 
-#include "comm/p2p_matching.h"
 #include "transport/wire.h"
 
 namespace collectives {
@@ -13,89 +11,79 @@ namespace {
 // Even ranks come first, so that a ring takes two steps rather than one for each rank.
 bool leads(int rank, int peer) { return std::pair(rank % 2, rank) < std::pair(peer % 2, peer); }
 
-struct MatchedQueue {
-  P2pQueue queue;
-  bool matched = false;  // whether the first transfer has met its counterpart
+}  // namespace
 
-  // Passes over the transfers that move nothing.
-  void update(Group& group) {
-    while (!matched && !queue.empty()) {
-      Transfer& transfer = *queue.front();
-      if (!transfer.call.refusal && !matchSignature(group, transfer)) return;
-      matched = !transfer.call.refusal && !transfer.error && transfer.call.bytes > 0;
-      if (!matched) queue.pop_front();
-    }
+void P2pSchedule::Lane::update(Group& group) {
+  while (!matched && !queue.empty()) {
+    Transfer& transfer = *queue.front();
+    if (!transfer.call.refusal && !matchSignature(group, transfer)) return;
+    matched = !transfer.call.refusal && !transfer.error && transfer.call.bytes > 0;
+    if (!matched) takeIf(true)->finish();
   }
+}
 
-  const Call* takeIf(bool wanted) {
-    if (!wanted) return nullptr;
-    const Call* call = &queue.front()->call;
-    queue.pop_front();
-    matched = false;
-    return call;
+Transfer* P2pSchedule::Lane::takeIf(bool wanted) {
+  if (!wanted) return nullptr;
+  Transfer* transfer = queue.front();
+  queue.pop_front();
+  matched = false;
+  return transfer;
+}
+
+void P2pSchedule::post(Transfer& transfer) {
+  sendSignature(group_, transfer);
+  Lanes& lanes = peers_[transfer.peer()];
+  (transfer.outgoing() ? lanes.sends : lanes.receives).queue.push_back(&transfer);
+}
+
+void P2pSchedule::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
+  while (!peers_.empty() && !interrupted()) {
+    std::optional<Exchange> next;
+    waiter.await([&] { return next || (next = findNext()) || peers_.empty() || interrupted(); });
+    if (next) run(*next, waiter);
   }
-};
+}
 
-struct PeerQueues {
-  MatchedQueue sends;
-  MatchedQueue receives;
-};
+std::optional<P2pSchedule::Exchange> P2pSchedule::findNext() {
+  std::optional<Exchange> next;
+  for (auto entry = peers_.begin(); entry != peers_.end() && !next;) {
+    auto& [peer, lanes] = *entry;
+    next = scheduleWith(peer, lanes);
+    const bool done = lanes.sends.queue.empty() && lanes.receives.queue.empty();
+    entry = done ? peers_.erase(entry) : std::next(entry);
+  }
+  return next;
+}
 
-struct P2pStep {
-  int peer;
-  const Call* send;
-  const Call* receive;
-};
-
-std::optional<P2pStep> scheduleStep(Group& group, int peer, PeerQueues& queues) {
-  const bool leading = leads(group.rank(), peer);
+std::optional<P2pSchedule::Exchange> P2pSchedule::scheduleWith(int peer, Lanes& lanes) {
+  const bool leading = leads(group_.rank(), peer);
   // A schedule arrives after the signatures of the transfers that it names. Taking it before the
   // update ensures that the update finds them.
-  const auto schedule = leading ? std::nullopt : group.take(peer, Message::Kind::P2pSchedule);
-  queues.sends.update(group);
-  queues.receives.update(group);
-
-  bool sending = queues.sends.matched;
-  bool receiving = queues.receives.matched;
+  const auto schedule = leading ? std::nullopt : group_.take(peer, Message::Kind::P2pSchedule);
+  lanes.sends.update(group_);
+  lanes.receives.update(group_);
+  bool sending = lanes.sends.matched;
+  bool receiving = lanes.receives.matched;
   if (schedule) {
     Reader reader(schedule->bytes);
     receiving = reader.get<bool>();
     sending = reader.get<bool>();
   } else if (leading && (sending || receiving)) {
-    group.send(peer, {Message::Kind::P2pSchedule, Writer().put(sending).put(receiving).take(), {}});
+    group_.send(peer,
+                {Message::Kind::P2pSchedule, Writer().put(sending).put(receiving).take(), {}});
   } else {
     return std::nullopt;
   }
-  return P2pStep{peer, queues.sends.takeIf(sending), queues.receives.takeIf(receiving)};
+  return Exchange{peer, lanes.sends.takeIf(sending), lanes.receives.takeIf(receiving)};
 }
 
-}  // namespace
-
-void runP2pBatch(Batch& batch, Group& group, Staging& staging, LaunchOrder& launchOrder,
-                 Waiter& waiter) {
-  std::map<int, PeerQueues> peers;
-  for (P2pQueue& queue : p2pQueuesOf(batch, group.rank())) {
-    for (const Transfer* transfer : queue) sendSignature(group, *transfer);
-    PeerQueues& queues = peers[queue.front()->peer()];
-    (queue.front()->outgoing() ? queues.sends : queues.receives).queue = std::move(queue);
-  }
-
-  std::optional<P2pStep> next;
-  const auto findNext = [&] {
-    for (auto entry = peers.begin(); entry != peers.end() && !next;) {
-      auto& [peer, queues] = *entry;
-      next = scheduleStep(group, peer, queues);
-      const bool done = queues.sends.queue.empty() && queues.receives.queue.empty();
-      entry = done ? peers.erase(entry) : std::next(entry);
-    }
-    return next || peers.empty();
-  };
-  while (!peers.empty()) {
-    waiter.await(findNext);
-    if (const auto due = std::exchange(next, std::nullopt)) {
-      launchOrder.withPeer(due->peer, waiter,
-                           [&] { staging.transfer(due->send, due->receive, waiter); });
-    }
+void P2pSchedule::run(const Exchange& exchange, Waiter& waiter) {
+  const auto callOf = [](const Transfer* transfer) { return transfer ? &transfer->call : nullptr; };
+  launchOrder_.withPeer(exchange.peer, waiter, [&] {
+    staging_.transfer(callOf(exchange.send), callOf(exchange.receive), waiter);
+  });
+  for (Transfer* transfer : {exchange.send, exchange.receive}) {
+    if (transfer != nullptr) transfer->finish();
   }
 }
 

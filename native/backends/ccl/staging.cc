@@ -33,7 +33,6 @@ void Staging::reserve(CollectiveType collective, size_t bytes) {
   size_t grown = kMinCapacity;
   while (grown < need) grown *= 2;
   const size_t bufferBytes = fallbacks_.paddedBytes(grown);
-  capacity_ = 0;
   for (Scratch& buffer : inputs_) buffer.reserve(bufferBytes);
   for (Scratch& buffer : outputs_) buffer.reserve(bufferBytes);
   up_->reserve(bufferBytes);

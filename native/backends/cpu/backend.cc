@@ -58,7 +58,10 @@ class CpuBackend final : public Backend {
   }
 
   bool run(const Call& call, Waiter& waiter) override { return engine_->run(call, waiter); }
-  bool run(Batch& batch, Waiter& waiter) override { return engine_->run(batch, waiter); }
+  void post(Transfer& transfer) override { engine_->p2p().post(transfer); }
+  bool progress(FunctionRef<bool()> interrupted, Waiter& waiter) override {
+    return engine_->p2p().progress(interrupted, waiter);
+  }
 
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter) override {
     for (size_t done = 0; done < bytes; done += kCopyStep) {

@@ -24,7 +24,7 @@ class Engine {
          std::vector<SharedFile> heaps);
 
   bool run(const Call& call, Waiter& waiter);
-  bool run(Batch& batch, Waiter& waiter) { return p2p_.run(batch, waiter); }
+  P2p& p2p() { return p2p_; }
   void abandonCall() noexcept { zeroCopy_.abandonCall(number_); }
 
   const Segment& segment() const { return segment_; }

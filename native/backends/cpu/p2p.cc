@@ -14,22 +14,26 @@ uint64_t refused(uint64_t number) { return 2 * number + 1; }
 
 }  // namespace
 
-bool P2p::run(Batch& batch, Waiter& waiter) {
-  if (unfinished_ == 0) {
-    ops_.clear();
-    for (P2pQueue& queue : p2pQueuesOf(batch, segment_.rank())) ops_.push_back({std::move(queue)});
-    unfinished_ = ops_.size();
-  }
-  while (unfinished_ > 0) {
+void P2p::post(Transfer& transfer) {
+  P2pOp& op = ops_[transfer.lane()];
+  if (op.queue.empty()) active_.push_back(&op);
+  op.queue.push_back(&transfer);
+}
+
+bool P2p::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
+  const auto hasNews = [&] { return step() || interrupted(); };
+  while (!active_.empty() && !interrupted()) {
     if (!waiter.mayContinue()) return false;
-    if (!step() && !segment_.waitForMemory([this] { return step(); }, waiter)) return false;
+    if (!step() && !segment_.waitForMemory(hasNews, waiter)) return false;
   }
   return true;
 }
 
 bool P2p::step() {
   bool moved = false;
-  for (P2pOp& op : ops_) moved |= !op.queue.empty() && advance(op);
+  for (P2pOp* op : active_) moved |= advance(*op);
+  const auto isDone = [](const P2pOp* op) { return op->queue.empty(); };
+  active_.erase(std::remove_if(active_.begin(), active_.end(), isDone), active_.end());
   if (moved) segment_.notify();
   return moved;
 }
@@ -40,7 +44,7 @@ bool P2p::advance(P2pOp& op) {
   const P2pSlot& theirs = segment_.p2pSlot(transfer.peer(), segment_.rank(), !transfer.outgoing());
   switch (op.stage) {
     case Stage::Unposted:
-      return post(op, ours);
+      return announce(op, ours);
     case Stage::Posted:
       return compare(op, ours, theirs);
     case Stage::Mismatched:
@@ -50,7 +54,7 @@ bool P2p::advance(P2pOp& op) {
   }
 }
 
-bool P2p::post(P2pOp& op, P2pSlot& ours) {
+bool P2p::announce(P2pOp& op, P2pSlot& ours) {
   const Transfer& transfer = *op.queue.front();
   if (transfer.call.refusal) {
     sendSignature(group_, transfer);
@@ -101,8 +105,8 @@ bool P2p::finish(P2pOp& op) {
   if (sending_ == &op) sending_ = nullptr;
   op.stage = Stage::Unposted;
   op.chunks = 0;
+  op.queue.front()->finish();
   op.queue.pop_front();
-  if (op.queue.empty()) --unfinished_;
   return true;
 }
 

@@ -8,15 +8,20 @@
 
 namespace collectives::cpu {
 
-// Runs a batch of sends and receives. Both ends post their signature in a P2pSlot. If these match,
+// Runs sends and receives. Both ends post their signature in a P2pSlot. If these match,
 // the data streams through the sender's buffers. A sender serves one receiver at a time, and only
 // one that is already waiting, so no order of calls can deadlock it.
 class P2p {
  public:
   P2p(const Segment& segment, ReduceCopy& reduceCopy, Group& group)
-      : segment_(segment), reduceCopy_(reduceCopy), group_(group) {}
+      : segment_(segment),
+        reduceCopy_(reduceCopy),
+        group_(group),
+        ops_(2 * static_cast<size_t>(segment.size())) {}
 
-  bool run(Batch& batch, Waiter& waiter);
+  // These mean the same as Backend's.
+  void post(Transfer& transfer);
+  bool progress(FunctionRef<bool()> interrupted, Waiter& waiter);
 
  private:
   enum class Stage { Unposted, Posted, Mismatched, Matched };
@@ -32,7 +37,7 @@ class P2p {
 
   // These return whether they made progress.
   bool advance(P2pOp& op);
-  bool post(P2pOp& op, P2pSlot& ours);
+  bool announce(P2pOp& op, P2pSlot& ours);
   bool compare(P2pOp& op, const P2pSlot& ours, const P2pSlot& theirs);
   bool stream(P2pOp& op, P2pSlot& ours, const P2pSlot& theirs);
   bool finish(P2pOp& op);
@@ -41,8 +46,8 @@ class P2p {
   ReduceCopy& reduceCopy_;
   Group& group_;
 
-  std::vector<P2pOp> ops_;
-  size_t unfinished_ = 0;           // of ops_
+  std::vector<P2pOp> ops_;          // by lane
+  std::vector<P2pOp*> active_;      // those that have transfers
   const P2pOp* sending_ = nullptr;  // the one that is using this rank's buffers
 };
 

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "comm/consistency_check.h"
 #include "comm/tasks.h"
 
 namespace collectives {
@@ -13,15 +12,6 @@ struct FailTask final : Task {
     throw backendError("The mock's collective", 1, "as failNext() asked");
   }
 };
-
-std::string describeTask(const Task& task, int size) {
-  if (const auto* it = dynamic_cast<const CollectiveTask*>(&task))
-    return describeCall(it->call, size);
-  if (const auto* it = dynamic_cast<const ObjectTask*>(&task)) return describeCall(it->call, size);
-  if (const auto* it = dynamic_cast<const BatchTask*>(&task))
-    return describeCall(it->batch.front().call, size);
-  return nameOf(CollectiveType::Split);
-}
 
 // Occupies the queue, so that the next call never starts, until that call's timeout has passed.
 struct StallTask final : CommunicatorTask {
@@ -38,9 +28,8 @@ struct StallTask final : CommunicatorTask {
     waiter.sleep(next->timeout);
     const Group& group = communicator.group();
     throw Error(ErrorCode::Timeout,
-                describeTask(*next, group.size()) + " timed out after " +
-                    describeDuration(next->timeout) + ": " + describeRanks({group.rank()}) +
-                    " never reached it (it was stalled)",
+                next->describe() + " timed out after " + describeDuration(next->timeout) + ": " +
+                    describeRanks({group.rank()}) + " never reached it (it was stalled)",
                 {group.rank()});
   }
 };

@@ -1,0 +1,71 @@
+// A top-level call that is made while the job is still joining. Its arguments are read at once, as
+// those of any call are, and the call itself starts when there is a communicator.
+import { readList } from './calls/allreduce.js';
+import { SerialisedValue } from './calls/objects.js';
+import {
+  builtInClass,
+  classNameOf,
+  hostDTypeOf,
+  hostLengthOf,
+  isResizable,
+  type TypedArray,
+} from './host-arrays.js';
+import { CallOptions } from './read-options.js';
+import { addon } from '../addon/index.js';
+import { CollectiveType } from '../addon/packed-args.js';
+import { dtypeCode } from '../common/dtypes.js';
+
+export class DeferredCall {
+  readonly #data: unknown;
+  readonly #options: CallOptions;
+  readonly #list: unknown[] | undefined;
+  /** Second views of the arrays' memory, for any whose buffer the program transfers meanwhile. */
+  readonly #aliases = new Map<unknown, TypedArray>();
+
+  constructor(type: CollectiveType, data: unknown, options: unknown) {
+    this.#options = CallOptions.read(type, options === undefined ? {} : options);
+    this.#data = data;
+    try {
+      if (type === CollectiveType.broadcastObject || type === CollectiveType.allgatherObject) {
+        this.#data = new SerialisedValue(data);
+      } else if (type === CollectiveType.allreduce && Array.isArray(data)) {
+        this.#list = readList(data);
+      }
+      for (const array of [
+        this.#data,
+        ...(this.#list ?? []),
+        this.#options.out,
+        this.#options.source,
+      ])
+        this.#addAlias(array);
+    } catch (thrown) {
+      this.#options.refuse(thrown);
+    }
+  }
+
+  /** Starts the call before it returns. */
+  async start(call: (data: unknown, options: unknown) => Promise<unknown>): Promise<unknown> {
+    const options = this.#options;
+    const [givenData, givenOut] = [this.#data, options.out];
+    const data = this.#list?.map((array) => this.#usable(array)) ?? this.#usable(givenData);
+    options.out = this.#usable(givenOut);
+    options.source = this.#usable(options.source);
+    const result = await call(data, options);
+    if (typeof result !== 'object') return result;
+    if (result === data) return givenData;
+    return result === options.out ? givenOut : result;
+  }
+
+  #addAlias(value: unknown): void {
+    const dtype = hostDTypeOf(value);
+    const array = value as TypedArray;
+    if (dtype === undefined || hostLengthOf(array) === 0 || isResizable(array)) return;
+    const buffer = addon().alias(array, dtypeCode(dtype));
+    if (buffer) this.#aliases.set(array, new (builtInClass(classNameOf(array)!)!)(buffer));
+  }
+
+  #usable(value: unknown): unknown {
+    const alias = this.#aliases.get(value);
+    return alias && hostLengthOf(value as TypedArray) === 0 ? alias : value;
+  }
+}
