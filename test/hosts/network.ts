@@ -37,8 +37,8 @@ export interface Network {
   remoteShell: string;
   /** A scratch folder, which is removed with the hosts. */
   folder: string;
-  /** From now on packets vanish, and neither side is told. */
-  cut(): void;
+  /** From now on packets vanish, or those of these TCP ports do, and neither side is told. */
+  cut(ports?: readonly number[]): void;
 }
 
 function runOn({ prefix: [program = '', ...args] }: Host, script: string): void {
@@ -111,7 +111,11 @@ export async function startNetwork(): Promise<Network> {
     mode: 0o755,
   });
 
-  const chain = `chain in { type filter hook input priority 0; iifname ${INTERFACE} drop; };`;
-  const cut = () => hosts.forEach((host) => runOn(host, `nft 'table ip cut { ${chain} }'`));
+  const cut: Network['cut'] = (ports) => {
+    const set = `{ ${ports?.join()} }`;
+    const filter = ports ? `tcp sport ${set} tcp dport ${set}` : '';
+    const chain = `chain in { type filter hook input priority 0; iifname ${INTERFACE} ${filter} drop; };`;
+    for (const host of hosts) runOn(host, `nft 'table ip cut { ${chain} }'`);
+  };
   return { hosts, remoteShell, folder, cut };
 }

@@ -22,8 +22,6 @@ kernels.sources := $(call in,kernels/baseline.cc kernels/reduce.cc)
 # Never run here, so the addon's own objects will do.
 WIDE_KERNELS := $(wildcard build/Release/obj.target/collectives/native/kernels/avx*.o)
 
-export COLLECTIVES_INTERNAL_KERNELS := baseline
-export COLLECTIVES_INTERNAL_CHUNK_BYTES := 512
 export TSAN_OPTIONS := halt_on_error=1
 export UBSAN_OPTIONS := print_stacktrace=1
 

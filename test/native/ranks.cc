@@ -8,6 +8,8 @@
 #include "backends/ccl/backend.h"
 #include "backends/ccl/mock/vendor.h"
 #include "backends/cpu/backend.h"
+#include "comm/batch.h"
+#include "util/env_param.h"
 
 namespace collectives::test {
 namespace {
@@ -150,9 +152,10 @@ void ring(Rank& self) {
     const Array received(self, static_cast<Memory>(self.rank % 3), Values(length));
     const auto task = self.make<BatchTask>();
     const int next = (self.rank + 1) % self.size;
-    task->batch = {
-        {callOf(CollectiveType::Send, next, length, sent.buffer, sent.buffer), {}},
-        {callOf(CollectiveType::Recv, previous, length, received.buffer, received.buffer), {}}};
+    task->add({callOf(CollectiveType::Send, next, length, sent.buffer, sent.buffer), {}, {}});
+    task->add(
+        {callOf(CollectiveType::Recv, previous, length, received.buffer, received.buffer), {}, {}});
+    task->close();
     expectSuccess(self.run(task));
     EXPECT(received.read() == inputOf(previous, length));
   }
@@ -257,6 +260,8 @@ void check(const std::string& backend) {
 }  // namespace collectives::test
 
 int main(int count, char** arguments) {
+  collectives::Variables::replace(
+      {{"COLLECTIVES_INTERNAL_KERNELS", "baseline"}, {"COLLECTIVES_INTERNAL_CHUNK_BYTES", "512"}});
   for (int index = 1; index < count; ++index) {
     collectives::test::check(arguments[index]);
     std::printf("%s passed\n", arguments[index]);
