@@ -15,7 +15,7 @@ import { describeMachine } from './machine.mjs';
 import { measured, countTargets, toMarkdown } from './report.mjs';
 
 const NAMES =
-  'allreduce collectives lists dtypes sweep skew overlap allocations startup memory tcp overhead';
+  'allreduce collectives lists dtypes sweep skew overlap allocations startup memory backlog tcp overhead';
 const SECTIONS = new Map();
 for (const name of NAMES.split(' ')) {
   SECTIONS.set(name, (await import(`./sections/${name}.mjs`)).default);

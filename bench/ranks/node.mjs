@@ -1,6 +1,7 @@
 // One rank of node-collectives. A request names a task: a timed sample, or one of the probes.
 import { createConnection } from 'node:net';
 import { createInterface } from 'node:readline';
+import { backlog } from './backlog.mjs';
 import * as probes from './probes.mjs';
 import { runSample } from './sample.mjs';
 
@@ -10,7 +11,7 @@ driver.write(`${OMPI_COMM_WORLD_RANK ?? PMI_RANK ?? RANK}\n`);
 
 // Tasks join when they are ready to, since some measure what joining costs.
 const join = async () => (await import('node-collectives')).init();
-const tasks = { ...probes, sample: runSample };
+const tasks = { ...probes, backlog, sample: runSample };
 
 for await (const line of createInterface({ input: driver })) {
   const { task = 'sample', ...request } = JSON.parse(line);

@@ -96,7 +96,7 @@ export async function allocations(join, { bytes, calls, control, library, mark }
   return { native, heap };
 }
 
-function mebibytesOf(field) {
+export function mebibytesOf(field) {
   const status = readFileSync('/proc/self/status', 'utf8');
   return new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(status)[1] / 1024;
 }

@@ -24,6 +24,7 @@ describe('the benchmark', { timeout: DEADLINE }, () => {
     'allocations',
     'startup',
     'memory --rows=arrays',
+    'backlog --rows=calls,batch,card-chain',
     'overhead',
     ...(new Contenders({ peers: PEERS, bind: false }).mpis.length > 0 ? ['tcp'] : []),
   ])('measures %s', async (words) => {
