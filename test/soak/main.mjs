@@ -1,10 +1,11 @@
-// `npm run soak`: a long run that kills, stops and aborts ranks at random, and looks for leaks.
-// This process only drives it; the ranks run rank.mjs. The seed fixes the calls, the victims and
-// the delays, but how those interleave is up to the scheduler.
+// `npm run soak`: a long run that checks random programs against a model, kills, stops and aborts
+// ranks at random, and looks for leaks. This process only drives it; the ranks run rank.mjs. The
+// seed fixes the calls, the victims and the delays, but how those interleave is up to the scheduler.
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { createId } from 'node-collectives';
+import { drivePrograms } from './programs/drive.mjs';
 import { RankPool } from './rank-pool.mjs';
 import { randomFrom } from './random.mjs';
 
@@ -124,8 +125,16 @@ function count(text) {
   return Number(text);
 }
 
-const { seed, kills, calls, cycles, backends } = new Command('npm run soak --')
+const { seed, programs, onlyProgram, kills, calls, cycles, backends } = new Command(
+  'npm run soak --',
+)
   .option('--seed <number>', 'to repeat a run', count, randomInt(1e9))
+  .option('--programs <number>', 'to check against the model, on each backend', count, 1000)
+  .addOption(
+    new Option('--only-program <number>', 'to list and run that program, and nothing else')
+      .argParser(count)
+      .implies({ kills: 0, calls: 0, cycles: 0 }),
+  )
   .option('--kills <number>', 'shared between the backends', count, 1000)
   .option('--calls <number>', 'on each backend', count, 1_000_000)
   .option('--cycles <number>', 'of connect and close, on each backend', count, 1000)
@@ -136,12 +145,15 @@ const { seed, kills, calls, cycles, backends } = new Command('npm run soak --')
   .opts();
 
 console.log(`Seed ${seed}`);
+const isRepeat = onlyProgram !== undefined;
+const numbers = isRepeat ? [onlyProgram] : [...Array(programs).keys()];
 const totalWeight = backends.reduce((total, backend) => total + WEIGHTS[backend], 0);
 for (const backend of backends) {
   const pool = new RankPool(backend);
   const share = Math.ceil((kills * WEIGHTS[backend]) / totalWeight);
   const ids = Array.from({ length: cycles }, () => createId());
   const parts = [
+    numbers.length > 0 && (() => drivePrograms(pool, seed, numbers, isRepeat)),
     share > 0 && (() => chaos(pool, seed, share)),
     calls > 0 &&
       (async () =>

@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node-collectives';
+import { runProgram } from './programs/execute.mjs';
 import { randomFrom } from './random.mjs';
 import { step } from './steps.mjs';
 
@@ -66,6 +67,8 @@ const TASKS = {
       return { code, ranks, stack, at };
     }
   },
+
+  program: (details) => runProgram(details, () => process.send({ joined: true })),
 
   async calls({ id, seed, count, ...place }) {
     const communicator = await connect({ id, ...place });
