@@ -1,6 +1,7 @@
 // `npm run soak`: a long run that checks random programs against a model, kills, stops and aborts
 // ranks at random, and looks for leaks. This process only drives it; the ranks run rank.mjs. The
-// seed fixes the calls, the victims and the delays, but how those interleave is up to the scheduler.
+// seed fixes the calls, the victims and the delays, but how those interleave is up to the
+// scheduler.
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';

@@ -20,8 +20,8 @@ class Batch {
   }
 
   /**
-   * Issues planned members, while `goesOn` says so. Each rank mixes its sends and its receives in its
-   * own way. Only a rank's last member may be a Sync call, since that waits for the peers.
+   * Issues planned members, while `goesOn` says so. Each rank mixes its sends and its receives in
+   * its own way. Only a rank's last member may be a Sync call, since that waits for the peers.
    */
   issue({ goesOn = () => true, isLast = false }) {
     const { builder, communicator, random } = this;

@@ -26,7 +26,7 @@ function pickOp(builder, shapes) {
   return mayRound && ++builder.floatSums > MOST_FLOAT_SUMS ? 'max' : op;
 }
 
-/** Returns the arguments of one rank. `pick` gives a view that overlaps none of its earlier ones. */
+/** Returns one rank's arguments. `pick` gives a view that overlaps none of its earlier ones. */
 function argumentsOf({ random }, { form, shapes, size, isRoot, pick }) {
   if (form === 'list') return { list: shapes.map(pick) };
   if (form === 'scalar' || form === 'object') return { value: random.below(1000) };
@@ -91,10 +91,11 @@ export function addCollective(builder, communicator, { sync = false } = {}) {
 
   // A read that is issued before such a call rejects must give the right values or fail with it.
   if (!mayAbort || isAborted || isFaulty) return;
-  for (const [index, { sync, out }] of parts.entries()) {
+  for (const [index, { sync, data, out, list }] of parts.entries()) {
     const rank = members[index];
-    if (sync || !out || builder.views[rank].placeOf(out) !== 'card') continue;
-    builder.add('read', [rank], { card: out, abortedBy: communicator.abortedBy });
+    const card = out ?? list?.at(-1) ?? (form === 'allreduce' ? data : undefined);
+    if (sync || !card || builder.views[rank].placeOf(card) !== 'card') continue;
+    builder.add('read', [rank], { card, abortedBy: communicator.abortedBy });
   }
 }
 

@@ -3,9 +3,11 @@
 import { addBatch } from './batches.mjs';
 import { Builder } from './builder.mjs';
 import { addCollective, addSplit } from './collectives.mjs';
+import { CLASSES } from './values.mjs';
 import { randomFrom } from '../random.mjs';
 
 const MOST_COMMUNICATORS = 5;
+const HUGE_BYTES = 6 * 2 ** 20;
 
 /**
  * A vendor's library cannot cancel its work, and work that an abort leaves stuck can hold up the
@@ -97,11 +99,13 @@ function replaceInterrupted(builder, { id, members }) {
 /** The same arguments always give the same program. */
 export function generate(seed, backend, number) {
   const random = randomFrom(seed, backend, 'program', number);
-  const size = random.chance(0.05) ? 1 : 2 + random.below(3);
-  // A few programs have arrays of over 4 MiB, which move in several chunks. They are kept short.
+  // A few programs have calls of over 4 MiB, which move in several chunks. They are kept short and
+  // have two ranks, since each rank holds the model of all.
   const isHuge = random.chance(0.02);
-  const longest = isHuge ? 2 ** 19 : random.pick([8, 300, 300, 5000, 5000, 40_000]);
+  const size = isHuge ? 2 : random.chance(0.05) ? 1 : 2 + random.below(3);
   const dtypes = [0, 1].map(() => random.pick(['int32', 'int32', 'float32', 'float64', 'uint8']));
+  const widest = Math.max(...dtypes.map((dtype) => CLASSES[dtype].BYTES_PER_ELEMENT));
+  const longest = isHuge ? HUGE_BYTES / widest : random.pick([8, 300, 300, 5000, 5000, 40_000]);
   const builder = new Builder(random, { backend, size, dtypes, longest });
   if (random.chance(0.6)) addSplitIfRoom(builder);
   for (let count = isHuge ? 6 : 10 + random.below(40); count > 0; count--) addAny(builder, ACTIONS);

@@ -47,7 +47,7 @@ function resultsOf({ form, op, root }, inputs) {
 const IN_PLACE = ['allreduce', 'reduce', 'broadcast', 'scatter'];
 
 class Model {
-  /** The first send or receive of each pair of ranks that has no counterpart yet, and those behind it. */
+  /** For each sender and receiver, the sends or the receives that have no counterpart yet. */
   #unmatched = new Map();
   #aborted = new Set();
 

@@ -68,7 +68,7 @@ export class Views {
     this.inFlight.push({ ...view, user });
   }
 
-  /** A copy orders the earlier calls on its card memory before the later ones, whoever makes them. */
+  /** A copy orders the earlier calls on its card memory before the later ones. */
   onCopy(view) {
     this.inFlight = subtract(this.inFlight, view);
   }
