@@ -56,9 +56,10 @@ class Array {
   void copy(Buffer to, Buffer from) const {
     if (bytes_ == 0) return;
     if (!device_) return static_cast<void>(std::memcpy(to.address, from.address, bytes_));
-    const std::shared_ptr<Task> task = device_->makeCopy(to, from, bytes_);
+    const std::shared_ptr<Task> task = device_->copyQueue().makeCopy(to, from, bytes_);
+    task->dependencies = device_->accessOrder().addCopy(to, from, bytes_);
     std::future<Completion> completion = completionOf(*task);
-    device_->submitCopy(task, {{buffer.address, bytes_}});
+    device_->copyQueue().submit(task);
     expectSuccess(completion.get());
   }
 
