@@ -1,5 +1,5 @@
 // Runs the cpu engine and the accelerator backend without Node, for the sanitizers to watch.
-// The arguments name the backends: cpu, mock, bkcl or hccl (the mock, like that vendor).
+// The arguments name the backends: cpu, mock, mock-like-bkcl or mock-like-hccl.
 #include "ranks.h"
 
 #include <cstring>
@@ -246,8 +246,9 @@ void late(Rank& self) {
 void check(const std::string& backend) {
   const BackendFactory factory = [&](int rank) -> std::unique_ptr<Backend> {
     if (backend == "cpu") return createCpuBackend();
-    const CclBackend::Settings settings{rank, true, backend == "bkcl"};
-    Vendor& vendor = backend == "mock" ? loadMock({}) : loadMock({backend});
+    const CclBackend::Settings settings{rank, true, backend == "mock-like-bkcl"};
+    Vendor& vendor =
+        backend == "mock" ? loadMock({}) : loadMock({backend.substr(backend.rfind('-') + 1)});
     return std::make_unique<CclBackend>(vendor, settings);
   };
   for (const int size : {1, 2, 3}) runJob(size, factory, healthy);
