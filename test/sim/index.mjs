@@ -36,8 +36,9 @@ export const VARIANTS = {
 
 const digest = (text) => createHash('sha256').update(text).digest('hex').slice(0, 8);
 
-// The libraries hold their own absolute path, so a moved checkout builds afresh.
-const OUT = join('out', 'sim', digest(root));
+// The libraries hold their own absolute path, so a moved checkout builds afresh. So does another
+// CXX, which is how the sanitizers get into the stand-ins and the BKCL bridge.
+const OUT = join('out', 'sim', digest(root + (process.env.CXX ?? '')));
 const built = new Set();
 
 function build(target) {
