@@ -1,8 +1,10 @@
 // What a rank takes of its host follows what it holds, and running short is an error that says so.
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { startJob, type Context } from '../support/job.js';
+import { DEADLINE, start } from '../support/processes.js';
 import { expectBlame, on, rankOf } from './support.js';
 
 function usage({ require }: Context) {
@@ -133,19 +135,69 @@ describe('a rank that is short of address space', () => {
   });
 });
 
-test('ranks join with few descriptors in flight, as an ordinary user must', async () => {
-  // The kernel limits them unless a process has one of these capabilities.
+describe('under the limit on descriptors in flight, which an ordinary user has', () => {
+  // The kernel applies it unless a process has one of these capabilities.
   const dropped = '-sys_resource,-sys_admin';
   const ordinary =
     process.geteuid!() === 0
       ? ['setpriv', `--bounding-set=${dropped}`, `--inh-caps=${dropped}`]
       : [];
-  const job = await startJob(24, { prefix: ['prlimit', '--nofile=110', ...ordinary] });
-  const sizes = await job.run(async ({ communicator }) => {
+  const startLimited = (size: number, limit: number) =>
+    startJob(size, { prefix: ['prlimit', `--nofile=${limit}`, ...ordinary] });
+
+  // The count is shared with the user's other tests, so this is well below their limits.
+  const LIMIT = 64;
+
+  /** Ranks read their sockets too soon to reach the limit reliably, so another process fills it. */
+  async function holdInFlight(count: number) {
+    const program = `
+import signal, socket
+sender, receiver = socket.socketpair()
+socket.send_fds(sender, [b'x'], [0] * ${count})
+print('held', flush=True)
+signal.pause()`;
+    const holder = start(['python3', '-c', program]);
+    onTestFinished(holder.destroy);
+    await expect.poll(() => holder.stdout + holder.stderr, { timeout: DEADLINE }).toBe('held\n');
+    return holder;
+  }
+
+  async function splitOften({ communicator }: Context) {
     for (let round = 0; round < 5; round++) await (await communicator.split({ color: 0 })).close();
     return communicator.allreduce(1);
+  }
+
+  test('many ranks join and split', async () => {
+    const job = await startLimited(24, 110);
+    expect(await job.run(splitOften)).toEqual(Array(24).fill(24));
   });
-  expect(sizes).toEqual(Array(24).fill(24));
+
+  test('room for one from each rank is enough', async () => {
+    const job = await startLimited(8, LIMIT);
+    await holdInFlight(LIMIT - 8);
+    expect(await job.run(splitOften)).toEqual(Array(8).fill(8));
+  });
+
+  test('a split waits for room that comes soon', async () => {
+    const job = await startLimited(2, LIMIT);
+    const holder = await holdInFlight(LIMIT + 1);
+    const sizes = job.run(splitOften);
+    await sleep(100);
+    holder.destroy();
+    expect(await sizes).toEqual([2, 2]);
+  });
+
+  test('a split that gets no room fails, with the fix', async () => {
+    const job = await startLimited(2, LIMIT);
+    await holdInFlight(LIMIT + 1);
+    const failures = await job.run(({ communicator, failureOf }) =>
+      failureOf(communicator.split({ color: 0 })),
+    );
+    for (const { code, message } of failures) {
+      expect(code, message).toBe('ERR_OUT_OF_MEMORY');
+      expect(message).toContain('ulimit -n');
+    }
+  });
 });
 
 test('one large object among small ones is not padded for every rank', async () => {
