@@ -44,7 +44,10 @@ describe.each(BACKENDS)('on %s', (backend) => {
     ]);
   });
 
-  test.skipIf(backend === 'cpu')('a batch goes on across copies of its arrays', async () => {
+  // The rest needs a card.
+  if (backend === 'cpu') return;
+
+  test('a batch goes on across copies of its arrays', async () => {
     const received = await job.run(async ({ communicator, rank }) => {
       const [a, b, c] = [1, 1, 1].map((length) => communicator.device!.alloc('int32', length));
       const [to, from] = [{ to: 1 - rank }, { from: 1 - rank }];
