@@ -1,7 +1,6 @@
 // The collectives. Each function returns the id of its
 // completion, or undefined if the call has already finished. One that throws has done nothing.
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
 #include "binding/environment.h"

@@ -2,6 +2,7 @@
 
 #include <napi.h>
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -9,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include <array>
 #include "runtime/task.h"
 #include "util/futex.h"
 #include "util/spin.h"

@@ -1,9 +1,9 @@
 // The functions on a communicator that take no turn in its order.
 #include "binding/handle.h"
 
+#include <ctime>
 #include <utility>
 
-#include <ctime>
 #include "backends/ccl/mock/faults.h"
 #include "binding/environment.h"
 #include "binding/exports.h"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
-#include <numeric>
 #include "comm/consistency_check.h"
 #include "transport/wire.h"
 

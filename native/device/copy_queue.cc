@@ -81,7 +81,7 @@ class CopyQueue::Worker final : public WorkQueue::Owner {
 struct CopyQueue::Job : Task {
   // Ends the job's event. `activity` is that of a worker that the job has failed.
   virtual void settle(const std::optional<Error>& /*error*/,
-                      std::weak_ptr<const void> /*activity*/) {}
+                      const std::weak_ptr<const void>& /*activity*/) {}
 
   void onEnd(const std::optional<Error>& error, bool interrupted) final {
     settle(error, interrupted ? worker->activity() : std::weak_ptr<const void>());
@@ -107,10 +107,11 @@ struct CopyQueue::Copy final : Job {
     return true;
   }
 
-  void settle(const std::optional<Error>& error, std::weak_ptr<const void> activity) override {
+  void settle(const std::optional<Error>& error,
+              const std::weak_ptr<const void>& activity) override {
     if (!error) return dependencies.succeed();
     // A program can refill a host array without our knowing, so only a card's stays spoilt.
-    refused ? dependencies.skip() : dependencies.fail({*error, to.onDevice, std::move(activity)});
+    refused ? dependencies.skip() : dependencies.fail({*error, to.onDevice, activity});
   }
 
   const Buffer to;

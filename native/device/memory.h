@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <memory>
+#include <string>
 #include <utility>
 
-#include <cstdlib>
-#include <string>
 #include "core/host_allocation.h"
 #include "device/device.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
-#include <set>
 #include "util/futex.h"
 
 namespace collectives {

@@ -4,9 +4,9 @@
 
 #include <array>
 #include <cerrno>
+#include <cstddef>
 #include <cstring>
 
-#include <cstddef>
 #include "transport/wire.h"
 #include "util/sizes.h"
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <optional>
+
 #include "util/clock.h"
 
 namespace collectives {

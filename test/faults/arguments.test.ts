@@ -3,6 +3,10 @@ import { describe, expect, test } from 'vitest';
 import { connectOne, connectPair, failure, invalid } from '../api/local.js';
 import { startJob } from '../support/job.js';
 
+// TypeScript's ES2022 library does not know resizable buffers.
+const resizableBuffer = (): ArrayBuffer =>
+  Reflect.construct(ArrayBuffer, [4, { maxByteLength: 8 }]);
+
 function revokedProxy() {
   const { proxy, revoke } = Proxy.revocable({}, {});
   revoke();
@@ -14,7 +18,7 @@ describe.each([
   ['an object with no prototype', () => Object.create(null)],
   ['an error whose message is a symbol', () => Object.assign(new Error(), { message: Symbol() })],
 ])('a getter that throws %s', (_, make) => {
-  const throwing = (key, rest = {}) =>
+  const throwing = <Rest = object>(key: string | number, rest = {} as Rest) =>
     Object.defineProperty(rest, key, {
       get: () => {
         throw make();
@@ -30,7 +34,7 @@ describe.each([
       () => [first.send(data(), throwing('name', { to: 1 })), second.recv(data(), { from: 0 })],
     ];
     for (const issue of pairs) {
-      const reasons = (await Promise.allSettled(issue())).map((it) => it.reason?.code);
+      const reasons = await Promise.all(issue().map((call) => call.catch(({ code }) => code)));
       expect(reasons).toEqual(['ERR_INVALID_ARGUMENT', 'ERR_MISMATCH']);
     }
     expect(await Promise.all([first.allreduce(1), second.allreduce(2)])).toEqual([3, 3]);
@@ -39,8 +43,9 @@ describe.each([
 
 test('each option and each element of a list is read once', async () => {
   const communicator = await connectOne();
-  const reads = [];
-  const watched = (target) => new Proxy(target, { get: (it, key) => (reads.push(key), it[key]) });
+  const reads: PropertyKey[] = [];
+  const watched = <const Target extends object>(target: Target) =>
+    new Proxy(target, { get: (it, key) => (reads.push(key), Reflect.get(it, key)) });
   const data = new Float32Array(2);
   for (const issue of [
     () => communicator.reduce(data, watched({ op: 'max', root: 0, out: data, name: 'a' })),
@@ -57,14 +62,14 @@ test('each option and each element of a list is read once', async () => {
 
 test('a call from inside a getter does not change the call that it interrupts', async () => {
   const communicator = await connectOne();
-  const resizable = new Float32Array(new ArrayBuffer(4, { maxByteLength: 8 }));
+  const resizable = new Float32Array(resizableBuffer());
   const list = Object.defineProperty([], 0, { get: () => (communicator.barrierSync(), resizable) });
   await expect(communicator.allreduce(list)).rejects.toEqual(invalid('resizable'));
 });
 
 test("an array's own properties cannot misstate it", async () => {
   const communicator = await connectOne({ backend: 'mock' });
-  const lying = (array, claims) =>
+  const lying = <Array>(array: Array, claims: object) =>
     Object.defineProperties(array, Object.getOwnPropertyDescriptors(claims));
   const host = lying(Int32Array.of(1, 2, 3), { length: 1 });
   const card = lying(communicator.device!.alloc('int32', 3), { length: 1, dtype: 'float64' });
@@ -72,7 +77,7 @@ test("an array's own properties cannot misstate it", async () => {
   expect(await communicator.allgather(host)).toEqual(Int32Array.of(1, 2, 3));
   expect(await (await communicator.allgather(card)).read()).toEqual(Int32Array.of(1, 2, 3));
 
-  const shrinkable = new Int32Array(new ArrayBuffer(4, { maxByteLength: 8 }));
+  const shrinkable = new Int32Array(resizableBuffer());
   await expect(
     communicator.allreduce(lying(shrinkable, { buffer: new ArrayBuffer(4) })),
   ).rejects.toEqual(invalid('resizable'));
@@ -88,9 +93,9 @@ describe('an option that a call does not take', () => {
     ['allgather', 'rooot', 'out, dtype, name'],
   ])('is refused by %s if it is %s', async (call, key, own) => {
     const [first] = await connectPair();
-    await expect(first[call](new Float32Array(2), { [key]: 1 })).rejects.toEqual(
-      invalid(`${call} takes no option "${key}". Its options are: ${own}`),
-    );
+    await expect(
+      Reflect.get(first, call).call(first, new Float32Array(2), { [key]: 1 }),
+    ).rejects.toEqual(invalid(`${call} takes no option "${key}". Its options are: ${own}`));
   });
 
   test('is ignored where that gives the result that was asked for', async () => {
@@ -112,7 +117,7 @@ describe('an option that a call does not take', () => {
 
 test('a value that is nested too deeply to be read is called that', async () => {
   const job = await startJob(1);
-  const [{ cloned, error }] = await job.run(async ({ communicator }) => {
+  const { cloned, error } = await job.ranks[0]!.run(async ({ communicator }) => {
     let value = null;
     for (let cloned = 0; ; cloned++) {
       for (let depth = 0; depth < 100; depth++) value = { value };
@@ -134,7 +139,7 @@ test('calls that are made while the job joins take their arguments at once', asy
     const list = [a!];
     const shared = Object.create({ op: 'max' });
     const value = { step: 1 };
-    const calls = [api.allreduce(list)];
+    const calls: Promise<unknown>[] = [api.allreduce(list)];
     list[0] = b!;
     calls.push(
       api.allreduce(list),

@@ -1,4 +1,5 @@
 // A copy to or from a card that fails or waits affects the work that depends on it, and no other.
+import type { Communicator } from 'node-collectives';
 import { describe, expect, test } from 'vitest';
 import { connectPair, failure } from '../api/local.js';
 import { startJob } from '../support/job.js';
@@ -79,7 +80,7 @@ describe.each(VENDORS)('on %s', (vendor) => {
 });
 
 describe('on a mock card', () => {
-  const small = (communicator) => communicator.device.alloc('float32', 1);
+  const small = (communicator: Communicator) => communicator.device!.alloc('float32', 1);
   const pair = () => connectPair({ backend: 'mock' });
 
   test('a read that is queued behind a call that fails is rejected too', async () => {
@@ -88,8 +89,9 @@ describe('on a mock card', () => {
     await array.write(Float32Array.of(5));
     const queued = [first.allreduce(array), array.read()];
     second.abort('enough');
-    for (const { reason } of await Promise.allSettled(queued))
-      expect(reason).toEqual(failure('ERR_ABORTED', 'enough'));
+    await Promise.all(
+      queued.map((call) => expect(call).rejects.toEqual(failure('ERR_ABORTED', 'enough'))),
+    );
     // The program now knows, and may look at what is left.
     expect(await array.read()).toEqual(Float32Array.of(5));
 
@@ -99,7 +101,12 @@ describe('on a mock card', () => {
 
   test('a read that waits for a peer holds up only the copies that depend on it', async () => {
     const [first, second] = await pair();
-    const [summed, copied, unrelated, theirs] = [first, first, first, second].map(small);
+    const [summed, copied, unrelated, theirs] = [
+      small(first),
+      small(first),
+      small(first),
+      small(second),
+    ];
     const [host, ones] = [new Float32Array(1), Float32Array.of(1)];
     await Promise.all([summed.write(ones), theirs.write(ones)]);
 

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { execute, ROOT } from '../support/processes.js';
-import { startJob } from '../support/job.js';
+import { type Context, startJob } from '../support/job.js';
 import { on, stop } from './support.js';
 
 test.for(['cpu', 'mock', 'hccl'] as const)(
@@ -73,7 +73,7 @@ test('the time for which the whole job is stopped counts towards no timeout', as
   const job = await startJob(2, on('cpu', { timeout: 2000 }));
   const [early, late] = job.ranks;
   const id = await early!.run(({ api }) => api.createId());
-  const issue = ({ api, communicator, rank, state }, id) => {
+  const issue = ({ api, communicator, rank, state }: Context, id: string) => {
     state.results = Promise.all([
       communicator.allreduce(1),
       api.connect({ id, rank, size: 2, joinTimeout: 2000 }).then(({ size }) => size),

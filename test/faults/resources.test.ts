@@ -8,13 +8,14 @@ import { DEADLINE, start } from '../support/processes.js';
 import { expectBlame, on, rankOf } from './support.js';
 
 function usage({ require }: Context) {
-  const { readdirSync, readFileSync, readlinkSync, statSync } = require('node:fs');
+  const { readdirSync, readFileSync, readlinkSync, statSync } =
+    require('node:fs') as typeof import('node:fs');
   const maps = readFileSync('/proc/self/maps', 'utf8').split('\n');
   const sizes = maps
     .filter((line) => line.includes('memfd:collectives'))
     .map((line) => {
       const [begin, end] = line.split(/[- ]/, 2).map((it) => parseInt(it, 16));
-      return end - begin;
+      return end! - begin!;
     });
   const files = readdirSync('/proc/self/fd')
     .map((fd) => `/proc/self/fd/${fd}`)
@@ -23,7 +24,7 @@ function usage({ require }: Context) {
         statSync(path, { throwIfNoEntry: false }) &&
         readlinkSync(path).includes('memfd:collectives'),
     );
-  const inMiB = (bytes) => bytes.reduce((sum, it) => sum + it, 0) / 2 ** 20;
+  const inMiB = (bytes: number[]) => bytes.reduce((sum, it) => sum + it, 0) / 2 ** 20;
   return {
     mappings: sizes.length,
     addressMiB: inMiB(sizes),
@@ -105,7 +106,7 @@ describe('a rank that is short of address space', () => {
         .fill(1);
     }, 200);
     const sums = await job.run(({ communicator, state }) =>
-      communicator.allreduceSync(state.data).at(-1),
+      communicator.allreduceSync(state.data as Int32Array).at(-1),
     );
     expect(sums).toEqual([2, 2]);
   });

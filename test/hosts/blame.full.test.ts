@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { stop } from '../faults/support.js';
+import type { Context } from '../support/job.js';
 import { startByVariables } from './jobs.js';
 import { canMakeHosts, startNetwork, type Host } from './network.js';
 
@@ -21,7 +22,7 @@ describe.skipIf(!canMakeHosts)('across two hosts', { timeout: 120_000 }, () => {
       options: { backend: 'mock' },
       deadline: 100_000,
     });
-    const transfer = ({ communicator, rank }) =>
+    const transfer = ({ communicator, rank }: Context) =>
       Promise.all(
         Array.from({ length: 20_000 }, (_, index) =>
           rank === 0

@@ -179,7 +179,7 @@ export function barrier(state: CommunicatorState, _data: unknown, options: CallO
   );
 }
 
-/** Returns the `out` or `source` array, having options its dtype and its length. */
+/** Returns the `out` or `source` array, having checked its dtype and its length. */
 function checkArrayOption(
   state: CommunicatorState,
   options: CallOptions,
@@ -235,7 +235,7 @@ function newLike(data: AnyArray, length: number): AnyArray {
 }
 
 /**
- * Passes a options call to the addon. The call's result is `output`. The arguments are separate,
+ * Passes a checked call to the addon. The call's result is `output`. The arguments are separate,
  * not an object, so that a short call allocates nothing.
  */
 export function startCollective(

@@ -1,8 +1,8 @@
 #include "backends/cpu/engine.h"
 
+#include <algorithm>
 #include <utility>
 
-#include <algorithm>
 #include "comm/consistency_check.h"
 
 namespace collectives::cpu {

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 #include <iterator>
@@ -13,7 +14,6 @@
 #include <mutex>
 #include <string>
 
-#include <atomic>
 #include "core/error.h"
 #include "util/sizes.h"
 

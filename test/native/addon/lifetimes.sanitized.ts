@@ -33,8 +33,9 @@ test.for(['cpu', 'mock', 'hccl'] as const)(
         const onCard = communicator.device?.alloc('int32', data.length);
         if (onCard) pending.push(onCard.write(data).then(() => step % 2 === 0 && onCard.free()));
         const sum = communicator.alloc('int32', data.length).fill(step);
-        if (step % 4 === 0) assert.equal(communicator.allreduceSync(sum).at(-1), 2 * step);
-        else pending.push(communicator.allreduce(sum).then((it) => assert.equal(it[0], 2 * step)));
+        const check = (result: Int32Array) => assert.equal(result.at(-1), 2 * step);
+        if (step % 4 === 0) check(communicator.allreduceSync(sum));
+        else pending.push(communicator.allreduce(sum).then(check));
         if (step % 20 === 0) gc!();
         // Between these, the finalizers cannot run, so the Reclaimer has to free the arrays.
         if (step % 50 === 49) await Promise.all(pending.splice(0));

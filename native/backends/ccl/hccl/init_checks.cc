@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 #include <memory>
+
 #include "util/env_param.h"
 
 namespace collectives::hccl {
