@@ -138,6 +138,8 @@ async function afterJoining(
   calls.push((communicator) => {
     result = deferred.start((...taken) => call(communicator, ...taken));
   });
+  // A batch ends when the program yields, as it would if the job had joined.
+  void Promise.resolve().then(() => calls.push((communicator) => stateOf(communicator).flush()));
   await done;
   return await result;
 }

@@ -174,8 +174,9 @@ export class CommunicatorState {
     given: unknown,
     blocking: boolean,
   ) {
-    this.requireOpen();
     const options = CallOptions.read(type, given);
+    // This comes second, since a getter among the options may close the communicator.
+    this.requireOpen();
     // This call may come from a getter in the arguments of another.
     const outer = this.blocking;
     this.blocking = blocking;

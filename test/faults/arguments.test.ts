@@ -67,6 +67,37 @@ test('a call from inside a getter does not change the call that it interrupts', 
   await expect(communicator.allreduce(list)).rejects.toEqual(invalid('resizable'));
 });
 
+test('a getter that closes the communicator makes its own call reject', async () => {
+  const communicator = await connectOne();
+  const options = {
+    get to() {
+      void communicator.close();
+      return 0;
+    },
+  };
+  await expect(communicator.send(new Int32Array(1), options)).rejects.toEqual(
+    failure('ERR_CLOSED', 'closed'),
+  );
+});
+
+test('a batch ends where the program yields, also while the job joins', async () => {
+  const job = await startJob(2, { join: false });
+  const results = await job.run(async ({ api, rank, sleep }) => {
+    const data = Int32Array.of(rank);
+    if (rank === 1) {
+      await sleep(300);
+      await api.recv(data, { from: 0 });
+      await api.send(Int32Array.of(data[0]! + 5), { to: 0 });
+    } else {
+      const sent = api.send(data, { to: 1 });
+      await sleep(1);
+      await Promise.all([sent, api.recv(data, { from: 1 })]);
+    }
+    return data[0];
+  });
+  expect(results).toEqual([5, 0]);
+});
+
 test("an array's own properties cannot misstate it", async () => {
   const communicator = await connectOne({ backend: 'mock' });
   const lying = <Array>(array: Array, claims: object) =>

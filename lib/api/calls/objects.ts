@@ -82,7 +82,7 @@ function serialise(value: unknown): Buffer {
   } catch (cause) {
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',
-      `value cannot be cloned: ${messageOf(cause)} Pass data that structuredClone() takes`,
+      `value cannot be cloned: ${messageOf(cause).replace(/\.$/, '')}. Pass data that structuredClone() takes`,
       { cause },
     );
   }
