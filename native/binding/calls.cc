@@ -36,12 +36,10 @@ size_t blockBytes(const Call& call, const Group& group, const Operand& input,
   return bytes;
 }
 
-// Has `task` wait for the earlier copies of its card memory, and later copies wait for it.
+// Has `task` wait for the earlier copies of its memory, and later copies wait for it.
 void order(const Handle& handle, Task& task, std::vector<Access> accesses) {
-  const auto isIrrelevant = [](const Access& access) {
-    return !access.buffer.onDevice || access.bytes == 0;
-  };
-  accesses.erase(std::remove_if(accesses.begin(), accesses.end(), isIrrelevant), accesses.end());
+  const auto isEmpty = [](const Access& access) { return access.bytes == 0; };
+  accesses.erase(std::remove_if(accesses.begin(), accesses.end(), isEmpty), accesses.end());
   if (accesses.empty()) return;
   task.dependencies =
       handle.device()->accessOrder().addCall({handle.communicator.get(), -1}, accesses);
@@ -71,7 +69,7 @@ Napi::Value call(const Arguments& arguments) {
   std::shared_ptr<Task> task = std::exchange(handle.spare, nullptr);
   pin(env, task->keepAlive, input);
   if (!args.inPlace()) pin(env, task->keepAlive, output);
-  if (input.buffer.onDevice || output.buffer.onDevice) {
+  if (handle.device()) {
     // A broadcast has one array, which its root only reads and the other ranks only write.
     const bool reads =
         shapeOf(call.collective).isSource(handle.communicator->group().rank(), call.root);
@@ -131,10 +129,11 @@ Napi::Value callList(const Arguments& arguments) {
   if (handle.tryOnCaller(*task, args, call.bytes)) {
     return handle.mayReturnAtOnce(args) ? Napi::Value() : Handle::completeLater(env, task);
   }
+  const bool hasDevice = handle.device() != nullptr;
   std::vector<Access> accesses;
   for (const Operand& array : arrays) {
     pin(env, task->keepAlive, array);
-    if (array.buffer.onDevice) accesses.push_back({array.buffer, array.bytes, true, true});
+    if (hasDevice) accesses.push_back({array.buffer, array.bytes, true, true});
   }
   order(handle, *task, std::move(accesses));
   return handle.submit(env, std::move(task));

@@ -49,7 +49,7 @@ Napi::Value transfer(const Arguments& arguments) {
   const bool sends = transfer.outgoing();
   const bool isAlone = args.blocking() && !handle.batch;
   if (array.bytes > 0 && !isAlone) claimMemory(handle, array, !sends);
-  if (array.bytes > 0 && array.buffer.onDevice) {
+  if (array.bytes > 0 && handle.device()) {
     transfer.dependencies = handle.device()->accessOrder().addCall(
         {handle.communicator.get(), transfer.lane()}, {{array.buffer, array.bytes, sends, !sends}});
   }

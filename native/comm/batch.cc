@@ -55,7 +55,8 @@ bool BatchTask::run(Waiter& waiter) {
     for (const Transfer* transfer : posted_.all) communicator.counters().end(*transfer);
     posted_ = {};
     if (closed && taken_.oldest() == nullptr) return true;
-    waiter.await(isOutdated);
+    held_.empty() ? waiter.await(isOutdated)
+                  : communicator.queue().awaitDependencies(isOutdated, waiter);
   }
 }
 

@@ -8,28 +8,29 @@ namespace {
 
 using SharedSpoilage = std::shared_ptr<const Spoilage>;
 
-// Of two spoilages of one piece of memory, returns the one that holds longer.
-SharedSpoilage longerOf(SharedSpoilage first, SharedSpoilage second) {
-  const auto weightOf = [](const SharedSpoilage& spoilage) {
-    return !spoilage ? 0 : !spoilage->lasting ? 1 : spoilage->writer.expired() ? 2 : 3;
-  };
-  return weightOf(second) > weightOf(first) ? std::move(second) : std::move(first);
+// Of two spoilages of one piece of memory, the heavier holds longer.
+int weightOf(const SharedSpoilage& spoilage) {
+  return !spoilage ? 0 : !spoilage->lasting ? 1 : spoilage->writer.expired() ? 2 : 3;
 }
 
-// Work that fails leaves its output at least as spoilt as it was.
-void endUnwritten(const Dependencies& dependencies, SharedSpoilage spoilage) {
+// Work that fails leaves each part of its output at least as spoilt as it was.
+void endUnwritten(const Dependencies& dependencies, const SharedSpoilage& own) {
+  std::vector<SpoiltPart> parts;
+  if (own) parts.push_back({kAllNumbers, own});
   for (const Dependencies::Writer& writer : dependencies.ofOutputs) {
-    spoilage = longerOf(std::move(spoilage), writer.spoilage());
+    for (SpoiltPart& part : writer.spoiltParts()) {
+      if (weightOf(part.spoilage) > weightOf(own)) parts.push_back(std::move(part));
+    }
   }
-  dependencies.event->end(std::move(spoilage));
+  dependencies.event->end(std::move(parts));
 }
 
 }  // namespace
 
-void Event::end(SharedSpoilage spoilage) {
+void Event::end(std::vector<SpoiltPart> spoiltParts) {
   std::unique_lock lock(mutex_);
   if (hasEnded()) return;
-  spoilage_ = std::move(spoilage);
+  spoiltParts_ = std::move(spoiltParts);
   ended_.store(true, std::memory_order_release);
   const auto continuations = std::exchange(continuations_, {});
   lock.unlock();
@@ -43,9 +44,14 @@ void Event::then(std::function<void()> continuation) {
   continuation();
 }
 
-SharedSpoilage Dependencies::Writer::spoilage() const {
-  SharedSpoilage spoilage = event->spoilage();
-  return spoilage && (spoilage->lasting || !wasReported) ? spoilage : nullptr;
+std::vector<SpoiltPart> Dependencies::Writer::spoiltParts() const {
+  std::vector<SpoiltPart> parts;
+  if (!event->hasEnded()) return parts;
+  for (const auto& [spoilt, spoilage] : event->spoiltParts()) {
+    if (spoilt.overlaps(interval) && (spoilage->lasting || !wasReported))
+      parts.push_back({spoilt.within(interval), spoilage});
+  }
+  return parts;
 }
 
 bool Dependencies::areMet() const {
@@ -55,17 +61,18 @@ bool Dependencies::areMet() const {
 
 SharedSpoilage Dependencies::obstacle() const {
   for (const Writer& writer : ofInputs) {
-    if (SharedSpoilage spoilage = writer.spoilage()) return spoilage;
+    if (const auto parts = writer.spoiltParts(); !parts.empty()) return parts.back().spoilage;
   }
   for (const Writer& writer : ofOutputs) {
-    SharedSpoilage spoilage = writer.spoilage();
-    if (spoilage && !spoilage->writer.expired()) return spoilage;
+    for (const SpoiltPart& part : writer.spoiltParts()) {
+      if (!part.spoilage->writer.expired()) return part.spoilage;
+    }
   }
   return nullptr;
 }
 
 void Dependencies::succeed() const {
-  if (event) event->end(nullptr);
+  if (event) event->end({});
 }
 
 void Dependencies::skip() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "util/interval_map.h"
 
 namespace collectives {
 
@@ -22,15 +23,21 @@ struct Spoilage {
   std::weak_ptr<const void> writer;
 };
 
+// A piece of some work's output, numbered as by Buffer::interval.
+struct SpoiltPart {
+  Interval interval;
+  std::shared_ptr<const Spoilage> spoilage;
+};
+
 // The end of one call, copy, send or receive, like an event on a stream. Any thread may use it.
 class Event {
  public:
   bool hasEnded() const { return ended_.load(std::memory_order_acquire); }
-  // Returns null unless the work has ended, and left its output spoilt.
-  std::shared_ptr<const Spoilage> spoilage() const { return hasEnded() ? spoilage_ : nullptr; }
+  // Call it only once the work has ended.
+  const std::vector<SpoiltPart>& spoiltParts() const { return spoiltParts_; }
 
   // Only the first call counts. It runs the continuations, so hold no lock.
-  void end(std::shared_ptr<const Spoilage> spoilage);
+  void end(std::vector<SpoiltPart> spoiltParts);
   // Calls `continuation` once the work has ended, which may be at once.
   void then(std::function<void()> continuation);
 
@@ -40,18 +47,20 @@ class Event {
  private:
   std::mutex mutex_;
   std::atomic<bool> ended_{false};
-  std::shared_ptr<const Spoilage> spoilage_;
+  std::vector<SpoiltPart> spoiltParts_;
   std::vector<std::function<void()>> continuations_;
 };
 
-// What one piece of work depends on. It is empty for work that uses no card memory.
+// What one piece of work depends on. It is empty on a backend that has no card.
 struct Dependencies {
   // The work that last wrote some of this work's memory.
   struct Writer {
     std::shared_ptr<Event> event;
     bool wasReported;  // when this work was issued
+    Interval interval;
 
-    std::shared_ptr<const Spoilage> spoilage() const;
+    // Returns the parts of `interval` that this work finds spoilt, as far as is known yet.
+    std::vector<SpoiltPart> spoiltParts() const;
   };
 
   bool areMet() const;

@@ -10,9 +10,10 @@ constexpr size_t kMinPruned = 64;
 bool isPending(const std::shared_ptr<Event>& event) { return event && !event->hasEnded(); }
 
 // Returns whether work that is issued now may find the memory spoilt by `writer`.
-bool maySpoil(const std::shared_ptr<Event>& writer) {
+bool maySpoil(const std::shared_ptr<Event>& writer, Interval interval) {
   return writer &&
-         (!writer->hasEnded() || Dependencies::Writer{writer, writer->reported}.spoilage());
+         (!writer->hasEnded() ||
+          !Dependencies::Writer{writer, writer->reported, interval}.spoiltParts().empty());
 }
 
 }  // namespace
@@ -45,9 +46,13 @@ void AccessOrder::add(Dependencies& work, const Access& access, const Sequence* 
   const auto waitFor = [&](const std::shared_ptr<Event>& event) {
     if (isPending(event)) work.after.push_back(event);
   };
-  histories_.update(access.buffer.interval(access.bytes), [&](History& history) {
-    if (history.writer != work.event && maySpoil(history.writer)) {
-      const Dependencies::Writer writer{history.writer, history.writer->reported};
+  histories_.update(access.buffer.interval(access.bytes), [&](Interval part, History& history) {
+    // Dropping what no longer matters lets neighbouring histories merge.
+    if (!maySpoil(history.writer, part)) history.writer.reset();
+    if (!isPending(history.exclusive)) history.exclusive.reset();
+
+    if (history.writer && history.writer != work.event) {
+      const Dependencies::Writer writer{history.writer, history.writer->reported, part};
       if (access.reads) work.ofInputs.push_back(writer);
       if (access.writes) work.ofOutputs.push_back(writer);
       // The program may get a result a moment before the event ends.
@@ -71,7 +76,7 @@ void AccessOrder::add(Dependencies& work, const Access& access, const Sequence* 
 void AccessOrder::prune() {
   if (histories_.size() < pruneAt_) return;
   histories_.eraseIf([](const History& history) {
-    return !isPending(history.exclusive) && !maySpoil(history.writer) &&
+    return !isPending(history.exclusive) && !maySpoil(history.writer, kAllNumbers) &&
            std::none_of(history.shared.begin(), history.shared.end(),
                         [](const auto& entry) { return isPending(entry.second); });
   });

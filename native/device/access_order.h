@@ -22,11 +22,9 @@ struct Access {
 };
 
 // Remembers which work last used each piece of memory, and so finds what new work depends on:
-//   - A call waits for the earlier copies of its card memory. Calls do not wait for each other
-//   here,
-//     since their communicator orders them.
-//   - A copy waits for all earlier work on its card memory.
-//   - Copies that share a host array are ordered if either writes to it.
+//   - A copy waits for all earlier work on its card memory, and on a host array that it fills.
+//   - Calls and other copies wait for such a copy in turn.
+//   - Calls do not wait for each other here, since their communicator orders them.
 // Any thread may use it.
 class AccessOrder {
  public:
@@ -37,7 +35,7 @@ class AccessOrder {
   Dependencies addCall(Sequence sequence, const std::vector<Access>& accesses);
   Dependencies addCopy(Buffer to, Buffer from, size_t bytes);
 
-  // Forgets the history of memory that has just been allocated.
+  // Forgets the history of memory that is being allocated or released.
   void forget(Buffer buffer, size_t bytes);
 
  private:
@@ -45,6 +43,10 @@ class AccessOrder {
     std::shared_ptr<Event> exclusive;                   // the last work that all others wait for
     std::map<Sequence, std::shared_ptr<Event>> shared;  // the work since then
     std::shared_ptr<Event> writer;
+
+    bool operator==(const History& other) const {
+      return exclusive == other.exclusive && writer == other.writer && shared == other.shared;
+    }
   };
 
   // With no sequence, the access is exclusive.

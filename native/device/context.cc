@@ -38,13 +38,16 @@ std::shared_ptr<DeviceContext> DeviceContext::open(
 DeviceContext::DeviceContext(std::shared_ptr<Device> device)
     : device_(std::move(device)), copyQueue_(std::make_shared<CopyQueue>(device_)) {}
 
-// Returns a pointer whose last owner has the copy queue release the memory.
-std::shared_ptr<std::byte> DeviceContext::own(std::byte* address,
-                                              void (Device::*release)(std::byte*) noexcept) {
-  std::shared_ptr<std::byte> inner(
-      address, [device = device_, release](std::byte* memory) { ((*device).*release)(memory); });
-  return {address,
-          [self = shared_from_this(), inner = std::move(inner)](std::byte* /*memory*/) mutable {
+// Returns a pointer whose last owner has the copy queue release the memory. A framework may have
+// had the same addresses before, or get them afterwards, so their history is forgotten both times.
+std::shared_ptr<std::byte> DeviceContext::own(Buffer buffer, size_t bytes) {
+  std::shared_ptr<std::byte> inner(buffer.address, [device = device_, buffer](std::byte* memory) {
+    buffer.onDevice ? device->release(memory) : device->releaseHost(memory);
+  });
+  accessOrder_.forget(buffer, bytes);
+  return {buffer.address, [self = shared_from_this(), inner = std::move(inner), buffer,
+                           bytes](std::byte* /*memory*/) mutable {
+            self->accessOrder_.forget(buffer, bytes);
             std::exchange(self, nullptr)->copyQueue_->release(std::move(inner));
           }};
 }
@@ -53,9 +56,7 @@ std::shared_ptr<std::byte> DeviceContext::allocate(size_t bytes) {
   device_->deferred().raise();
   const auto attempt = [&] {
     const size_t size = std::max<size_t>(bytes, 1);
-    std::shared_ptr<std::byte> memory = own(device_->allocate(size), &Device::release);
-    accessOrder_.forget({memory.get(), true}, size);
-    return memory;
+    return own({device_->allocate(size), true}, size);
   };
   try {
     return attempt();
@@ -70,7 +71,7 @@ std::shared_ptr<std::byte> DeviceContext::allocate(size_t bytes) {
 }
 
 std::shared_ptr<HostAllocation> DeviceContext::allocatePinned(size_t bytes) {
-  std::shared_ptr<std::byte> memory = own(device_->allocateHost(bytes), &Device::releaseHost);
+  std::shared_ptr<std::byte> memory = own({device_->allocateHost(bytes), false}, bytes);
   std::memset(memory.get(), 0, bytes);
   return HostAllocation::add(
       std::make_shared<PinnedAllocation>(*device_, std::move(memory), bytes));

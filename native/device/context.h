@@ -46,7 +46,7 @@ class DeviceContext : public std::enable_shared_from_this<DeviceContext> {
   CopyQueue& copyQueue() const { return *copyQueue_; }
 
  private:
-  std::shared_ptr<std::byte> own(std::byte* address, void (Device::*release)(std::byte*) noexcept);
+  std::shared_ptr<std::byte> own(Buffer buffer, size_t bytes);
 
   const std::shared_ptr<Device> device_;
   const std::shared_ptr<CopyQueue> copyQueue_;

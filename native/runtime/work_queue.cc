@@ -65,6 +65,15 @@ void WorkQueue::seal(Task& task) {
   if (running_ == &task) startDeadline(task.timeout);
 }
 
+void WorkQueue::awaitDependencies(FunctionRef<bool()> ready, Waiter& waiter) {
+  std::unique_lock lock(mutex_);
+  const Task* task = std::exchange(running_, nullptr);
+  deadline_.reset();
+  lock.unlock();
+  waiter.await(ready);
+  startRunning(*task);
+}
+
 void WorkQueue::fail(const Error& error) {
   {
     const std::lock_guard lock(mutex_);

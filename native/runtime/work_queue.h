@@ -103,6 +103,10 @@ class WorkQueue final : private AlarmHandler {
   // Says that a task which was submitted as `growing` is now complete.
   void seal(Task& task);
 
+  // The running task calls this to wait for work of other queues, which has deadlines of its own.
+  // Its own deadline starts afresh afterwards.
+  void awaitDependencies(FunctionRef<bool()> ready, Waiter& waiter);
+
   // Runs `task` on this thread, if nothing is pending. Returns false if it has not finished, and so
   // must still be submitted.
   bool tryOnCaller(Task& task, Budget budget) {

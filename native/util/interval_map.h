@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -9,9 +10,16 @@ namespace collectives {
 
 // The numbers [begin, end).
 struct Interval {
-  uintptr_t begin;
-  uintptr_t end;
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  bool overlaps(Interval other) const { return begin < other.end && other.begin < end; }
+  Interval within(Interval other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
 };
+
+constexpr Interval kAllNumbers{0, UINTPTR_MAX};
 
 // Maps disjoint intervals to values. An operation takes logarithmic time, plus a step for each
 // entry that it overlaps. The intervals that it is given must not be empty.
@@ -41,7 +49,8 @@ class IntervalMap {
     entries_.emplace(interval.end, Entry{interval.begin, value});
   }
 
-  // Calls `change` with the value of each part of `interval`. A part that has none gets a new one.
+  // Calls `change` with each part of `interval` and its value. A part that has none gets a new one.
+  // Parts whose values become equal are merged.
   template <typename Change>
   void update(Interval interval, Change change) {
     splitAt(interval.begin);
@@ -51,7 +60,12 @@ class IntervalMap {
       const bool isLast = entry == entries_.end() || entry->second.begin >= interval.end;
       const uintptr_t gapEnd = isLast ? interval.end : entry->second.begin;
       if (next < gapEnd) entry = entries_.emplace_hint(entry, gapEnd, Entry{next, {}});
-      change(entry->second.value);
+      change(Interval{next, entry->first}, entry->second.value);
+      if (next == interval.begin) continue;
+      if (const auto before = std::prev(entry); before->second.value == entry->second.value) {
+        entry->second.begin = before->second.begin;
+        entries_.erase(before);
+      }
     }
   }
 

@@ -1,4 +1,5 @@
 // A copy to or from a card that fails or waits affects the work that depends on it, and no other.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Communicator } from 'node-collectives';
 import { describe, expect, test } from 'vitest';
 import { connectPair, failure } from '../api/local.js';
@@ -60,6 +61,30 @@ describe.each(VENDORS)('on %s', (vendor) => {
     ]);
   });
 
+  test('a refused call spreads a failed write to the work queued on its outputs, and no further', async () => {
+    const job = await startJob(1, on(vendor));
+    const [outcome] = await job.run(async ({ communicator, require, failureOf }, call) => {
+      const whole = communicator.device!.alloc('int32', 2);
+      const [spoilt, sound] = [whole.subarray(0, 1), whole.subarray(1)];
+      await whole.write(Int32Array.of(1, 2));
+      require('../sim/probe.cjs').inject({ call });
+      const host = new Int32Array(2);
+      const queued = [
+        spoilt.write(Int32Array.of(3)),
+        communicator.allreduce(whole, { out: host }),
+        communicator.allgather(host),
+        communicator.allreduce([spoilt, sound]),
+      ];
+      const codes = (await Promise.all(queued.map(failureOf))).map(({ code }) => code);
+      await spoilt.write(Int32Array.of(3));
+      return [codes, [...(await whole.read())]];
+    }, COPY[vendor]);
+    expect(outcome).toEqual([
+      ['ERR_BACKEND', ...Array(3).fill('ERR_INVALID_ARGUMENT')],
+      [3, 2],
+    ]);
+  });
+
   test('a copy that hangs costs only its own array', async () => {
     const job = await startJob(1, on(vendor, { timeout: 1000 }));
     const [outcome] = await job.run(async ({ communicator, require, failureOf }, call) => {
@@ -97,6 +122,20 @@ describe('on a mock card', () => {
 
     const afterwards = await Promise.allSettled([first.allreduce(array), array.read()]);
     expect(afterwards.map(({ status }) => status)).toEqual(['rejected', 'rejected']);
+  });
+
+  test('a send that waits for a read starts its timeout only afterwards', async () => {
+    const [slow, hasty] = [
+      await pair(),
+      await connectPair({ backend: 'mock', timeout: 1000, joinTimeout: 30_000 }),
+    ];
+    const array = small(slow[0]);
+    await array.write(Float32Array.of(1));
+    const waiting = [slow[0].allreduce(array), array.read(), hasty[0].send(array, { to: 1 })];
+    await sleep(1500);
+    await slow[1].allreduce(Float32Array.of(2));
+    expect(await hasty[1].recv(new Float32Array(1), { from: 0 })).toEqual(Float32Array.of(3));
+    await Promise.all(waiting);
   });
 
   test('a read that waits for a peer holds up only the copies that depend on it', async () => {
