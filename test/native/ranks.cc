@@ -246,7 +246,7 @@ void late(Rank& self) {
 void check(const std::string& backend) {
   const BackendFactory factory = [&](int rank) -> std::unique_ptr<Backend> {
     if (backend == "cpu") return createCpuBackend();
-    const CclBackend::Settings settings{rank, true, backend == "mock-like-bkcl"};
+    const CclBackend::Settings settings{{rank, ""}, true, backend == "mock-like-bkcl"};
     Vendor& vendor =
         backend == "mock" ? loadMock({}) : loadMock({backend.substr(backend.rfind('-') + 1)});
     return std::make_unique<CclBackend>(vendor, settings);

@@ -41,7 +41,7 @@ struct CclBackend::OpenState {
 };
 
 CclBackend::CclBackend(Vendor& vendor, Settings settings)
-    : vendor_(vendor), traits_(vendor.traits()), settings_(settings) {}
+    : vendor_(vendor), traits_(vendor.traits()), settings_(std::move(settings)) {}
 
 CclBackend::~CclBackend() = default;
 
@@ -59,8 +59,8 @@ void CclBackend::open(Group& group, Waiter& waiter) {
   std::shared_ptr<DeviceContext> device;
   if (traits_.hasDevices) {
     if (!traits_.sharesDevices) requireDistinctCards(waiter);
-    const int number = settings_.deviceNumber;
-    device = DeviceContext::open({&vendor_, number}, [&] { return vendor_.openDevice(number); });
+    const CardId& card = settings_.card;
+    device = DeviceContext::open({&vendor_, card.number}, [&] { return vendor_.openDevice(card); });
     info.device = device->device().get();
     // An error in releasing a failed communicator must not fail the one that replaces it.
     info.device->deferred().print();
@@ -86,7 +86,7 @@ void CclBackend::open(Group& group, Waiter& waiter) {
 
 void CclBackend::requireDistinctCards(Waiter& waiter) const {
   const std::vector<std::string> cards =
-      group_->allgather(Writer().put(settings_.deviceNumber).take(), waiter);
+      group_->allgather(Writer().put(settings_.card.number).take(), waiter);
   std::map<std::pair<int, std::string>, int> holders;
   for (int rank = 0; rank < group_->size(); ++rank) {
     const auto [holder, isFirst] =

@@ -23,7 +23,7 @@ namespace collectives {
 class CclBackend final : public Backend {
  public:
   struct Settings {
-    int deviceNumber = 0;  // as the library numbers it
+    CardId card;
     bool check = true;
     bool reproducible = false;
   };

@@ -66,6 +66,20 @@ class Collectives {
 
   // Returns whether all queued work has finished. It may block only if Traits::oneThread is false.
   virtual bool poll() = 0;
+
+  // Events show how far the stream has got, while later work is still queued. `recordEvent` puts
+  // one behind the work queued so far. `pollEvent` returns whether the oldest has been reached, and
+  // if so drops it. It may block as `poll` may, but only for the work before that event. A `poll`
+  // that returns true leaves the events to be polled as usual.
+  virtual bool hasEvents() const { return false; }
+  virtual void recordEvent() {}
+  virtual bool pollEvent() { return poll(); }
+};
+
+// Which card a rank is to use.
+struct CardId {
+  int number = 0;     // as the library is expected to number it
+  std::string busId;  // its PCI address, if the host's smi tool gave one
 };
 
 // The ranks that are making a communicator.
@@ -118,10 +132,9 @@ class Vendor {
   // Describes for people the versions of what was loaded. It acquires no card.
   virtual std::string version() const = 0;
 
-  // Acquires the card that the library knows by `number`, or adopts it from a framework. The
-  // caller keeps one Device per number, and calls this on the thread that will call connect. It is
-  // needed only with Traits::hasDevices.
-  virtual std::shared_ptr<Device> openDevice(int /*number*/) { return nullptr; }
+  // Acquires a card, or adopts it from a framework. The caller keeps one Device per number, and
+  // calls this on the thread that will call connect. It is needed only with Traits::hasDevices.
+  virtual std::shared_ptr<Device> openDevice(const CardId& /*card*/) { return nullptr; }
 
   // Returns why the library cannot serve ranks placed on these hosts, or nothing if it can.
   virtual std::string checkTopology(const std::vector<int>& /*hosts*/) const { return {}; }

@@ -32,8 +32,8 @@ class BkclVendor final : public Vendor {
   }
 
   // Cards are shared, not acquired, so there is nothing to adopt or to give back.
-  std::shared_ptr<Device> openDevice(int number) override {
-    auto device = std::make_shared<KunlunDevice>(sdk_, number);
+  std::shared_ptr<Device> openDevice(const CardId& card) override {
+    auto device = std::make_shared<KunlunDevice>(sdk_, card.number);
     device->bindThread();
     return device;
   }

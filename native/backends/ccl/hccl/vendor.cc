@@ -32,7 +32,8 @@ class HcclVendor final : public Vendor {
   }
 
   // The card is kept until exit: after a release, HCL's per-thread state points at freed objects.
-  std::shared_ptr<Device> openDevice(int module) override {
+  std::shared_ptr<Device> openDevice(const CardId& card) override {
+    const int module = card.number;
     if (device_ == nullptr) acquire(module);
     if (module != module_) {
       throw Error(

@@ -148,7 +148,7 @@ class MockVendor final : public Vendor {
   Traits traits() const override { return limits_.traits; }
   std::string version() const override { return limits_.name; }
 
-  std::shared_ptr<Device> openDevice(int /*number*/) override {
+  std::shared_ptr<Device> openDevice(const CardId& /*card*/) override {
     return std::make_shared<SimulatedDevice>(limits_.name);
   }
 
