@@ -19,7 +19,7 @@ export const VARIANTS = {
   bkcl: {
     p800: { build: 'bkcl-5' },
     r200: { build: 'bkcl-4' },
-    k200: { build: 'bkcl-4', quirks: ['float32-only', 'blocking', 'no-pinning'] },
+    k200: { build: 'bkcl-4', quirks: ['float32-only', 'blocking', 'no-pinning', 'no-events'] },
     'no-product': { build: 'bkcl-5', quirks: ['no-product'] },
     'wrong-product': { build: 'bkcl-5', quirks: ['wrong-product'] },
     'no-reduce': { build: 'bkcl-5', quirks: ['no-reduce'] },
@@ -82,6 +82,7 @@ function sharedHost(vendor, options) {
  * @param {string | number} [options.host] Ranks that give different ones are on different hosts.
  * @param {number} [options.cards] How many the host has: 8 by default.
  * @param {number} [options.cardBytes] The memory of each.
+ * @param {number} [options.workMicroseconds] For how long each collective occupies its stream.
  * @param {readonly import('./probe.cjs').Fault[]} [options.faults]
  * @param {string} [options.reports] A folder in which each process leaves PID.json as it exits.
  * @returns {Record<string, string>}
@@ -110,6 +111,7 @@ export function simEnvironment(vendor, options = {}) {
     STAND_IN_PROBE: join(root, OUT, 'probe.node'),
     STAND_IN_CARDS: cards.map((card) => `${card.busId}=${card.moduleId ?? card.index}`).join(','),
     STAND_IN_CARD_BYTES: String(cardBytes),
+    STAND_IN_WORK_MICROSECONDS: String(options.workMicroseconds ?? 0),
     STAND_IN_QUIRKS: quirks.join(','),
     STAND_IN_FAULTS: encodeFaults(options.faults ?? []),
     STAND_IN_REPORTS: options.reports ?? '',

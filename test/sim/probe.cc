@@ -3,6 +3,7 @@
 #include <node_api.h>
 
 #include <cstdint>
+#include <iterator>
 #include <string>
 
 #include "core/process.h"
@@ -40,6 +41,11 @@ struct Arguments {
 
 napi_value inject(napi_env env, napi_callback_info info) {
   standin::inject(Arguments(env, info).text(0));
+  return nullptr;
+}
+
+napi_value resetWork(napi_env /*env*/, napi_callback_info /*info*/) {
+  standin::resetWork();
   return nullptr;
 }
 
@@ -81,9 +87,10 @@ napi_value call(napi_env env, napi_callback_info info) {
 NAPI_MODULE_INIT() {
   const napi_property_descriptor functions[] = {
       {"inject", nullptr, inject, nullptr, nullptr, nullptr, napi_default, nullptr},
+      {"resetWork", nullptr, resetWork, nullptr, nullptr, nullptr, napi_default, nullptr},
       {"report", nullptr, report, nullptr, nullptr, nullptr, napi_default, nullptr},
       {"call", nullptr, call, nullptr, nullptr, nullptr, napi_default, nullptr},
   };
-  napi_define_properties(env, exports, 3, functions);
+  napi_define_properties(env, exports, std::size(functions), functions);
   return exports;
 }

@@ -15,6 +15,9 @@
  * @property {Record<'cardBlocks' | 'hostBlocks' | 'streams' | 'events' | 'communicators', number>} held
  * @property {Record<'collectives' | 'sends' | 'receives', number>} issued The operations it has
  *   started that need a peer to finish. Joining counts as a collective.
+ * @property {Record<'busyMicroseconds' | 'spanMicroseconds', number>} work With `workMicroseconds`,
+ *   the time for which collectives occupied their streams, and the time from the start of the first
+ *   to the end of the last. Both count from `resetWork`.
  * @property {number} peakCardBytes
  * @property {number} peakHostBytes Of pinned memory.
  * @property {number[]} cards The smi index of each card that was used.
@@ -36,6 +39,11 @@ function encodeFaults(faults) {
 /** Replaces the faults of this process. @param {Fault[]} faults */
 function inject(...faults) {
   native().inject(encodeFaults(faults));
+}
+
+/** Starts `report().work` afresh. Call it while no work is queued. */
+function resetWork() {
+  native().resetWork();
 }
 
 /** @returns {Report} */
@@ -74,4 +82,4 @@ function call(name, ...args) {
 /** @param {string} name */
 const libraryOf = (name) => (name.startsWith('xpu_') ? 'xpurt' : 'bkcl');
 
-module.exports = { call, callsSince, encodeFaults, inject, report };
+module.exports = { call, callsSince, encodeFaults, inject, report, resetWork };

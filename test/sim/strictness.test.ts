@@ -5,7 +5,7 @@ import { execute } from '../support/processes.js';
 import { simEnvironment } from './index.mjs';
 
 const PRELUDE = `
-  const { call, inject, report } = require('./test/sim/probe.cjs');
+  const { call, inject, report, resetWork } = require('./test/sim/probe.cjs');
   const made = (make) => {
     const out = new BigUint64Array(1);
     require('node:assert').equal(make(out), 0);
@@ -36,8 +36,12 @@ const SETUP = {
 };
 
 /** Runs `code` after the setup. Its last expression is the result. */
-async function run(vendor: 'bkcl' | 'hccl', code: string, variant?: string) {
-  const env = simEnvironment(vendor, { variant: vendor === 'bkcl' ? 'r200' : variant });
+async function run(
+  vendor: 'bkcl' | 'hccl',
+  code: string,
+  sim?: Parameters<typeof simEnvironment>[1],
+) {
+  const env = simEnvironment(vendor, { ...(vendor === 'bkcl' && { variant: 'r200' }), ...sim });
   const script = `${PRELUDE}${SETUP[vendor]}
     console.log(JSON.stringify(eval(${JSON.stringify(code)})))`;
   const { stdout, ...ending } = await execute([process.execPath, '-e', script], { env });
@@ -92,12 +96,42 @@ test('work runs only when it is polled, and not at the first poll', async () => 
   ]);
 });
 
+test('waiting for an XPU event runs only the work before it', async () => {
+  const code = `
+    const event = made((out) => call('xpu_event_create', out));
+    const copy = made((out) => call('xpu_malloc', out, 16, 0));
+    const read = () => (call('xpu_memcpy', back, copy, 16, 0), back[0]);
+    call('xpu_memcpy', card, host, 16, 1);
+    call('bkcl_all_reduce', context, card, copy, 4, 1, 2, stream);
+    call('xpu_event_record', event, stream);
+    call('bkcl_all_reduce', context, card + 4n, copy, 1, 1, 2, stream);
+    [call('xpu_event_wait', event), read(), call('xpu_wait', stream), read()]`;
+  expect((await run('bkcl', code)).result).toEqual([0, 1, 0, 2]);
+});
+
+test('collectives occupy their stream one after another', async () => {
+  const code = `
+    const event = made((out) => call('synEventCreate', out, 0, 0));
+    allReduce(4);
+    resetWork();
+    allReduce(4), allReduce(4);
+    call('synEventRecord', event, stream);
+    [[0, 1, 2].map(() => call('synEventQuery', event)), report().work]`;
+  expect((await run('hccl', code, { workMicroseconds: 1e9 })).result).toEqual([
+    [22, 22, 22],
+    { busyMicroseconds: 2e9, spanMicroseconds: 2e9 },
+  ]);
+});
+
 test.for([
   ['1.20', 0],
   ['1.19', 7],
 ] as const)('HCCL %s refuses what it lacks, and stays usable', async ([variant, int32]) => {
   const code = '[allReduce(4, 7, 1), allReduce(2, 8), allReduce(4, 2), allReduce(4)]';
-  expect(await run('hccl', code, variant)).toMatchObject({ result: [7, 7, int32, 0], status: 0 });
+  expect(await run('hccl', code, { variant })).toMatchObject({
+    result: [7, 7, int32, 0],
+    status: 0,
+  });
 });
 
 test('a fault fires on the calls that it names, and the report counts them', async () => {

@@ -19,6 +19,7 @@ const RELEASES: Record<string, keyof Report['held']> = {
   xpu_free: 'cardBlocks',
   xpu_host_free: 'hostBlocks',
   xpu_stream_destroy: 'streams',
+  xpu_event_destroy: 'events',
   bkcl_destroy_context: 'communicators',
   synDeviceFree: 'cardBlocks',
   synHostFree: 'hostBlocks',

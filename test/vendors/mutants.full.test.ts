@@ -32,8 +32,8 @@ const MUTANTS = [
   {
     name: "bkcl: no wait for a collective's stream",
     file: 'bkcl/collectives.cc',
-    from: /return stream_\.poll\(\);/,
-    to: 'return true;',
+    from: / wait\(\);/,
+    to: ' (void)wait;',
     tests: ['paddle', 'bkcl'],
   },
 ] as const;

@@ -58,6 +58,13 @@ std::byte* viewOf(const void* address, size_t bytes, bool onHost) {
   return const_cast<std::byte*>(start);
 }
 
+void waitFor(const StreamPoint& point) {
+  const auto stream = point.stream.lock();
+  if (stream && !stream->waitFor(point.position, bkclDeadline())) {
+    throw Status{kSign * XPUERR_TIMEOUT, "the work timed out or was aborted"};
+  }
+}
+
 int giveVersion(const char* function, uint32_t* major, uint32_t* minor) {
   return serve(kRuntime, function, [&] {
     *major = STAND_IN_XRE;
@@ -175,9 +182,26 @@ int xpu_stream_destroy(XPUStream stream) {
 }
 
 int xpu_wait(XPUStream stream) {
+  return serve(kRuntime, __func__, [&] { waitFor(currentStream(stream).end()); });
+}
+
+int xpu_event_create(XPUEvent* event) {
   return serve(kRuntime, __func__, [&] {
-    if (!currentStream(stream).wait(bkclDeadline())) {
-      throw Status{kSign * XPUERR_TIMEOUT, "the work timed out or was aborted"};
-    }
+    if (hasQuirk("no-events")) throw Status{kSign * XPUERR_NOIOC, "the driver has no events"};
+    *event = currentCard().addEvent();
   });
+}
+
+int xpu_event_record(XPUEvent event, XPUStream stream) {
+  return serve(kRuntime, __func__,
+               [&] { currentCard().event(event).point = currentStream(stream).end(); });
+}
+
+// It waits for the latest record, and returns at once if there has been none.
+int xpu_event_wait(XPUEvent event) {
+  return serve(kRuntime, __func__, [&] { waitFor(currentCard().event(event).point); });
+}
+
+int xpu_event_destroy(XPUEvent event) {
+  return serve(kRuntime, __func__, [&] { currentCard().removeEvent(event); });
 }

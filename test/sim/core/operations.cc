@@ -1,6 +1,7 @@
 #include "core/operations.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -165,7 +166,8 @@ Work collectiveWork(Device& device, const std::shared_ptr<Interconnect>& interco
                     const Collective& collective) {
   const RunningCollective running(device, *interconnect, collective);
   ++issued().collectives;
-  return {running, {running.send, running.receive}, interconnect};
+  static const std::chrono::microseconds duration(std::atol(setting("WORK_MICROSECONDS").c_str()));
+  return {running, {running.send, running.receive}, interconnect, {}, duration};
 }
 
 Work transferWork(Device& device, const std::shared_ptr<Interconnect>& interconnect,

@@ -162,6 +162,11 @@ void inject(const std::string& faults) {
   process().arm(faults);
 }
 
+void resetWork() {
+  const std::lock_guard lock(process().mutex);
+  occupancy() = {};
+}
+
 std::string report() {
   const std::lock_guard lock(process().mutex);
   const auto append = [](std::string& list, const std::string& item) {
@@ -179,6 +184,8 @@ std::string report() {
   std::string cards;
   for (const Device* device : Device::used()) append(cards, std::to_string(device->index()));
   const ResourceUsage held = Device::resourceUsage();
+  const auto [busy, first, last] = occupancy();
+  constexpr std::chrono::microseconds kMicrosecond(1);
   return "{\"calls\":{" + calls + "},\"misuses\":[" + misuses + "],\"cards\":[" + cards + "]," +
          field("faultsFired", process().faultsFired) + "," +
          field("peakCardBytes", held.peakCardBytes) + "," +
@@ -187,7 +194,9 @@ std::string report() {
          field("streams", held.streams) + "," + field("events", held.events) + "," +
          field("communicators", held.communicators) + "},\"issued\":{" +
          field("collectives", issued().collectives) + "," + field("sends", issued().sends) + "," +
-         field("receives", issued().receives) + "}}";
+         field("receives", issued().receives) + "},\"work\":{" +
+         field("busyMicroseconds", busy / kMicrosecond) + "," +
+         field("spanMicroseconds", (last - first) / kMicrosecond) + "}}";
 }
 
 }  // namespace standin

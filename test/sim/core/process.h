@@ -65,6 +65,9 @@ std::vector<std::string> split(const std::string& text, char separator);
 // Replaces the faults with a comma-separated list of "function:effect:after:times:status".
 void inject(const std::string& faults);
 
+// Starts the report's account of work afresh.
+void resetWork();
+
 // The calls made, the resources held and the misuse seen, as JSON.
 std::string report();
 

@@ -19,6 +19,9 @@ auto toVendor(BridgeContext context) { return reinterpret_cast<BKCLContext_t>(co
 auto toVendor(BridgeContext* context) { return reinterpret_cast<BKCLContext_t*>(&context->handle); }
 auto toVendor(BridgeStream stream) { return reinterpret_cast<XPUStream>(stream.handle); }
 auto toVendor(BridgeStream* stream) { return reinterpret_cast<XPUStream*>(&stream->handle); }
+// XPUEvent is a void*. It is not named here, since a header without events lacks it.
+auto toVendor(BridgeEvent event) { return event.handle; }
+auto toVendor(BridgeEvent* event) { return &event->handle; }
 auto toVendor(BridgeId* id) { return reinterpret_cast<BKCLUniqueId*>(id); }
 auto toVendor(const BridgeId* id) { return toVendor(const_cast<BridgeId*>(id)); }
 auto toVendor(BridgeType type) { return static_cast<BKCLDataType>(type.value); }
@@ -64,12 +67,10 @@ void bindEnumerator(Slot& slot, Read read) {
 void bindConstants(BridgeTable& table) {
   table.idBytes = sizeof(BKCLUniqueId);
   table.float32 = {1, BKCL_FLOAT};
-  OPTIONAL_ENUMERATOR(uint8, BKCLDataType, BKCL_UINT8);
   OPTIONAL_ENUMERATOR(int32, BKCLDataType, BKCL_INT32);
   OPTIONAL_ENUMERATOR(int64, BKCLDataType, BKCL_INT64);
   OPTIONAL_ENUMERATOR(float16, BKCLDataType, BKCL_FLOAT16);
   OPTIONAL_ENUMERATOR(bfloat16, BKCLDataType, BKCL_BFLOAT16);
-  OPTIONAL_ENUMERATOR(float64, BKCLDataType, BKCL_FLOAT64);
 
   table.add = {1, BKCL_ADD};
   OPTIONAL_ENUMERATOR(product, BKCLOp, BKCL_PRODUCT);
@@ -134,6 +135,13 @@ void bindRuntime(BridgeTable& table) {
 #if !defined(LACKS_xpu_host_alloc) && !defined(LACKS_xpu_host_free)
   OPTIONAL_FUNCTION(hostAlloc, xpu_host_alloc);
   OPTIONAL_FUNCTION(hostFree, xpu_host_free);
+#endif
+#if !defined(LACKS_xpu_event_create) && !defined(LACKS_xpu_event_record) && \
+    !defined(LACKS_xpu_event_wait) && !defined(LACKS_xpu_event_destroy)
+  OPTIONAL_FUNCTION(eventCreate, xpu_event_create);
+  OPTIONAL_FUNCTION(eventRecord, xpu_event_record);
+  OPTIONAL_FUNCTION(eventWait, xpu_event_wait);
+  OPTIONAL_FUNCTION(eventDestroy, xpu_event_destroy);
 #endif
 #ifndef LACKS_xpu_get_runtime_version
   OPTIONAL_FUNCTION(runtimeVersion, xpu_get_runtime_version);

@@ -17,6 +17,9 @@ typedef struct {
   void* handle;
 } BridgeStream;
 typedef struct {
+  void* handle;
+} BridgeEvent;
+typedef struct {
   int known, value;
 } BridgeType;
 typedef struct {
@@ -32,7 +35,7 @@ typedef struct {
 /* Functions return the vendor's status, 0 for success. Those marked optional may be null. */
 typedef struct {
   size_t idBytes;
-  BridgeType uint8, int32, int64, float16, bfloat16, float32, float64;
+  BridgeType int32, int64, float16, bfloat16, float32;
   BridgeOp add, product, max, min, avg;
   BridgeStatus invalidArgument, runtimeError, systemError, internalError;
 
@@ -69,6 +72,10 @@ typedef struct {
   int (*copyAsync)(void*, const void*, uint64_t, BridgeCopyKind, BridgeStream);
   int (*hostAlloc)(void**, uint64_t, unsigned flags);
   int (*hostFree)(void*);
+  int (*eventCreate)(BridgeEvent*);
+  int (*eventRecord)(BridgeEvent, BridgeStream);
+  int (*eventWait)(BridgeEvent);
+  int (*eventDestroy)(BridgeEvent);
   int (*runtimeVersion)(uint32_t* major, uint32_t* minor);
   const char* (*describeStatus)(int);
   const char* (*describeModel)(int);

@@ -6,10 +6,9 @@ namespace collectives::bkcl {
 namespace {
 
 // BKCL has no int8, 16-bit or unsigned 32- and 64-bit integers, and no other type may stand in.
+// It names float64 and uint8, but no known caller reduces them, so they are not even tried.
 BridgeType typeOf(const Sdk& sdk, DType dtype) {
   switch (dtype) {
-    case DType::Uint8:
-      return sdk.uint8;
     case DType::Int32:
       return sdk.int32;
     case DType::Int64:
@@ -20,8 +19,6 @@ BridgeType typeOf(const Sdk& sdk, DType dtype) {
       return sdk.bfloat16;
     case DType::Float32:
       return sdk.float32;
-    case DType::Float64:
-      return sdk.float64;
     default:
       return {};
   }
@@ -88,7 +85,7 @@ class Context {
 class BkclCollectives final : public Collectives {
  public:
   BkclCollectives(const KunlunDevice& device, const ConnectInfo& info)
-      : sdk_(device.sdk()), context_(device, info), stream_(device) {}
+      : sdk_(device.sdk()), context_(device, info), stream_(device), events_(device) {}
 
   bool supports(CollectiveType collective) const override {
     switch (collective) {
@@ -144,15 +141,28 @@ class BkclCollectives final : public Collectives {
   }
 
   bool poll() override {
+    return waitWithHint([&] { stream_.poll(); });
+  }
+
+  bool hasEvents() const override { return events_.areSupported(); }
+  void recordEvent() override {
+    if (hasEvents()) events_.record(stream_.handle());
+  }
+  bool pollEvent() override {
+    return events_.empty() ? poll() : waitWithHint([&] { events_.waitForOldest(); });
+  }
+
+ private:
+  static bool waitWithHint(FunctionRef<void()> wait) {
     try {
-      return stream_.poll();
+      wait();
+      return true;
     } catch (Error& error) {
       error.message += ". If a rank was slow, raise BKCL_TIMEOUT (in seconds)";
       throw;
     }
   }
 
- private:
   template <typename Function, typename... Arguments>
   void queue(const char* name, Function function, Arguments... arguments) {
     const int status = function(context_.handle(), arguments..., stream_.handle());
@@ -163,6 +173,7 @@ class BkclCollectives final : public Collectives {
   const Sdk& sdk_;
   Context context_;
   KunlunStream stream_;
+  KunlunEvents events_;
 };
 
 }  // namespace

@@ -49,11 +49,14 @@ bool meansFull(const Sdk& sdk, int status) {
   return std::abs(status) == sdk.noDeviceMemory || std::abs(status) == ENOMEM;
 }
 
+bool meansUnsupported(const Sdk& sdk, int status) {
+  return std::abs(status) == sdk.notSupported || std::abs(status) == sdk.unknownToDriver;
+}
+
 // A stock K200 driver cannot pin, and says that the host has no memory.
 bool meansCannotPin(const Sdk& sdk, int status) {
-  const int cause = std::abs(status);
-  return meansFull(sdk, status) || cause == sdk.noHostMemory || cause == sdk.notSupported ||
-         cause == sdk.unknownToDriver;
+  return meansFull(sdk, status) || std::abs(status) == sdk.noHostMemory ||
+         meansUnsupported(sdk, status);
 }
 
 }  // namespace
@@ -150,6 +153,42 @@ bool KunlunStream::poll() {
   const DeviceGuard current(device_);
   device_.sdk().checkRuntime("xpu_wait", device_.sdk().wait(handle_));
   return true;
+}
+
+// The runtime declares events for every card, but a K200's driver has none. Only trying can tell.
+KunlunEvents::KunlunEvents(const KunlunDevice& device) : device_(device) {
+  const Sdk& sdk = device.sdk();
+  if (!sdk.eventCreate || !sdk.eventRecord || !sdk.eventWait || !sdk.eventDestroy) return;
+  BridgeEvent event{};
+  const int status = sdk.eventCreate(&event);
+  if (meansUnsupported(sdk, status)) return;
+  sdk.checkRuntime("xpu_event_create", status);
+  events_.add(event);
+}
+
+KunlunEvents::~KunlunEvents() {
+  for (const BridgeEvent event : events_.all()) {
+    dispose(device_, "xpu_event_destroy", device_.sdk().eventDestroy, event);
+  }
+}
+
+// A wait lasts until every record of its event has been reached. So an event is recorded again only
+// after it has been waited for.
+void KunlunEvents::record(BridgeStream stream) {
+  const Sdk& sdk = device_.sdk();
+  if (events_.isFull()) {
+    BridgeEvent event{};
+    sdk.checkRuntime("xpu_event_create", sdk.eventCreate(&event));
+    events_.add(event);
+  }
+  events_.push([&](BridgeEvent event) {
+    sdk.checkRuntime("xpu_event_record", sdk.eventRecord(event, stream));
+  });
+}
+
+void KunlunEvents::waitForOldest() {
+  device_.sdk().checkRuntime("xpu_event_wait", device_.sdk().eventWait(events_.front()));
+  events_.pop();
 }
 
 }  // namespace collectives::bkcl

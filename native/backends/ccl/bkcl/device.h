@@ -8,6 +8,7 @@
 
 #include "backends/ccl/bkcl/sdk.h"
 #include "device/device.h"
+#include "util/event_queue.h"
 
 namespace collectives::bkcl {
 
@@ -53,6 +54,26 @@ class KunlunStream final : public Stream {
  private:
   const KunlunDevice& device_;
   BridgeStream handle_{};
+};
+
+// The events of one stream. Use them on a thread that is bound to the card.
+class KunlunEvents {
+ public:
+  explicit KunlunEvents(const KunlunDevice& device);
+  ~KunlunEvents();
+  KunlunEvents(const KunlunEvents&) = delete;
+  KunlunEvents& operator=(const KunlunEvents&) = delete;
+
+  // Returns whether both the runtime and the card's driver have events.
+  bool areSupported() const { return !events_.all().empty(); }
+
+  bool empty() const { return events_.empty(); }
+  void record(BridgeStream stream);
+  void waitForOldest();
+
+ private:
+  const KunlunDevice& device_;
+  EventQueue<BridgeEvent> events_;
 };
 
 }  // namespace collectives::bkcl

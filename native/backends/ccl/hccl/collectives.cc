@@ -103,13 +103,19 @@ class HcclCollectives final : public Collectives {
     }
   }
 
-  bool poll() override {
-    if (stream_.poll()) return true;
-    synapse_.checkAsyncError(comm_.handle());
-    return false;
-  }
+  bool poll() override { return checked(stream_.poll()); }
+
+  bool hasEvents() const override { return true; }
+  void recordEvent() override { stream_.recordEvent(); }
+  bool pollEvent() override { return checked(stream_.pollEvent()); }
 
  private:
+  // Work that has not finished may be held up by an error on one of the library's own threads.
+  bool checked(bool finished) {
+    if (!finished) synapse_.checkAsyncError(comm_.handle());
+    return finished;
+  }
+
   // HCCL checks its arguments before it queues anything.
   template <typename Function, typename... Arguments>
   void queue(const Function& function, Arguments... arguments) {

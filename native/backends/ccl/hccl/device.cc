@@ -80,9 +80,12 @@ GaudiStream::GaudiStream(GaudiDevice& device) : device_(device) {
 }
 
 GaudiStream::~GaudiStream() {
-  const bool eventGone = device_.tryRelease(device_.synapse().eventDestroy, end_);
-  if (device_.tryRelease(device_.synapse().streamDestroy, handle_) && eventGone)
-    device_.removeUser();
+  const Synapse& synapse = device_.synapse();
+  bool allGone = device_.tryRelease(synapse.eventDestroy, end_);
+  for (EventHandle event : events_.all())
+    allGone &= device_.tryRelease(synapse.eventDestroy, event);
+  allGone &= device_.tryRelease(synapse.streamDestroy, handle_);
+  if (allGone) device_.removeUser();
 }
 
 void GaudiStream::copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) {
@@ -96,12 +99,33 @@ bool GaudiStream::poll() {
   if (progress_ == Progress::Idle) return true;
   if (progress_ == Progress::Queued) device_.synapse().eventRecord(end_, handle_);
   progress_ = Progress::Recorded;
+  if (!isReached(end_)) return false;
+  progress_ = Progress::Idle;
+  return true;
+}
 
+void GaudiStream::recordEvent() {
+  const Synapse& synapse = device_.synapse();
+  if (events_.isFull()) {
+    EventHandle event = nullptr;
+    synapse.eventCreate(&event, GaudiDevice::kDevice, kNoFlags);
+    events_.add(event);
+  }
+  events_.push([&](EventHandle event) { synapse.eventRecord(event, handle_); });
+}
+
+bool GaudiStream::pollEvent() {
+  if (events_.empty()) return poll();
+  if (!isReached(events_.front())) return false;
+  events_.pop();
+  return true;
+}
+
+bool GaudiStream::isReached(EventHandle event) const {
   const auto& query = device_.synapse().eventQuery;
-  const SynStatus status = query.attempt(end_);
+  const SynStatus status = query.attempt(event);
   if (status == SynStatus::Busy) return false;
   query.check(status);
-  progress_ = Progress::Idle;
   return true;
 }
 

@@ -7,6 +7,7 @@
 
 #include "backends/ccl/hccl/synapse.h"
 #include "device/device.h"
+#include "util/event_queue.h"
 
 namespace collectives::hccl {
 
@@ -65,6 +66,10 @@ class GaudiStream final : public Stream {
   void copy(Direction direction, std::byte* to, const std::byte* from, size_t bytes) override;
   bool poll() override;
 
+  // As in Collectives.
+  void recordEvent();
+  bool pollEvent();
+
   // The stream's handle, for a call that queues work on it.
   StreamHandle forWork() {
     progress_ = Progress::Queued;
@@ -74,10 +79,13 @@ class GaudiStream final : public Stream {
  private:
   enum class Progress { Idle, Queued, Recorded };
 
+  bool isReached(EventHandle event) const;
+
   GaudiDevice& device_;
   StreamHandle handle_ = nullptr;
   EventHandle end_ = nullptr;  // once recorded, follows the last work
   Progress progress_ = Progress::Idle;
+  EventQueue<EventHandle> events_;
 };
 
 }  // namespace collectives::hccl

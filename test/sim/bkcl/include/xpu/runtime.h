@@ -12,6 +12,7 @@ typedef struct CUstream_st* XPUStream;
 #else
 typedef void* XPUStream;
 #endif
+typedef void* XPUEvent;
 
 typedef enum {
   XPUATTR_PCI_ADDRESS = 0,
@@ -39,6 +40,10 @@ int xpu_memcpy_async(void* to, const void* from, uint64_t bytes, XPUMemcpyKind k
 #endif
 int xpu_stream_create(XPUStream* stream);
 int xpu_stream_destroy(XPUStream stream);
+int xpu_event_create(XPUEvent* event);
+int xpu_event_record(XPUEvent event, XPUStream stream = NULL);
+int xpu_event_wait(XPUEvent event);
+int xpu_event_destroy(XPUEvent event);
 int xpu_wait(XPUStream stream = NULL);
 }
 #pragma GCC visibility pop
