@@ -1,6 +1,6 @@
 // Runs the real compiler and loader on libraries that are incomplete or wrong.
 import { execFileSync } from 'node:child_process';
-import { readFileSync, symlinkSync } from 'node:fs';
+import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 
 import { execute, ROOT } from '../support/processes.js';
@@ -75,6 +75,13 @@ describe('bkcl', () => {
     const runtime = compile('sdk/so/libxpurt.so.2', '');
     vi.stubEnv('LD_LIBRARY_PATH', at('sdk/so'));
     vi.stubEnv('LD_PRELOAD', 'libxpurt.so.2');
+    expect(await find('bkcl')).toMatchObject({ libraries: [runtime, path, expect.any(String)] });
+  });
+
+  test("takes the copy that has the library's soname, where a wheel has several", async () => {
+    const path = installSdk({});
+    const runtime = compile('sdk/so/libxpurt.so.2', '', '-Wl,-soname,libxpurt.so.2');
+    for (const name of ['libxpurt.so', 'libxpurt.so.1']) copyFileSync(runtime, at('sdk/so', name));
     expect(await find('bkcl')).toMatchObject({ libraries: [runtime, path, expect.any(String)] });
   });
 

@@ -13,6 +13,7 @@ import {
   searchFolders,
   unique,
 } from '../libraries.js';
+import { sonameOf } from './soname.js';
 
 export interface Sdk {
   /** The path of libbkcl.so. */
@@ -151,8 +152,17 @@ function librariesIn(folders: string[], name: string): string[] {
   const loaded = loadedCopies(`lib${name}.so`);
   return unique(folders).flatMap((folder) => {
     const files = entriesOf(folder, pattern).filter(isFile);
-    return files.find((file) => loaded.includes(file)) ?? files[0] ?? [];
+    return files.find((file) => loaded.includes(file)) ?? files.slice(0, 1).map(copyWithSoname);
   });
+}
+
+/**
+ * The vendor's libraries ask for each other by soname. If that names a separate copy beside this
+ * file, we load that copy, so that the process never has both.
+ */
+function copyWithSoname(library: string): string {
+  const copy = join(dirname(library), sonameOf(library) ?? '');
+  return isFile(copy) && realpathSync(copy) !== realpathSync(library) ? copy : library;
 }
 
 function below(folders: string[], paths: string[]): string[] {
