@@ -97,12 +97,15 @@ export class OpenDevice implements Device {
     communicator: CommunicatorHandle,
     vendor: string,
     index: number,
+    name?: string,
   ): OpenDevice | undefined {
     const opened = addon().deviceOf(communicator);
     if (!opened) return undefined;
     const known = openDevices.get(vendor) ?? new Map<number, OpenDevice>();
     const earlier = known.get(index);
-    const device = earlier?.isHeld ? earlier : new OpenDevice(index, opened.name, opened.handle);
+    const device = earlier?.isHeld
+      ? earlier
+      : new OpenDevice(index, name ?? opened.name, opened.handle);
     known.delete(index);
     openDevices.set(vendor, known.set(index, device));
     return device;

@@ -7,7 +7,7 @@ import { messageOf } from '../common/errors.js';
 import { BACKENDS, type Backend, type Settings } from '../common/options.js';
 import type { CardInfo } from '../vendors/cards.js';
 import { REGISTRY } from '../vendors/registry.js';
-import type { BackendSetup, Inspection } from '../vendors/types.js';
+import type { BackendSetup, Inspection, InspectRequest } from '../vendors/types.js';
 import { placement, type Placement } from './placement.js';
 
 /** Whether a backend can run on this host. */
@@ -32,11 +32,14 @@ export async function backends(): Promise<BackendInfo[]> {
 export type BackendReport = BackendInfo & Inspection;
 
 /** Inspects every backend. `asked` is the one that the user named, which is examined further. */
-export function inspectBackends(asked?: string): Promise<BackendReport[]> {
+export function inspectBackends(
+  asked?: string,
+  findLibrary?: InspectRequest['findLibrary'],
+): Promise<BackendReport[]> {
   return Promise.all(
     BACKENDS.map(async (name) => {
       const inspection = await REGISTRY[name]
-        .inspect({ isAsked: name === asked, job: placement })
+        .inspect({ isAsked: name === asked, job: placement, findLibrary })
         .catch((error: unknown): Inspection => {
           return { reason: messageOf(error), devices: [], checks: [] };
         });

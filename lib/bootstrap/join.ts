@@ -88,7 +88,7 @@ class JoinAttempt {
     this.#native.setVariables(Object.entries(process.env));
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, setup);
-    const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index));
+    const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, setup.name));
     return createCommunicator(
       new CommunicatorState(handle, { backend, libraries, settings, device }),
       locality,

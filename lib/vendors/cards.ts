@@ -49,6 +49,14 @@ export function byIndex(cards: HostCard[]): HostCard[] {
   return [...unique.values()].sort((a, b) => a.index - b.index);
 }
 
+/**
+ * Sorts cards by module id, or by index if they have none. The network between hosts connects cards
+ * that have the same module id, while an index may change at any reboot.
+ */
+export function byModule(cards: readonly HostCard[]): HostCard[] {
+  return [...cards].sort((a, b) => (a.moduleId ?? a.index) - (b.moduleId ?? b.index));
+}
+
 /** Makes up a card for when none can be listed. All of its numbers are taken to equal `index`. */
 export function assumedCard(index: number): HostCard {
   return { index, name: 'unknown', moduleId: index, minor: index };

@@ -2,13 +2,14 @@
 import { messageOf } from '../common/errors.js';
 import type { HostCard } from './cards.js';
 import { checkNoCards, describeCheck, failed, fixHere, passed } from './checks.js';
-import type { Inspection, Vendor } from './types.js';
+import type { Inspection, InspectRequest, Vendor } from './types.js';
 
 /**
  * Lists the vendor's cards, checks the host and loads the library. On a host without such cards the
  * library is not loaded, unless the user asked for this vendor by name.
  */
-export async function inspectVendor(vendor: Vendor, isAsked: boolean): Promise<Inspection> {
+export async function inspectVendor(vendor: Vendor, request: InspectRequest): Promise<Inspection> {
+  const { isAsked } = request;
   const inventory = await vendor.listCards();
   const { cards } = inventory;
   const devices = cards.map(({ minor, ...device }) => device);
@@ -24,7 +25,7 @@ export async function inspectVendor(vendor: Vendor, isAsked: boolean): Promise<I
       ? vendor.checkHost(inventory, usableCards(vendor, cards))
       : [checkNoCards(vendor, inventory)];
   const { checks: loading = [], ...library } =
-    cards.length > 0 || isAsked ? await inspectLibrary(vendor, cards) : {};
+    cards.length > 0 || isAsked ? await inspectLibrary(vendor, cards, request) : {};
   const checks = [...host, ...loading];
   const failures = checks.filter((check) => check.status === 'failed').map(describeCheck);
   return { reason: failures.join('\n') || undefined, ...library, devices, checks };
@@ -39,9 +40,14 @@ function usableCards(vendor: Vendor, cards: HostCard[]): HostCard[] {
   }
 }
 
-async function inspectLibrary(vendor: Vendor, cards: HostCard[]): Promise<Partial<Inspection>> {
+async function inspectLibrary(
+  vendor: Vendor,
+  cards: HostCard[],
+  { findLibrary }: InspectRequest,
+): Promise<Partial<Inspection>> {
   try {
-    const { path, version, checks } = await vendor.findLibrary(cards);
+    const { path, version, checks } = await (findLibrary?.(vendor, cards) ??
+      vendor.findLibrary(cards));
     return { library: path, version, checks: [passed('library', `${path} loads`), ...checks] };
   } catch (error) {
     const remedy = fixHere(

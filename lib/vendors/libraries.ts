@@ -110,6 +110,13 @@ export function isBackendError(error: unknown): boolean {
   return error instanceof CollectiveError && error.code === 'ERR_BACKEND';
 }
 
+let loadListener: ((libraries: string[]) => void) | undefined;
+
+/** Sets a function that is called just before a vendor's libraries load, which may never end. */
+export function setLoadListener(listener: (libraries: string[]) => void): void {
+  loadListener = listener;
+}
+
 /**
  * Loads a vendor's libraries and returns their version. If they do not load, the error says where
  * they were searched for, followed by `fix`.
@@ -121,6 +128,7 @@ export function loadVersion(
   fix: string,
 ): string {
   const native = addon();
+  loadListener?.(libraries);
   try {
     return native.libraryVersion(backend, libraries);
   } catch (cause) {

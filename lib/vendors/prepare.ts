@@ -33,7 +33,8 @@ export async function prepareCard(
   const number = vendor.numberOf(card, cards);
 
   const checks = foundNone ? [checkNoCards(vendor, found)] : vendor.checkHost(found, [card]);
-  enforceChecks(vendor, card, checks);
+  const layout = vendor.checkLayout?.(cardsOfJob(vendor, cards, card, request)) ?? [];
+  enforceChecks(vendor, card, [...checks, ...layout]);
   const library = await vendor.findLibrary(cards).catch((cause: unknown) => {
     if (isBackendError(cause) && !foundNone) throw cause;
     const absence = foundNone ? checks.map((check) => check.message) : [];
@@ -45,6 +46,7 @@ export async function prepareCard(
   return {
     libraries: library.libraries,
     index: card.index,
+    name: foundNone ? undefined : card.name,
     number,
     explain: (error) => withFaults(error, faults),
   };
@@ -72,7 +74,26 @@ function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest):
   );
 }
 
-/** Throws for faults that would crash the process, and warns once of those that might harm it. */
+/**
+ * The cards of all this host's ranks, in rank order. Where each rank is told only its own card, the
+ * others are unknown and none is returned.
+ */
+function cardsOfJob(
+  vendor: Vendor,
+  cards: HostCard[],
+  own: HostCard,
+  request: CardRequest,
+): HostCard[] {
+  const { deviceIndex, localRank, localSize } = request;
+  if (deviceIndex !== undefined) return [];
+  const assigned = vendor.assignedCards(cards)?.cards;
+  const isToldOwn = assigned?.length === 1;
+  const job = assigned && !isToldOwn ? assigned : vendor.visibleCards(cards).cards;
+  if (isToldOwn && (job.length !== localSize || job[localRank] !== own)) return [];
+  return job.slice(0, localSize);
+}
+
+/** Throws for faults that would crash or hang the process, and warns once of those that might harm it. */
 function enforceChecks(vendor: Vendor, card: HostCard, checks: Check[]): void {
   if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
   const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);

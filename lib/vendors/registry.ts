@@ -13,7 +13,7 @@ import { BACKENDS, type Backend } from '../common/options.js';
 import { gaudi } from './gaudi/index.js';
 import { kunlun } from './kunlun/index.js';
 import type { BackendEntry, BackendSetup, Inspection, JobLayout, SetupRequest } from './types.js';
-import type { Vendor, VendorEntry } from './types.js';
+import type { Launch, Vendor, VendorEntry } from './types.js';
 
 export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
   bkcl: cardBackend(kunlun),
@@ -82,17 +82,29 @@ export function listOf(words: readonly string[], conjunction: 'and' | 'or'): str
 export function cardBackend<Name extends Backend>(vendor: VendorEntry<Name>): BackendEntry<Name> {
   return {
     vendor,
-    async setUp({ backend, localRank, localSize, deviceIndex, indexUsed }) {
+    async setUp({ backend, job, localRank, localSize, deviceIndex, indexUsed }) {
       const { prepareCard } = await import('./prepare.js');
       const loaded = await loadVendor(vendor);
+      exportRank(vendor, job);
       const request = { deviceIndex: deviceIndex ?? indexUsed(backend), localRank, localSize };
       return { ...(await prepareCard(loaded, request)), vendor: backend };
     },
-    async inspect({ isAsked }) {
+    async inspect(request) {
       const { inspectVendor } = await import('./inspect.js');
-      return inspectVendor(await loadVendor(vendor), isAsked);
+      try {
+        // A program may call backends() first, and the library is loaded only once.
+        if (vendor.detect?.()) exportRank(vendor, request.job());
+      } catch {
+        // init() reports a launcher's malformed variables.
+      }
+      return inspectVendor(await loadVendor(vendor), request);
     },
   };
+}
+
+/** A lone rank sets nothing, because the ranks of a job that it starts would inherit the value. */
+function exportRank({ rankVariable }: VendorEntry, { rank, size }: Launch): void {
+  if (rankVariable && size > 1) process.env[rankVariable] ??= String(rank);
 }
 
 function withoutCard(backend: Backend, libraries: string[]): BackendSetup {

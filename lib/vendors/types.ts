@@ -28,6 +28,7 @@ export interface BackendEntry<Name extends Backend = Backend> {
 export interface Launch {
   /** The launcher's name, or "connect". */
   launcher: string;
+  rank: number;
   size: number;
   /** The family of the MPI launcher, if it was one. */
   mpi?: 'openmpi' | 'mpich';
@@ -66,6 +67,8 @@ export interface BackendSetup {
   index: number;
   /** The card, as the vendor's library numbers it, which may differ from `index`. */
   number: number;
+  /** The card's model, as the doctor gives it. The library is asked if no card was listed. */
+  name?: string;
   /** Adds the host's failed checks to the error with which acquiring the card failed. */
   explain?: (error: CollectiveError) => CollectiveError;
 }
@@ -75,7 +78,11 @@ export interface InspectRequest {
   isAsked: boolean;
   /** Reads the launcher's variables, and throws if they are wrong. */
   job: () => Launch;
+  /** Stands in for the vendor's own `findLibrary`, which loads the library into this process. */
+  findLibrary?: (vendor: Vendor, cards: HostCard[]) => Promise<CheckedLibrary>;
 }
+
+export type CheckedLibrary = Library & { checks: Check[] };
 
 export interface Inspection {
   /** Why the backend is unavailable. It is available if there is no reason. */
@@ -101,6 +108,8 @@ export interface VendorEntry<Name extends Backend = Backend> {
    * for a job of several ranks, which would otherwise all inherit the same card.
    */
   cardVariable?: string;
+  /** The variable from which the vendor's library learns the rank, as it loads. */
+  rankVariable?: string;
   /**
    * Whether this host has the vendor's cards. Every init() asks, so it may only look at files.
    * `auto` never picks a vendor that leaves this out.
@@ -127,6 +136,13 @@ export interface VendorImplementation {
   rankVariables(card: HostCard, job: HostCard[], cards: HostCard[]): Record<string, string>;
   /** The options of `docker run` that give a container these cards. */
   dockerOptions(request: ContainerRequest): string[] | Promise<string[]>;
+  /** Matches the variables that configure the vendor's software. `container` passes them on. */
+  settingVariables?: RegExp;
+  /**
+   * Matches the variables that choose among this host's cards or describe its installation. They
+   * stay out of a container, even if they are settings too.
+   */
+  hostVariables?: RegExp;
 
   /** Names the cards' device nodes for a message, which puts "there is no" before this text. */
   deviceNodes: string;
@@ -136,8 +152,10 @@ export interface VendorImplementation {
   evidenceOfCards(): string | undefined;
   /** Checks, from files and variables alone, that the cards `used` can be acquired. */
   checkHost(inventory: Inventory, used: HostCard[]): Check[];
+  /** Checks that the library can serve a job whose local ranks take the cards `job`, in order. */
+  checkLayout?(job: HostCard[]): Check[];
   /** Finds and loads the vendor's library, and makes the checks that need it. */
-  findLibrary(cards: HostCard[]): Promise<Library & { checks: Check[] }>;
+  findLibrary(cards: HostCard[]): Promise<CheckedLibrary>;
 }
 
 /** What a vendor is given to build its options of `docker run`. */

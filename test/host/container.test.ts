@@ -2,7 +2,6 @@ import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { COLLECTIVES, DEADLINE, execute, signal, start } from '../support/processes.js';
-import { print, xpuSmiTable } from './fake-host.mjs';
 import { hostWith, hostWithoutCards, type Host } from './hosts.js';
 
 const CONTAINER = [...COLLECTIVES, 'container', '--image', 'vendor/image:1.21'];
@@ -23,13 +22,14 @@ async function container(host: Host, flags: string[], { words = ['true'], cwd = 
 }
 
 describe('on Kunlun', () => {
-  test('exposes the nodes of the cards listed, whatever their numbers', async () => {
-    const host = hostWith('bkcl');
+  test('exposes every node, and hides the cards that are not listed', async () => {
+    const host = hostWith('bkcl', { cards: 3 });
     const { status, stderr, args } = await container(host, ['--xpus', '0, 2', '--as-root']);
     expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
     expect(args).toEqual([
       ...['run', '--rm', '--init', '--interactive', '--network', 'host'],
-      ...['--device', '/dev/xpu7', '--device', '/dev/xpu5', '--device', '/dev/xpuctrl'],
+      ...['--device', '/dev/xpu0', '--device', '/dev/xpu1', '--device', '/dev/xpu2'],
+      ...['--device', '/dev/xpuctrl', '--env', 'XPU_VISIBLE_DEVICES=0,2'],
       ...['--shm-size', '256gb', '--volume', `${host.root}:${host.root}`, '--workdir', host.root],
       ...['vendor/image:1.21', 'true'],
     ]);
@@ -40,14 +40,6 @@ describe('on Kunlun', () => {
     host.write('dev/infiniband/uverbs0');
     const { all } = await container(host, ['--xpus', 'all']);
     expect(all('--device')).toEqual(['/dev/xpu0', '/dev/xpu1', '/dev/xpuctrl', '/dev/infiniband']);
-  });
-
-  test('says so when it has to guess a node', async () => {
-    const host = hostWith('bkcl');
-    host.program('xpu_smi', print(xpuSmiTable(host.cards)));
-    const { all, stderr } = await container(host, ['--xpus', '3']);
-    expect(all('--device')).toEqual(['/dev/xpu3', '/dev/xpuctrl']);
-    expect(stderr).toContain('/dev/xpu3 is assumed');
   });
 
   test('hides the other cards from a privileged container', async () => {
@@ -90,6 +82,26 @@ describe('on Gaudi', () => {
     expect(all('--env')).toEqual(['HABANA_VISIBLE_DEVICES=all', ...hiding]);
   });
 
+  test('puts gaudinet.json where a user other than root can read it', async () => {
+    const host = hostWith('hccl', { cards: 2 });
+    host.write('etc/habanalabs/gaudinet.json', '{"NIC_NET_CONFIG": []}');
+    const { all } = await container(host, ['--hpus', 'all']);
+    expect(all('--volume')).toContain('/etc/habanalabs/gaudinet.json:/etc/gaudinet.json:ro');
+    expect(all('--env')).toContain('HCL_GAUDINET_CONFIG_FILE=/etc/gaudinet.json');
+
+    const asRoot = await container(host, ['--hpus', 'all', '--as-root']);
+    expect(asRoot.args.join()).not.toContain('gaudinet');
+  });
+
+  test('gives root too the gaudinet.json that a variable names', async () => {
+    const host = hostWith('hccl', { cards: 2 });
+    host.write('routes.json', '{"NIC_NET_CONFIG": []}');
+    host.env.HCL_GAUDINET_CONFIG_FILE = 'routes.json';
+    const { all } = await container(host, ['--hpus', 'all', '--as-root']);
+    expect(all('--volume')).toContain(`${host.root}/routes.json:/etc/gaudinet.json:ro`);
+    expect(all('--env')).not.toContain('HCL_GAUDINET_CONFIG_FILE');
+  });
+
   test('points to the doctor when a node is missing', async () => {
     const host = hostWith('hccl', { cards: 2 });
     host.remove('dev/infiniband');
@@ -98,6 +110,30 @@ describe('on Gaudi', () => {
     expect(stderr).toContain('There is no /dev/infiniband. Run "collectives doctor"');
   });
 });
+
+test.each([
+  [
+    'bkcl',
+    '--xpus',
+    { BKCL_RDMA_NICS: 'mlx5_0', BKCL_SOCKET_IFNAME: 'eth7', XPU_ZEBU_MODE: 'mode' },
+    { XPU_VISIBLE_DEVICES: '1,0', XPU_HOME: '/opt/xre', CUDA_DEVICE_ORDER: 'OAM_ID', HCL_A: 'b' },
+  ],
+  [
+    'hccl',
+    '--hpus',
+    { FI_PROVIDER: 'verbs', HCCL_SOCKET_IFNAME: 'eth7', LOG_LEVEL_HCL: 'debug' },
+    { HABANA_VISIBLE_MODULES: '0,1', HLS_MODULE_ID: '1', HABANA_SCAL_BIN_PATH: '/fw', BKCL_A: 'b' },
+  ],
+] as const)(
+  "passes %s's settings by name, but not this host's cards and paths",
+  async (vendor, flag, settings, others) => {
+    const host = hostWith(vendor, { cards: 2 });
+    Object.assign(host.env, settings, others);
+    const { args, all } = await container(host, [flag, 'all']);
+    expect(all('--env').filter((it) => !it.includes('='))).toEqual(Object.keys(settings));
+    expect(args.join()).not.toContain('eth7');
+  },
+);
 
 describe("the user's text", () => {
   const NAME = `it's a "test" $HOME; \`x\` 数据`;
@@ -174,15 +210,21 @@ describe('the process', () => {
     expect(await child.exited).toEqual({ status: 42, signal: null });
   });
 
-  test('asks for a terminal when it has one', async () => {
+  test.each([
+    ['', true],
+    ['> /dev/null', false],
+    ['< /dev/null', false],
+  ])('in a terminal, with "%s", asks for one: %s', async (redirection, asks) => {
     const host = hostWith('bkcl');
     host.program('docker', RECORD);
     const inTerminal =
       'import os, pty, sys; os.environ["PATH"] = sys.argv[1]; pty.spawn(sys.argv[2:])';
-    await execute(['python3', '-c', inTerminal, join(host.root, 'bin'), ...command], {
+    const shell = ['/bin/sh', '-c', `"$@" ${redirection}`, 'sh', ...command];
+    await execute(['python3', '-c', inTerminal, join(host.root, 'bin'), ...shell], {
       env: { ...host.env, PATH: process.env.PATH },
     });
-    expect(recorded(host)).toContain('--tty');
+    expect(recorded(host)).toContain('--interactive');
+    expect(recorded(host).includes('--tty')).toBe(asks);
   });
 
   test('says when there is no Docker', async () => {
@@ -194,7 +236,7 @@ describe('the process', () => {
 
 describe('on a host with no cards', () => {
   test.each([
-    ['--xpus', '4,5', '--device /dev/xpu4 --device /dev/xpu5 --device /dev/xpuctrl', 'as typed'],
+    ['--xpus', '4,5', 'xpu7 --device /dev/xpuctrl --env XPU_VISIBLE_DEVICES=4,5', 'as typed'],
     ['--xpus', 'all', '--device /dev/xpu7 --device /dev/xpuctrl', 'taken to be 0-7'],
     [
       '--hpus',

@@ -1,6 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Report } from '../../dist/cli/doctor/report.js';
 import { render } from '../../dist/cli/doctor/render.js';
 import { COLLECTIVES, execute, ROOT } from '../support/processes.js';
@@ -128,6 +129,19 @@ const sdkWithout = (file: string) => (host: Host) => {
   host.env.COLLECTIVES_BKCL_PATH = sdk;
 };
 const readOnlyLogs: InjectFault = (host) => mkdirSync(host.env.HABANA_LOGS!, { mode: 0o555 });
+const GAUDINET = 'etc/habanalabs/gaudinet.json';
+const closeFolder = (path: string) => (host: Host) => {
+  chmodSync(join(host.root, path), 0);
+  onTestFinished(() => chmodSync(join(host.root, path), 0o755));
+};
+/** Replaces libSynapse.so with a library that runs these C statements as it loads. */
+const whileLoading = (statements: string) => (host: Host) => {
+  const input = `#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>
+    __attribute__((constructor)) static void load(void) { ${statements} }`;
+  const library = join(host.root, 'libSynapse.so');
+  execFileSync('cc', ['-shared', '-fPIC', '-o', library, '-xc', '-'], { input });
+  host.env.COLLECTIVES_HCCL_PATH = host.root;
+};
 const LIMITS = 'Max locked memory         65536        65536        bytes\n';
 
 // prettier-ignore
@@ -148,7 +162,7 @@ const FAULTS: Record<Vendor, Fault[]> = {
     ['variables that disagree', [set('XPU_VISIBLE_DEVICES', '0'), set('CUDA_VISIBLE_DEVICES', '1')], 'visibility', 'warning host', /disagree/],
     ['the setting that hangs', [set('XPU_EVENT_KL3_ENABLE', '1')], 'hang-settings', 'warning host', /unset XPU_EVENT_KL3_ENABLE/],
     ['no tool', [remove('bin/xpu_smi'), remove('bin/xpu-smi')], 'smi', 'warning host', /on PATH/],
-    ['a tool that hangs', [program('xpu_smi', 'exec sleep 60'), set('COLLECTIVES_INTERNAL_SMI_MS', '200')], 'smi', 'warning host', /did not answer/],
+    ['a tool that hangs', [program('xpu-smi', 'exec sleep 60'), set('COLLECTIVES_INTERNAL_SMI_MS', '200')], 'smi', 'warning host', /did not answer/],
   ],
   hccl: [
     ['a missing card node', [remove('dev/accel/accel1')], 'card-nodes', 'failed host', /no node for card 1/],
@@ -169,6 +183,12 @@ const FAULTS: Record<Vendor, Fault[]> = {
     ['more cards than are named', [inContainer, set('HABANA_VISIBLE_DEVICES', '0')], 'visible-devices', 'failed container', /leaves out card 1/],
     ['a card missing from macAddrInfo.json', [inContainer, (host) => writeMacFile(host, [0])], 'mac-info', 'failed container', /not list card 1.*segmentation fault/],
     ['a malformed macAddrInfo.json', [write('etc/habanalabs/macAddrInfo.json', '')], 'mac-info', 'failed host', /no MAC_ADDR_INFO/],
+    ['a gaudinet.json that only root can reach', [inContainer, write(GAUDINET, '{}'), closeFolder('etc/habanalabs')], 'gaudinet', 'warning container', /may not read \/etc\/habanalabs\/gaudinet.json.*HCL_GAUDINET_CONFIG_FILE/],
+    ['a malformed gaudinet.json', [write(GAUDINET, '{}')], 'gaudinet', 'failed host', /no NIC_NET_CONFIG/],
+    ['a gaudinet.json that is named and absent', [set('HCL_GAUDINET_CONFIG_FILE', '/nowhere')], 'gaudinet', 'warning host', /names \/nowhere/],
+    ['a library that crashes', [whileLoading('fputs("no firmware", stderr); raise(SIGSEGV);')], 'library', 'failed host', /libSynapse.so crashed with SIGSEGV.*no firmware/],
+    ['a library that exits', [whileLoading('write(1, "bye", 3); _exit(0);')], 'library', 'failed host', /libSynapse.so ended the process with status 0.*bye/],
+    ['a library that hangs', [whileLoading('for (;;) pause();'), set('COLLECTIVES_INTERNAL_LOAD_MS', '200')], 'library', 'failed host', /libSynapse.so did not finish loading within 0.2 s/],
     ['a complaint from the runtime', [inContainer, set('HABANA_RUNTIME_ERROR', '"no uverbs"')], 'container-runtime', 'warning host', /"no uverbs"/],
     ['an absent visible module', [set('HABANA_VISIBLE_MODULES', '0,5')], 'visibility', 'failed host', /names module 5/],
     ['no library', [inContainer, set('COLLECTIVES_HCCL_PATH', '/nowhere')], 'library', 'failed container', /libSynapse.so.*Tried \/nowhere/],
@@ -199,6 +219,11 @@ test('a container that has only the cards named is healthy', async () => {
   host.remove('dev/accel/accel0', 'dev/accel/accel_controlD0', 'dev/infiniband/uverbs0');
   host.env.HABANA_VISIBLE_DEVICES = '1';
   writeMacFile(host, [1]);
+  host.write('etc/gaudinet.json', '{"NIC_NET_CONFIG": []}');
+  closeFolder('etc/habanalabs')(host);
+  const asUser = await doctorReport(host, 'hccl', [], OBEYING_MODES);
+  expect(asUser).toMatchObject({ status: 0, faults: [] });
+  chmodSync(join(host.root, 'etc/habanalabs'), 0o755);
   expect(await doctorReport(host, 'hccl')).toMatchObject({ status: 0, faults: [] });
 });
 

@@ -52,11 +52,7 @@ function addKunlun({ cards, write, program }, driver = '5.0.21.21') {
   write('dev/xpuctrl');
   write('proc/kunlun/version', `${driver}\n`);
   for (const { minor } of cards) write(`dev/xpu${minor}`);
-  const details = cards.map((card) => `XPU ${wideBusId(card)}\n    Minor Number : ${card.minor}\n`);
-  const script = `case "$1" in
--q) ${print(details.join('\n'))} ;;
-*) ${print(xpuSmiTable(cards, driver))} ;;
-esac`;
+  const script = print(xpuSmiTable(cards, driver));
   program('xpu_smi', script);
   program('xpu-smi', script);
 }

@@ -14,7 +14,9 @@ export type Host = ReturnType<typeof hostWith>;
 /** Unsets the vendors' variables, since the machine that runs the tests may have its own. */
 const UNSET: Environment = Object.fromEntries(
   Object.keys(process.env)
-    .filter((name) => /^(COLLECTIVES|CUDA|FLAGS|HABANA|HCL|HLS|RDMA|XPU|XPULINK)_/.test(name))
+    .filter((name) =>
+      /^(BKCL|COLLECTIVES|CUDA|FI|FLAGS|HABANA|HCC?L|HLS|RDMA|XPU|XPULINK)_|^ID$/.test(name),
+    )
     .map((name) => [name, undefined]),
 );
 

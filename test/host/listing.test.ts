@@ -7,7 +7,7 @@ import { hostWith, hostWithoutCards, load, type Host, type Vendor } from './host
 const MEMORY = 96 * 2 ** 30;
 
 const TOOLS = {
-  bkcl: { names: ['xpu_smi', 'xpu-smi'], output: xpuSmiTable },
+  bkcl: { names: ['xpu-smi', 'xpu_smi'], output: xpuSmiTable },
   hccl: { names: ['hl-smi'], output: hlSmiRows },
 };
 
@@ -95,6 +95,13 @@ describe('without the tool', () => {
       cards: [0, 1].map((index) => ({ index, driver: '5.0.21.21' })),
     });
   });
+});
+
+test("Kunlun's older tool serves where xpu-smi is Intel's", async () => {
+  const host = hostWith('bkcl', { cards: 2 });
+  host.program('xpu-smi', 'echo "Intel XPU System Management Interface -- v1.2"');
+  host.enter();
+  expect((await (await load('bkcl')).listCards()).source).toBe('xpu_smi');
 });
 
 describe('a list of cards', () => {

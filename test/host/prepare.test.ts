@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { prepareCard } from '../../dist/vendors/prepare.js';
 import { simEnvironment } from '../sim/index.mjs';
-import { execute, type Environment } from '../support/processes.js';
+import { COLLECTIVES, execute, type Environment } from '../support/processes.js';
+import { hlSmiRows, print } from './fake-host.mjs';
 import {
   hostWithLibrary,
   hostWithoutCards,
@@ -54,6 +55,36 @@ describe('the choice of card', () => {
       code,
       message: expect.stringMatching(message),
     });
+  });
+});
+
+describe('on Gaudi PCIe cards', () => {
+  async function prepare(model: string, localSize: number, env: Environment) {
+    const host = hostWithLibrary('hccl', 8);
+    host.program('hl-smi', print(hlSmiRows(host.cards).replaceAll('HL-225', model)));
+    host.enter(env);
+    return prepareCard(await load('hccl'), { localRank: 0, localSize });
+  }
+
+  test.each<[string, number, Environment]>([
+    ['HL-338', 8, {}],
+    ['HL-338', 3, {}],
+    ['HL-288', 4, { HABANA_VISIBLE_MODULES: '6,7,0,1', HLS_MODULE_ID: '6' }],
+    ['HL-338', 6, { HLS_MODULE_ID: '0' }],
+    ['HL-338', 6, { COLLECTIVES_SKIP_HOST_CHECKS: '1' }],
+    ['HL-225', 4, { HABANA_VISIBLE_MODULES: '0,4,1,5' }],
+  ])('%s serves %i ranks with %j', async (model, size, env) => {
+    await expect(prepare(model, size, env)).resolves.toMatchObject({ name: model });
+  });
+
+  test.each<[string, number, Environment, string]>([
+    ['HL-338', 6, {}, '0,1,2,3,4,5'],
+    ['HL-288', 4, { HABANA_VISIBLE_MODULES: '0,4,1,5', HLS_MODULE_ID: '0' }, '0,4,1,5'],
+    ['HL-338', 4, { HABANA_VISIBLE_MODULES: '0,4,5,1' }, '0,4,5,1'],
+  ])('%s refuses %i ranks with %j', async (model, size, env, modules) => {
+    await expect(prepare(model, size, env)).rejects.toMatchObject(
+      unavailable(new RegExp(`take modules ${modules}.*0-3 and 4-7`)),
+    );
   });
 });
 
@@ -122,6 +153,32 @@ describe('init()', () => {
       status: 26,
       message: expect.stringMatching(/synDeviceAcquire.*no hbl_N for card 1.*Fix on the host/s),
     });
+  });
+
+  test.each([
+    ['bkcl', 'P800 OAM'],
+    ['hccl', 'HL-225'],
+  ] as const)('on %s, names the card as the doctor does', async (vendor, name) => {
+    const names = `api.init().then(async ({ device }) =>
+      [device.name, (await api.backends()).flatMap((it) => it.devices)[device.index].name])`;
+    expect((await evaluate(hostWithLibrary(vendor), names)).value).toEqual([name, name]);
+  });
+
+  test.each([
+    ['init', undefined, ['[0] 0', '[1] 1']],
+    ['backends', undefined, ['[0] 0', '[1] 1']],
+    ['init', 'mine', ['[0] mine', '[1] mine']],
+  ])('%s() loads Synapse with a log folder for each rank, ID being %s', async (call, ID, lines) => {
+    const program = `const native = require('./dist/addon').addon();
+      const { libraryVersion } = native;
+      native.libraryVersion = (backend, files) => {
+        if (backend === 'hccl') console.log(process.env.ID);
+        return libraryVersion(backend, files);
+      };
+      require('./dist').${call}()`;
+    const command = [...COLLECTIVES, 'run', '-n', '2', process.execPath, '-e', program];
+    const { stdout } = await execute(command, { env: { ...hostWithLibrary('hccl').env, ID } });
+    expect(stdout.trim().split('\n').sort()).toEqual(lines);
   });
 
   test('warns of the Kunlun setting that hangs', async () => {

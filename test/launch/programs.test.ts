@@ -81,7 +81,9 @@ describe('cards', () => {
     ['bkcl', ['--backend', 'cpu'], {}, ['[0] cpu']],
     ['bkcl', ['-n', '2'], { FLAGS_selected_xpus: '0' }, ['[0] ', '[1] ']],
     // These cards' module ids run backwards.
-    ['hccl', ['--hpus', '0-1', '-n', '2'], {}, ['[0] hccl 3', '[1] hccl 2']],
+    ['hccl', ['--hpus', '0,1', '-n', '2'], {}, ['[0] hccl 3', '[1] hccl 2']],
+    ['hccl', ['--hpus', '1-2,0'], {}, ['[0] hccl 1', '[1] hccl 2', '[2] hccl 3']],
+    ['bkcl', ['--xpus', '2-3'], { XPU_VISIBLE_DEVICES: '3,2' }, ['[0] bkcl 1', '[1] bkcl 0']],
   ] as const)('on a %s host, %j with %j', async (vendor, flags, env, lines) => {
     const { stdout } = await run([...flags, ...SHOW], { env: { ...hostWith(vendor).env, ...env } });
     expect(sortedLines(stdout)).toEqual(lines);

@@ -6,8 +6,12 @@ import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { CollectiveError, invalidArgument } from '../../common/errors.js';
+import { bind } from '../../vendors/docker.js';
 
 const FORWARDED_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
+
+/** Docker's terminal merges the two outputs and ends lines with CRLF, which would spoil a pipe. */
+const wantsTerminal = () => isatty(0) && isatty(1);
 
 export function sessionOptions(): string[] {
   return [
@@ -15,7 +19,7 @@ export function sessionOptions(): string[] {
     // As process 1, a program would ignore the signals for which it has no handler.
     '--init',
     '--interactive',
-    ...(isatty(0) ? ['--tty'] : []),
+    ...(wantsTerminal() ? ['--tty'] : []),
     ...['--network', 'host'],
     // The token is passed by name alone, which keeps its value out of the list of processes.
     ...(process.env.COLLECTIVES_TOKEN ? ['--env', 'COLLECTIVES_TOKEN'] : []),
@@ -59,14 +63,6 @@ export function mountOptions(specs: string[], isDryRun = false): string[] {
   return [...(isMounted ? [] : bind(project, 'rw')), ...mounts, '--workdir', project];
 }
 
-function bind(path: string, mode: 'ro' | 'rw'): string[] {
-  const isReadOnly = mode === 'ro';
-  if (!path.includes(':')) return ['--volume', `${path}:${path}${isReadOnly ? ':ro' : ''}`];
-  // --volume cannot escape a colon, but --mount is a line of CSV, in which a field can be quoted.
-  const fields = ['source', 'target'].map((key) => `"${key}=${path.replaceAll('"', '""')}"`);
-  return ['--mount', ['type=bind', ...fields, ...(isReadOnly ? ['readonly'] : [])].join(',')];
-}
-
 /** Quotes words so that a POSIX shell reads them back unchanged. */
 export function shellLine(words: string[]): string {
   const quote = (word: string) =>
@@ -78,7 +74,7 @@ export function shellLine(words: string[]): string {
 export async function runDocker(args: string[]): Promise<number> {
   // Without a terminal, Docker runs in a process group of its own, so that it gets each signal only
   // once, from us. With a terminal it stays in our group, and reads Ctrl-C as a key.
-  const docker = spawn('docker', args, { stdio: 'inherit', detached: !isatty(0) });
+  const docker = spawn('docker', args, { stdio: 'inherit', detached: !wantsTerminal() });
   for (const signal of FORWARDED_SIGNALS) process.on(signal, () => docker.kill(signal));
   try {
     const [status, signal] = (await once(docker, 'exit')) as [number | null, NodeJS.Signals];

@@ -3,7 +3,7 @@
 // cards come from the vendor's folder, and all the others from docker.ts.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { cardListIn } from '../../vendors/card-list.js';
-import { cardOptions, type ContainerFlags } from '../../vendors/docker.js';
+import { cardOptions, settingOptions, type ContainerFlags } from '../../vendors/docker.js';
 import { listOf, loadVendor, vendors } from '../../vendors/registry.js';
 import { mountOptions, runDocker, sessionOptions, shellLine, userOptions } from './docker.js';
 
@@ -46,11 +46,13 @@ export function register(program: Command): void {
       const { entry, list } =
         cardListIn(flags) ?? command.error(`error: choose cards with ${listOf(cardFlags, 'or')}`);
       const mounts = mountOptions(flags.mount ?? [], flags.dryRun);
+      const vendor = await loadVendor(entry);
       const args = [
         'run',
         ...sessionOptions(),
         ...(flags.privileged ? ['--privileged'] : []),
-        ...(await cardOptions(await loadVendor(entry), list, flags, printNote)),
+        ...(await cardOptions(vendor, list, flags, printNote)),
+        ...settingOptions(vendor),
         ...(flags.asRoot ? [] : userOptions()),
         ...mounts,
         flags.image,

@@ -5,6 +5,7 @@ import { inspectBackends, type BackendReport } from '../../bootstrap/backends.js
 import { autoVendor, autoWithoutCards } from '../../vendors/registry.js';
 import { inContainer } from '../../vendors/sysroot.js';
 import type { Backend } from '../../common/options.js';
+import { findLibraryInChild } from './isolation.js';
 
 export interface Report {
   ok: boolean;
@@ -21,7 +22,7 @@ export interface Report {
 
 export async function buildReport(version: string, asked?: string): Promise<Report> {
   const native = inspectAddon();
-  const backends = await inspectBackends(asked);
+  const backends = await inspectBackends(asked, findLibraryInChild);
   const broken = backends
     .filter(({ name, available, devices }) => !available && (name === asked || devices.length > 0))
     .map(({ name }) => name);

@@ -1,7 +1,7 @@
 // Decides how many ranks this host runs, and on which cards.
 import { invalidArgument } from '../../common/errors.js';
 import { resolveOptions } from '../../common/options.js';
-import { cardListIn, findCards, parseCardList } from '../../vendors/card-list.js';
+import { cardListIn, findListedCards } from '../../vendors/card-list.js';
 import { autoVendor, loadVendor, REGISTRY, vendors } from '../../vendors/registry.js';
 import type { VendorEntry } from '../../vendors/types.js';
 import type { LaunchOptions } from './options.js';
@@ -19,7 +19,7 @@ export async function assignRanks(
     if (backend && backend !== 'auto' && backend !== entry.backend) {
       throw invalidArgument(`with ${flag}, --backend`, entry.backend, backend);
     }
-    const ranks = await onePerCard(entry, parseCardList(list));
+    const ranks = await onePerCard(entry, list);
     if (nprocPerNode === undefined || nprocPerNode === ranks.length) return ranks;
     throw invalidArgument(`with ${flag} ${list}, -n`, `${ranks.length} or left out`, nprocPerNode);
   }
@@ -38,10 +38,10 @@ export async function assignRanks(
   return Array.from({ length }, () => shared);
 }
 
-async function onePerCard(entry: VendorEntry, indices: number[] | 'all') {
+async function onePerCard(entry: VendorEntry, list: string) {
   const vendor = await loadVendor(entry);
   const inventory = await vendor.listCards();
-  return findCards(vendor, inventory, indices).map((card, _position, job) => ({
+  return findListedCards(vendor, inventory, list).map((card, _position, job) => ({
     COLLECTIVES_BACKEND: vendor.backend,
     ...vendor.rankVariables(card, job, inventory.cards),
   }));

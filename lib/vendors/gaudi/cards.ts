@@ -2,6 +2,7 @@
 import { CollectiveError } from '../../common/errors.js';
 import {
   byIndex,
+  byModule,
   cardsNamedBy,
   type HostCard,
   type Inventory,
@@ -73,17 +74,9 @@ export function verbsNodes(minor: number): string[] {
   return names.map((name) => `/dev/infiniband/${name}`);
 }
 
-/**
- * Unless the variable gives an order, cards are taken in order of module id, because the network
- * between hosts connects cards that have the same module id.
- */
 export function visibleCards(cards: HostCard[]): VisibleCards {
   const exposed = cards.filter((card) => card.minor !== undefined);
-  return (
-    modulesNamedBy('HABANA_VISIBLE_MODULES', exposed) ?? {
-      cards: exposed.sort((a, b) => (a.moduleId ?? a.index) - (b.moduleId ?? b.index)),
-    }
-  );
+  return modulesNamedBy('HABANA_VISIBLE_MODULES', exposed) ?? { cards: byModule(exposed) };
 }
 
 export function assignedCards(cards: HostCard[]): VisibleCards | undefined {

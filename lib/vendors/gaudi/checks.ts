@@ -8,7 +8,11 @@ import { gaudiNodes, HABANA_PCI_VENDOR } from './index.js';
 import { inContainer, namesIn, hasAccess, readText } from '../sysroot.js';
 import { accelNodes, assignedCards, visibleCards } from './cards.js';
 import { checkExposure } from './exposure.js';
+import { checkNetworkFile } from './network.js';
 import { checkRdma, DRIVER_FIX } from './rdma.js';
+
+const PCIE_MODEL = /^HL-?(288|338)/i;
+const MODULES_PER_GROUP = 4;
 
 export function evidenceOfCards(): string | undefined {
   const folder = '/sys/bus/pci/devices';
@@ -26,9 +30,28 @@ export function checkHost(inventory: Inventory, used: HostCard[]): Check[] {
     checkCardNodes(cards, exposed),
     checkVisibility(() => [visibleCards(cards), assignedCards(cards)]),
     ...(exposed.length > 0 ? [...checkExposure(exposed), ...checkRdma(exposed)] : []),
+    checkNetworkFile(),
     checkLogs(),
     checkLockedMemory(),
   ];
+}
+
+/**
+ * PCIe cards are wired in two groups, and HCL treats each as a host: it finds a rank's group by
+ * dividing the rank by the size of its own. It does not notice if the ranks are laid out otherwise.
+ */
+export function checkLayout(job: HostCard[]): Check[] {
+  if (!job.some(({ name }) => PCIE_MODEL.test(name))) return [];
+  const modules = job.flatMap(({ moduleId }) => moduleId ?? []);
+  const groups = modules.map((module) => Math.floor(module / MODULES_PER_GROUP));
+  const each = groups.length / new Set(groups).size;
+  const isRegular = groups.every((group, rank) => groups.indexOf(group) === rank - (rank % each));
+  if (isRegular) return [];
+  const message =
+    `This host's ranks take modules ${modules.join(',')}, but its PCIe cards form two groups, ` +
+    'modules 0-3 and 4-7, and HCCL needs consecutive ranks and equally many in each group it uses';
+  const remedy = fixHere('choose such cards with --hpus or HABANA_VISIBLE_MODULES');
+  return [{ ...failed('card-groups', message, remedy), init: 'refuses' }];
 }
 
 /** hl-smi may leave out a faulty card, which is then never used, so its node gets a warning. */

@@ -5,7 +5,8 @@ import { exists } from '../sysroot.js';
 import type { ContainerRequest, VendorImplementation } from '../types.js';
 import { accelNodes, assignedCards, listCards, numberOf } from './cards.js';
 import { rankVariables, verbsNodes, visibleCards } from './cards.js';
-import { checkHost, evidenceOfCards } from './checks.js';
+import { checkHost, checkLayout, evidenceOfCards } from './checks.js';
+import { networkOptions } from './network.js';
 import { DRIVER_FIX } from './rdma.js';
 
 export const implementation: VendorImplementation = {
@@ -15,10 +16,16 @@ export const implementation: VendorImplementation = {
   numberOf,
   rankVariables,
   dockerOptions,
+  // FI_ variables belong to libfabric, through which HCCL uses the host's own network adapters.
+  settingVariables:
+    /^(HABANA|HCCL|HCL|SCAL|FI|RDMAV|LOG_LEVEL)_|^ENABLE_(CONSOLE|EXPERIMENTAL_FLAGS)$/,
+  hostVariables:
+    /^(HABANA_(VISIBLE_\w+|LOGS|RUNTIME_ERROR)|HCL_\w+_FILE|HLS_\w+|RDMA_CORE_LIB|GC_KERNEL_PATH)$/,
   deviceNodes: 'Gaudi in /dev/accel',
   driverFix: DRIVER_FIX,
   evidenceOfCards,
   checkHost,
+  checkLayout,
   findLibrary: async (cards) => (await import('./library.js')).findLibrary(cards),
 };
 
@@ -45,6 +52,7 @@ function dockerOptions(request: ContainerRequest): string[] {
       : []),
     // The image's own log folder can be written only by root.
     ...(asRoot ? [] : envOption('HABANA_LOGS', '/tmp/habana_logs')),
+    ...networkOptions(request),
     ...UNLIMITED_MEMLOCK,
     ...['--ipc', 'host'],
   ];

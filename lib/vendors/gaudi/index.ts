@@ -9,6 +9,8 @@ export const gaudi: VendorEntry<'hccl'> = {
   title: 'Gaudi',
   flag: 'hpus',
   cardVariable: 'HLS_MODULE_ID',
+  // Without it, all the ranks of a host write to one set of log files.
+  rankVariable: 'ID',
   detect: () => gaudiNodes().length > 0,
   load: () => import('./implementation.js'),
 };

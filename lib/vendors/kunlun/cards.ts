@@ -15,7 +15,8 @@ const UNKNOWN_MODEL = 'Kunlun XPU';
 
 export async function listCards(): Promise<Inventory> {
   let problem: ToolProblem = { kind: 'missing', message: 'neither xpu-smi nor xpu_smi is on PATH' };
-  for (const tool of ['xpu_smi', 'xpu-smi']) {
+  // An image may have an xpu_smi that is older than the host's cards.
+  for (const tool of ['xpu-smi', 'xpu_smi']) {
     const answer = await listWithTool(tool);
     if (Array.isArray(answer)) return { cards: byIndex(answer), source: tool };
     if (problem.kind === 'missing' && answer.kind !== 'missing') problem = answer;
@@ -69,22 +70,6 @@ function readMachineRow(line: string): HostCard[] {
 
 function driverVersion(): string | undefined {
   return readText('/proc/kunlun/version')?.match(/\d+(\.\d+)+/)?.[0];
-}
-
-/**
- * Maps bus ids to the N of /dev/xpuN, as far as the tool reports it. N need not be the card's
- * index.
- */
-export async function minorsByBusId({ source }: Inventory): Promise<Map<string, number>> {
-  const minors = new Map<string, number>();
-  if (typeof source !== 'string') return minors;
-  let busId: string | undefined;
-  for (const line of (await runTool(source, ['-q'])).lines) {
-    if (line.startsWith('XPU ')) busId = busIdOf(line) ?? busId;
-    const minor = integerOf(/^Minor Number ?: ?(.*)/.exec(line)?.[1]);
-    if (busId !== undefined && minor !== undefined) minors.set(busId, minor);
-  }
-  return minors;
 }
 
 /** Returns the visibility variables that are set and apply to these cards, the strongest first. */

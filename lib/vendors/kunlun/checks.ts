@@ -32,7 +32,7 @@ function checkCardNodes(cards: HostCard[]): Check {
     return failed(
       name,
       `There are device nodes /dev/xpuN for ${nodes.length} of the ${cards.length} cards`,
-      fixHere(DRIVER_FIX, restartWith('--device /dev/xpuN for each card')),
+      fixHere(DRIVER_FIX, restartWith("--device for each of the host's /dev/xpuN")),
     );
   }
   // A scheduler may deny access to the cards that it has not granted, so it is enough that one node
