@@ -4,12 +4,14 @@
 
 #include <utility>
 
+#include "util/signal_guard.h"
+
 namespace collectives {
 
-SharedLibrary::SharedLibrary(std::string path, Symbols symbols)
-    : path_(std::move(path)),
-      handle_(dlopen(path_.c_str(),
-                     RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL))) {
+SharedLibrary::SharedLibrary(std::string path, Symbols symbols) : path_(std::move(path)) {
+  const SignalGuard guard;
+  handle_ =
+      dlopen(path_.c_str(), RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL));
   if (handle_ == nullptr) {
     throw LoadError("Could not load " + path_ + ": " + dlerror());
   }

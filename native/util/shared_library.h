@@ -16,7 +16,7 @@ class SharedLibrary {
  public:
   enum class Symbols { Local, Global };
 
-  // Throws a LoadError with the dynamic loader's reason.
+  // Throws a LoadError with the dynamic loader's reason. The program keeps its signal handlers.
   SharedLibrary(std::string path, Symbols symbols);
 
   const std::string& path() const { return path_; }
@@ -38,7 +38,7 @@ class SharedLibrary {
   void* require(const char* name) const;
 
   std::string path_;
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace collectives

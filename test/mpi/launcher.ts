@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { startJob, useJob, type JobOptions } from '../support/job.js';
 import { execute } from '../support/processes.js';
 import type { systemOpenMpi } from '../support/programs.mjs';
+import { readOutOfBounds } from '../support/webassembly.js';
 
 export type Mpi = NonNullable<ReturnType<typeof systemOpenMpi>>;
 
@@ -68,15 +69,7 @@ export function launcherTests(mpi: Mpi): void {
     });
 
     test("leaves WebAssembly's bounds checks working", async () => {
-      const names = await job.run(async ({ failureOf }) => {
-        // (module (memory 1) (func (export "f") (drop (i32.load (i32.const -1)))))
-        const hex =
-          '0061736d01000000010401600000030201000503010001070501016600000a0a010800417f2802001a0b';
-        const { instance } = await Reflect.get(globalThis, 'WebAssembly').instantiate(
-          Buffer.from(hex, 'hex'),
-        );
-        return (await failureOf(instance.exports.f)).name;
-      });
+      const names = await job.run(readOutOfBounds);
       expect(names).toEqual(Array(3).fill('RuntimeError'));
     });
   });

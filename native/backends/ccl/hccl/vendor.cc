@@ -6,6 +6,7 @@
 #include "backends/ccl/hccl/device.h"
 #include "backends/ccl/hccl/init_checks.h"
 #include "backends/ccl/hccl/synapse.h"
+#include "util/signal_guard.h"
 
 namespace collectives {
 namespace hccl {
@@ -51,6 +52,7 @@ class HcclVendor final : public Vendor {
 
   std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
     checkCommId(info, !hasConnected_);
+    const SignalGuard guard;
     UniqueId id{};
     const std::string bytes = info.shareUniqueId([&] {
       synapse_.getUniqueId(&id);
@@ -77,6 +79,7 @@ class HcclVendor final : public Vendor {
 
  private:
   void acquire(int module) {
+    const SignalGuard guard;
     const SynStatus started = synapse_.initialize.attempt();
     if (started != SynStatus::AlreadyInitialized) synapse_.initialize.check(started);
 

@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <climits>
-#include <csignal>
 #include <cstdlib>
 #include <mutex>
 
@@ -75,18 +74,6 @@ class MpiVendor final : public Vendor {
   mpi::World world_;
 };
 
-// UCX takes SIGSEGV as it loads, but V8 needs that signal for WebAssembly's bounds checks.
-class SegfaultHandlerGuard {
- public:
-  SegfaultHandlerGuard() { sigaction(SIGSEGV, nullptr, &handler_); }
-  SegfaultHandlerGuard(const SegfaultHandlerGuard&) = delete;
-  SegfaultHandlerGuard& operator=(const SegfaultHandlerGuard&) = delete;
-  ~SegfaultHandlerGuard() { sigaction(SIGSEGV, &handler_, nullptr); }
-
- private:
-  struct sigaction handler_ {};
-};
-
 // As it loads, UCX tests its memory hooks: it grows the heap by a page and, whether or not that
 // worked, shrinks it by one. V8 sometimes maps its code right behind the heap, which would then
 // lose a page that is in use. The kernel needs a second free page as a gap.
@@ -110,7 +97,6 @@ Vendor& loadMpi(const std::vector<std::string>& libraries) {
   if (loaded == nullptr) {
     if (libraries.size() != 1) throw Error(ErrorCode::Unavailable, "MPI takes exactly one library");
     disableUcxHooksIfHeapCannotGrow();
-    const SegfaultHandlerGuard guard;
     loaded = new MpiVendor(libraries.front());
   }
   return *loaded;

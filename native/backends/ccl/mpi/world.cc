@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "util/signal_guard.h"
 
 namespace collectives::mpi {
 namespace {
@@ -43,6 +44,7 @@ void World::start() {
   if (state_ != State::Unstarted) return;
 
   if (query(api_.initialized) == 0) {
+    const SignalGuard guard;
     int provided = 0;
     api_.initThread(nullptr, nullptr, kThreadFunneled, &provided);
     state_ = State::Ours;
