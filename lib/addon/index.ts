@@ -40,6 +40,8 @@ export interface CommunicatorSpec {
   libraries: string[];
   /** The card's number in the vendor's library, which may differ from its smi index. */
   deviceNumber: number;
+  /** The PCI address by which the addon checks that number. */
+  busId?: string;
   rank: number;
   /** For each rank, a number that it shares with the ranks of its host. */
   hosts: number[];

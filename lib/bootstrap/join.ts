@@ -82,9 +82,9 @@ class JoinAttempt {
       this.#localStep(() => setUpBackend(backend, place, locality, settings)),
     );
 
-    const { libraries, vendor, index, number } = setup;
+    const { libraries, vendor, index, number, busId } = setup;
     const { check, reproducible, timeout } = settings;
-    const spec = { backend, libraries, deviceNumber: number, rank: place.rank, hosts };
+    const spec = { backend, libraries, deviceNumber: number, busId, rank: place.rank, hosts };
     this.#native.setVariables(Object.entries(process.env));
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
     await this.#open(handle, oneHost, setup);

@@ -18,6 +18,8 @@ const ASSUMED_CARDS = 64;
 
 const warned = new Set<string>();
 
+const skipsChecks = () => /^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '');
+
 export async function prepareCard(
   vendor: Vendor,
   request: CardRequest,
@@ -48,6 +50,7 @@ export async function prepareCard(
     index: card.index,
     name: foundNone ? undefined : card.name,
     number,
+    busId: skipsChecks() ? undefined : card.busId,
     explain: (error) => withFaults(error, faults),
   };
 }
@@ -95,7 +98,7 @@ function cardsOfJob(
 
 /** Throws for faults that would crash or hang the process, and warns once of those that might harm it. */
 function enforceChecks(vendor: Vendor, card: HostCard, checks: Check[]): void {
-  if (/^(1|true)$/i.test(process.env[OVERRIDE]?.trim() ?? '')) return;
+  if (skipsChecks()) return;
   const fatal = checks.filter((check) => check.init === 'refuses').map(describeCheck);
   if (fatal.length > 0) {
     throw new CollectiveError(

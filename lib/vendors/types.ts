@@ -69,6 +69,8 @@ export interface BackendSetup {
   number: number;
   /** The card's model, as the doctor gives it. The library is asked if no card was listed. */
   name?: string;
+  /** The card's PCI address, by which the addon finds it if the library counts in another order. */
+  busId?: string;
   /** Adds the host's failed checks to the error with which acquiring the card failed. */
   explain?: (error: CollectiveError) => CollectiveError;
 }

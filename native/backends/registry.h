@@ -17,6 +17,7 @@ struct BackendSpec {
   // The paths of the libraries to load. For the mock, the backend whose limits it copies, if any.
   std::vector<std::string> libraries;
   int deviceNumber = 0;  // as the library numbers its cards
+  std::string busId;     // the card's PCI address, if it is known
   bool check = true;
   bool reproducible = false;
 };

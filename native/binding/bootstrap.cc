@@ -13,20 +13,20 @@ namespace {
 
 using ListenerHandle = std::unique_ptr<Listener>;
 
-std::optional<std::string> hostOf(Napi::Value value) {
+std::optional<std::string> optionalTextOf(Napi::Value value) {
   return value.IsUndefined() ? std::nullopt : std::optional(textOf(value));
 }
 
 BackendSpec backendSpecOf(Napi::Object spec) {
-  return {textOf(spec.Get("backend")), vectorOf(spec.Get("libraries"), textOf),
-          integerOf(spec.Get("deviceNumber")), flagOf(spec.Get("check")),
-          flagOf(spec.Get("reproducible"))};
+  return {textOf(spec.Get("backend")),         vectorOf(spec.Get("libraries"), textOf),
+          integerOf(spec.Get("deviceNumber")), optionalTextOf(spec.Get("busId")).value_or(""),
+          flagOf(spec.Get("check")),           flagOf(spec.Get("reproducible"))};
 }
 
 PeerAddress peerAddressOf(Napi::Value value) {
   const auto address = value.As<Napi::Object>();
-  return {hostOf(address.Get("host")), textOf(address.Get("port")), textOf(address.Get("ourToken")),
-          textOf(address.Get("theirToken"))};
+  return {optionalTextOf(address.Get("host")), textOf(address.Get("port")),
+          textOf(address.Get("ourToken")), textOf(address.Get("theirToken"))};
 }
 
 Napi::Value libraryVersion(const Arguments& arguments) {
@@ -45,7 +45,7 @@ Napi::Value peerCredentials(const Arguments& arguments) {
 }
 
 Napi::Value listen(const Arguments& arguments) {
-  auto listener = std::make_unique<Listener>(hostOf(arguments[0]));
+  auto listener = std::make_unique<Listener>(optionalTextOf(arguments[0]));
   Napi::Object listening = Napi::Object::New(arguments.Env());
   listening.Set("port", listener->port());
   listening.Set("handle",

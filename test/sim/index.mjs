@@ -31,6 +31,7 @@ export const VARIANTS = {
     '1.20': { build: 'hccl-20', driver: '1.20.0-bd87f71' },
     1.19: { build: 'hccl-19', driver: '1.19.0-2427ed8' },
     'port-down': { build: 'hccl-21', quirks: ['port-down'] },
+    'no-scale-out': { build: 'hccl-21', quirks: ['no-scale-out'] },
   },
 };
 

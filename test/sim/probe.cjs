@@ -20,8 +20,9 @@
  *   to the end of the last. Both count from `resetWork`.
  * @property {number} peakCardBytes
  * @property {number} peakHostBytes Of pinned memory.
- * @property {number[]} cards The smi index of each card that was used.
+ * @property {number[]} cards The smi index of each card that was selected or used.
  * @property {number} faultsFired How many times a fault has fired.
+ * @property {number} signalsTaken How many signals have the stand-in's handler now.
  * @property {string[]} misuses
  */
 

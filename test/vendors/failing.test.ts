@@ -118,10 +118,3 @@ test.for(['synDeviceRelease', 'synDestroy'])(
     expect(job.stderr).toMatch(new RegExp(`ERR_BACKEND.* ${call} returned 99`));
   },
 );
-
-test('hccl: a link that is down is an error, not a wait', async () => {
-  const job = await startJob(2, { ...onStandIn('hccl', { variant: 'port-down' }), join: false });
-  const failures = await job.run(({ api, failureOf }) => failureOf(api.init()));
-  expect(failures).toContainEqual(expect.objectContaining({ code: 'ERR_BACKEND', status: 16 }));
-  expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
-});

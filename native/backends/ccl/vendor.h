@@ -74,6 +74,10 @@ class Collectives {
   virtual bool hasEvents() const { return false; }
   virtual void recordEvent() {}
   virtual bool pollEvent() { return poll(); }
+
+  // Describes a fault that polling has found and that may be harmless, such as a link that is down,
+  // or returns nothing. It is worth a warning, and may explain a timeout. Any thread may call it.
+  virtual std::string trouble() const { return {}; }
 };
 
 // Which card a rank is to use.

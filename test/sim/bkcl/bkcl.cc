@@ -1,6 +1,8 @@
 // libbkcl: communicators, collectives and groups.
 #include "bkcl.h"
 
+#include <unistd.h>
+
 #include <cstring>
 #include <map>
 #include <utility>
@@ -9,6 +11,7 @@
 #include "bkcl/internals.h"
 #include "core/operations.h"
 #include "core/process.h"
+#include "core/signals.h"
 
 using namespace standin;
 
@@ -21,6 +24,11 @@ constexpr size_t kLong = 100'000;
 
 thread_local int groupDepth = 0;
 thread_local std::map<std::pair<BKCLContext_t, XPUStream>, std::vector<Transfer>> groupTransfers;
+
+// What the real handlers do is not public. These end the process, so that none can go unnoticed.
+[[gnu::constructor]] void installHandlers() {
+  takeSignals([] { _exit(kMisuseExitCode); });
+}
 
 BKCLResult_t bkcl(const char* function, const std::function<void()>& body) {
   return static_cast<BKCLResult_t>(serve(kBkcl, function, body));
@@ -108,6 +116,7 @@ BKCLResult_t bkcl_get_unique_id(BKCLUniqueId* id) {
 
 BKCLResult_t bkcl_init_rank(BKCLContext_t* context, int rank, int size, const BKCLUniqueId* id) {
   return bkcl(__func__, [&] {
+    installHandlers();
     UniqueId uniqueId{};
     std::memcpy(&uniqueId, id->id + kIdOffset, sizeof uniqueId);
     auto interconnect =

@@ -32,6 +32,13 @@ const std::vector<int>& visibleCards() {
     }
     for (size_t index = 0; !list && index < hostCards().size(); ++index)
       indices->push_back(int(index));
+    // The order of the OAM modules differs from host to host. Here it swaps neighbours from 2 on.
+    const char* order = std::getenv("CUDA_DEVICE_ORDER");
+    if (STAND_IN_XRE >= 5 && order && std::strcmp(order, "OAM_ID") == 0) {
+      for (int& index : *indices) {
+        if (index >= 2 && size_t(index ^ 1) < hostCards().size()) index ^= 1;
+      }
+    }
     return indices;
   }();
   return visible;
@@ -106,14 +113,16 @@ int xpu_current_device(int* device) {
 
 int xpu_set_device(int device) {
   return serve(kRuntime, __func__, [&] {
-    cardInfoOf(device);
+    Device::at(cardInfoOf(device).index);  // Selecting a card makes a context on it.
     currentDevice = device;
   });
 }
 
 int xpu_device_get_attr(uint64_t* value, XPUDeviceAttr attribute, int device) {
   return serve(kRuntime, __func__, [&] {
-    const CardInfo& info = cardInfoOf(device);
+    // XRE 5 reads the current context, whatever device it is given.
+    const CardInfo& info =
+        STAND_IN_XRE >= 5 ? hostCards()[currentCard().index()] : cardInfoOf(device);
     if (attribute == XPUATTR_PCI_ADDRESS) {
       *value = std::stoul(split(info.busId, ':').at(1), nullptr, 16) << 8;
     } else if (attribute == XPUATTR_MODEL) {
@@ -167,6 +176,7 @@ int xpu_memcpy_async(void* to, const void* from, uint64_t bytes, XPUMemcpyKind k
                      XPUStream stream) {
   return serve(kRuntime, __func__, [&] {
     require(bytes > 0, "what a copy of nothing does is unknown");
+    require(bytes <= 340'000'000, "the copy is too long to be asynchronous");
     currentStream(stream).push(currentCard().copy(directionOf(kind), to, from, bytes));
   });
 }

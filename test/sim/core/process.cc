@@ -11,6 +11,7 @@
 
 #include "core/device.h"
 #include "core/error.h"
+#include "core/signals.h"
 
 namespace standin {
 namespace {
@@ -187,8 +188,8 @@ std::string report() {
   const auto [busy, first, last] = occupancy();
   constexpr std::chrono::microseconds kMicrosecond(1);
   return "{\"calls\":{" + calls + "},\"misuses\":[" + misuses + "],\"cards\":[" + cards + "]," +
-         field("faultsFired", process().faultsFired) + "," +
-         field("peakCardBytes", held.peakCardBytes) + "," +
+         field("faultsFired", process().faultsFired) + "," + field("signalsTaken", signalsTaken()) +
+         "," + field("peakCardBytes", held.peakCardBytes) + "," +
          field("peakHostBytes", held.peakHostBytes) + ",\"held\":{" +
          field("cardBlocks", held.cardBlocks) + "," + field("hostBlocks", held.hostBlocks) + "," +
          field("streams", held.streams) + "," + field("events", held.events) + "," +

@@ -15,6 +15,7 @@ enum SynapseStatus {
   synFail = 26,
   synUninitialized = 28,
   synAlreadyInitialized = 29,
+  synSynapseTerminated = 31,
   synMappingNotFound = 34,
 };
 

@@ -41,6 +41,7 @@ int hccl(const char* function, const std::function<void()>& body) {
   return serve(kHccl, function, [&] {
     static const uint64_t thread = threadNumber();
     require(thread == threadNumber(), "HCCL was called on a second thread", hcclInvalidUsage);
+    if (terminated) throw Status{hcclInternalError, "a signal has stopped Synapse"};
     if (hcclDisabled) throw Status{hcclInternalError, "HCCL is disabled by an earlier failure"};
     verify(acquiredCard, "a device is acquired");
     body();
@@ -222,6 +223,8 @@ int hcclGetUniqueId(hcclUniqueId* id) {
 
 int hcclCommInitRank(void** comm, int size, hcclUniqueId id, int rank) {
   return hccl(__func__, [&] {
+    installHandlers();
+    if (hasQuirk("no-scale-out") && size > 1) throw Status{hcclInternalError, "no ports"};
     verify(id.length == kIdLength, "the id has the right length");
     UniqueId uniqueId{};
     std::memcpy(&uniqueId, id.internal + kIdLength - sizeof uniqueId, sizeof uniqueId);

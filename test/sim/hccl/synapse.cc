@@ -1,4 +1,7 @@
 // Synapse: the card, its memory and its streams.
+#include <sys/sysinfo.h>
+
+#include <csignal>
 #include <cstdio>
 #include <string>
 #include <utility>
@@ -17,6 +20,8 @@ thread_local char synapseMessage[256];
 bool initialised = false;
 bool everAcquired = false;
 
+[[gnu::constructor]] void loadSynapse() { installHandlers(); }
+
 constexpr Library kSynapse{
     synFail, synInvalidArgument, [](int /*code*/, const std::string& message) {
       std::snprintf(synapseMessage, sizeof synapseMessage, "%s", message.c_str());
@@ -25,6 +30,7 @@ constexpr Library kSynapse{
 int synapse(const char* function, const std::function<void()>& body) {
   return serve(kSynapse, function, [&] {
     if (!initialised) throw Status{synUninitialized, "Synapse is not initialised"};
+    if (terminated) throw Status{synSynapseTerminated, "a signal has stopped Synapse"};
     body();
   });
 }
@@ -44,6 +50,7 @@ void acquire(uint32_t* device, const std::function<bool(const CardInfo&)>& wante
     if (!wanted(info)) continue;
     acquiredCard = &Device::at(info.index);
     everAcquired = true;
+    installHandlers();
     *device = 0;
     return;
   }
@@ -78,6 +85,7 @@ int synInitialize() {
   return serve(kSynapse, __func__, [] {
     if (initialised) throw Status{synAlreadyInitialized, "Synapse is already initialised"};
     initialised = true;
+    installHandlers();
   });
 }
 
@@ -177,7 +185,7 @@ int synDeviceGetPCIBusId(char* text, int capacity, uint32_t device) {
 int synDeviceMalloc(uint32_t device, uint64_t bytes, uint64_t at, uint32_t flags, uint64_t* out) {
   return synapse(__func__, [&] {
     std::byte* address = card(device, at | flags).allocate(bytes);
-    if (!address) throw Status{synOutOfDeviceMemory, "the device is full"};
+    if (!address) throw Status{synFail, "the device is full"};
     *out = reinterpret_cast<uint64_t>(address);
   });
 }
@@ -188,6 +196,9 @@ int synDeviceFree(uint32_t device, uint64_t address, uint32_t flags) {
 
 int synHostMalloc(uint32_t device, uint64_t bytes, uint32_t flags, void** out) {
   return synapse(__func__, [&] {
+    // The real library takes a failure to pin for a fatal error of the card.
+    struct sysinfo host {};
+    if (sysinfo(&host) == 0 && bytes / host.mem_unit >= host.totalram) raise(SIGKILL);
     *out = card(device, flags).pin(bytes);
     if (!*out) throw Status{synOutOfHostMemory, "the host is full"};
   });

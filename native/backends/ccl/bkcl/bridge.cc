@@ -86,6 +86,8 @@ void bindConstants(BridgeTable& table) {
   table.hostToDevice = {XPU_HOST_TO_DEVICE};
   table.deviceToHost = {XPU_DEVICE_TO_HOST};
   table.deviceToDevice = {XPU_DEVICE_TO_DEVICE};
+  table.model = {1, XPUATTR_MODEL};
+  OPTIONAL_ENUMERATOR(pciAddress, decltype(XPUATTR_MODEL), XPUATTR_PCI_ADDRESS);
   table.noDeviceMemory = XPUERR_NOMEM;
   table.noHostMemory = XPUERR_NOCPUMEM;
   table.notSupported = XPUERR_NOSUPPORT;
@@ -123,12 +125,16 @@ void bindRuntime(BridgeTable& table) {
   REQUIRED_FUNCTION(streamCreate, xpu_stream_create);
   REQUIRED_FUNCTION(streamDestroy, xpu_stream_destroy);
   REQUIRED_FUNCTION(wait, xpu_wait);
-  table.deviceModel = [](uint64_t* model, int device) -> int {
-    return xpu_device_get_attr(model, XPUATTR_MODEL, device);
+  table.deviceAttribute = [](uint64_t* value, BridgeAttribute attribute, int device) -> int {
+    return xpu_device_get_attr(value, static_cast<decltype(XPUATTR_MODEL)>(attribute.value),
+                               device);
   };
   table.deviceMalloc = [](void** address, uint64_t bytes) -> int {
     return xpu_malloc(address, bytes, XPU_MEM_MAIN);
   };
+#ifndef LACKS_xpu_device_count
+  OPTIONAL_FUNCTION(deviceCount, xpu_device_count);
+#endif
 #ifndef LACKS_xpu_memcpy_async
   OPTIONAL_FUNCTION(copyAsync, xpu_memcpy_async);
 #endif

@@ -29,6 +29,9 @@ typedef struct {
   int known, value;
 } BridgeStatus;
 typedef struct {
+  int known, value;
+} BridgeAttribute;
+typedef struct {
   int value;
 } BridgeCopyKind;
 
@@ -57,11 +60,12 @@ typedef struct {
   int (*allToAll)(BridgeContext, const void*, size_t, void*, BridgeType, BridgeStream);
 
   BridgeCopyKind hostToDevice, deviceToHost, deviceToDevice;
+  BridgeAttribute model, pciAddress;
   int noDeviceMemory, noHostMemory, notSupported, unknownToDriver;
 
   int (*setDevice)(int);
   int (*currentDevice)(int*);
-  int (*deviceModel)(uint64_t*, int device);
+  int (*deviceAttribute)(uint64_t*, BridgeAttribute, int device);
   int (*deviceMalloc)(void**, uint64_t);
   int (*deviceFree)(void*);
   int (*copy)(void*, const void*, uint64_t, BridgeCopyKind);
@@ -69,6 +73,7 @@ typedef struct {
   int (*streamDestroy)(BridgeStream);
   int (*wait)(BridgeStream);
   /* Optional. */
+  int (*deviceCount)(int*);
   int (*copyAsync)(void*, const void*, uint64_t, BridgeCopyKind, BridgeStream);
   int (*hostAlloc)(void**, uint64_t, unsigned flags);
   int (*hostFree)(void*);

@@ -56,15 +56,12 @@ class Context {
     const int status = sdk_.initRank(&handle_, info.rank, info.size, id);
     if (status == 0) return;
     Error error = sdk_.bkclError("bkcl_init_rank", status);
-    if (is(status, sdk_.invalidArgument)) {
-      error.message +=
-          ". If they mention addr_window, that is a known fault of some P800 hosts: report it to "
-          "the vendor, since BKCL_CHECK_AW=0 only skips the check";
-    } else {
-      error.message += ". It needs free memory on card " + std::to_string(device.number()) +
-                       ", so join before large allocations, and a network between the ranks "
-                       "(BKCL_SOCKET_IFNAME)";
-    }
+    // Which status stands for which cause is not public, so every known cause is named.
+    error.message +=
+        ". It needs free memory on its card, so join before large allocations, and a network "
+        "between the ranks (BKCL_SOCKET_IFNAME). If BKCL mentions addr_window, that is a known "
+        "fault of some P800 hosts: report it to the vendor, since BKCL_CHECK_AW=0 only skips the "
+        "check";
     throw error;
   }
   ~Context() {

@@ -1,18 +1,25 @@
 #include "backends/ccl/bkcl/device.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <iterator>
 #include <new>
 #include <optional>
 
+#include "util/sizes.h"
+
 namespace collectives::bkcl {
 namespace {
 
 constexpr std::align_val_t kPage{4096};
+// The runtime takes no more than about 340 MB in one asynchronous copy.
+constexpr size_t kMaxAsyncCopyBytes = 256 * kMiB;
 
 // Selects a card for one scope. The current device belongs to the thread, and a framework on that
-// thread expects to find its own still selected.
+// thread expects to find its own still selected. Card 0 is the exception: the runtime reports it
+// for a thread that has selected none, and selecting it would make a context on another rank's
+// card.
 class DeviceGuard {
  public:
   explicit DeviceGuard(const KunlunDevice& device) : device_(device) {
@@ -20,7 +27,7 @@ class DeviceGuard {
     if (previous_ != device.number()) device.bindThread();
   }
   ~DeviceGuard() {
-    if (previous_ == device_.number()) return;
+    if (previous_ == 0 || previous_ == device_.number()) return;
     const Sdk& sdk = device_.sdk();
     device_.deferred().attempt(
         [&] { sdk.checkRuntime("xpu_set_device", sdk.setDevice(previous_)); });
@@ -49,6 +56,14 @@ bool meansFull(const Sdk& sdk, int status) {
   return std::abs(status) == sdk.noDeviceMemory || std::abs(status) == ENOMEM;
 }
 
+std::byte* nonNull(void* address, const char* function) {
+  if (address != nullptr) return static_cast<std::byte*>(address);
+  throw Error(ErrorCode::Backend,
+              std::string(function) +
+                  " succeeded with a null address. That happens when a process has loaded two "
+                  "copies of libxpucuda.so: take all of the libraries from one install");
+}
+
 bool meansUnsupported(const Sdk& sdk, int status) {
   return std::abs(status) == sdk.notSupported || std::abs(status) == sdk.unknownToDriver;
 }
@@ -66,8 +81,9 @@ void KunlunDevice::bindThread() const {
 }
 
 std::string KunlunDevice::name() const {
+  const DeviceGuard current(*this);  // XRE 5 describes the current device, whichever is named.
   uint64_t model = 0;
-  sdk_.checkRuntime("xpu_device_get_attr", sdk_.deviceModel(&model, number_));
+  sdk_.checkRuntime("xpu_device_get_attr", sdk_.deviceAttribute(&model, sdk_.model, number_));
   if (sdk_.describeModel == nullptr) return "Kunlun model " + std::to_string(model);
   return std::string("Kunlun ") + sdk_.describeModel(static_cast<int>(model));
 }
@@ -83,7 +99,7 @@ std::byte* KunlunDevice::allocate(size_t bytes) {
                     ". Free some of its arrays");
   }
   sdk_.checkRuntime("xpu_malloc", status);
-  return static_cast<std::byte*>(address);
+  return nonNull(address, "xpu_malloc");
 }
 
 void KunlunDevice::release(std::byte* address) noexcept {
@@ -96,7 +112,7 @@ std::byte* KunlunDevice::allocateHost(size_t bytes) {
     const DeviceGuard current(*this);
     void* pinned = nullptr;
     const int status = sdk_.hostAlloc(&pinned, bytes, 0);
-    if (status == 0) return static_cast<std::byte*>(pinned);
+    if (status == 0) return nonNull(pinned, "xpu_host_alloc");
     if (!meansCannotPin(sdk_, status)) throw sdk_.runtimeFailure("xpu_host_alloc", status);
   }
   auto* address = static_cast<std::byte*>(operator new(bytes, kPage));
@@ -141,7 +157,12 @@ void KunlunStream::copy(Direction direction, std::byte* to, const std::byte* fro
 
   const DeviceGuard current(device_);
   if (sdk.copyAsync != nullptr && (within || device_.isPinned(upload ? from : to))) {
-    return sdk.checkRuntime("xpu_memcpy_async", sdk.copyAsync(to, from, bytes, kind, handle_));
+    for (size_t done = 0; done < bytes; done += kMaxAsyncCopyBytes) {
+      const size_t piece = std::min(kMaxAsyncCopyBytes, bytes - done);
+      sdk.checkRuntime("xpu_memcpy_async",
+                       sdk.copyAsync(to + done, from + done, piece, kind, handle_));
+    }
+    return;
   }
   // xpu_memcpy knows no stream, so it would overtake the copies that are queued on this one.
   if (sdk.copyAsync != nullptr) poll();

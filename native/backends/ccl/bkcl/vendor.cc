@@ -2,7 +2,9 @@
 
 #include "backends/ccl/bkcl/collectives.h"
 #include "backends/ccl/bkcl/device.h"
+#include "backends/ccl/bkcl/numbering.h"
 #include "backends/ccl/bkcl/sdk.h"
+#include "util/signal_guard.h"
 
 namespace collectives {
 namespace bkcl {
@@ -33,12 +35,14 @@ class BkclVendor final : public Vendor {
 
   // Cards are shared, not acquired, so there is nothing to adopt or to give back.
   std::shared_ptr<Device> openDevice(const CardId& card) override {
-    auto device = std::make_shared<KunlunDevice>(sdk_, card.number);
+    const SignalGuard guard;
+    auto device = std::make_shared<KunlunDevice>(sdk_, runtimeNumberOf(sdk_, card));
     device->bindThread();
     return device;
   }
 
   std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
+    const SignalGuard guard;
     return openCommunicator(static_cast<KunlunDevice&>(*info.device), info);
   }
 

@@ -12,8 +12,8 @@
 
 namespace collectives {
 
-// `libraries` are the vendor's in load order, and last the compiled bridge. Cards are numbered as
-// the runtime numbers those that are visible.
+// `libraries` are the vendor's in load order, and last the compiled bridge. A card is found by its
+// bus id if it has one, and otherwise by its position among those that are visible.
 Vendor& loadBkcl(const std::vector<std::string>& libraries);
 
 }  // namespace collectives

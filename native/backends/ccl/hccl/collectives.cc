@@ -1,5 +1,6 @@
 #include "backends/ccl/hccl/collectives.h"
 
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,9 @@ namespace {
 
 // A group takes 1024 calls, and there are up to two for each peer.
 constexpr int kPeersPerGroup = 512;
+
+// HCL logs an error each time that it reports a link as down, so it is then asked only this often.
+constexpr Duration kDownLinkInterval = 1s;
 
 // Releases before 1.20 refuse the integers, which only trying can tell.
 std::optional<DataType> dataTypeOf(DType dtype) {
@@ -109,11 +113,26 @@ class HcclCollectives final : public Collectives {
   void recordEvent() override { stream_.recordEvent(); }
   bool pollEvent() override { return checked(stream_.pollEvent()); }
 
+  std::string trouble() const override {
+    const std::lock_guard lock(troubleMutex_);
+    return trouble_;
+  }
+
  private:
   // Work that has not finished may be held up by an error on one of the library's own threads.
   bool checked(bool finished) {
-    if (!finished) synapse_.checkAsyncError(comm_.handle());
+    if (!finished) checkAsyncError();
     return finished;
+  }
+
+  // A link that is down fails nothing, since a Gaudi 3 moves its traffic to the other ports.
+  void checkAsyncError() {
+    if (Clock::now() < nextErrorCheck_) return;
+    const std::optional<Error> error = synapse_.asyncError(comm_.handle());
+    if (error && error->status != static_cast<int>(HcclStatus::PortDown)) throw Error(*error);
+    if (error) nextErrorCheck_ = Clock::now() + kDownLinkInterval;
+    const std::lock_guard lock(troubleMutex_);
+    trouble_ = error ? error->message : "";
   }
 
   // HCCL checks its arguments before it queues anything.
@@ -149,6 +168,9 @@ class HcclCollectives final : public Collectives {
   const int size_;
   Comm comm_;  // made before the stream and destroyed after it, as in the vendor's demo
   GaudiStream stream_;
+  Instant nextErrorCheck_;
+  mutable std::mutex troubleMutex_;
+  std::string trouble_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backends/ccl/hccl/device.h"
 
+#include "util/host_memory.h"
+
 namespace collectives::hccl {
 namespace {
 
@@ -8,13 +10,18 @@ constexpr uint64_t kAnyAddress = 0;
 
 uint64_t numberOf(const std::byte* address) { return reinterpret_cast<uintptr_t>(address); }
 
+Error outOfMemory(size_t bytes, const char* kind, const std::string& reason) {
+  return {ErrorCode::OutOfMemory, "Could not allocate " + std::to_string(bytes) + " bytes of " +
+                                      kind + ": " + reason +
+                                      ". Free some arrays, or use smaller ones"};
+}
+
 template <typename Function>
 void checkAllocation(const Function& function, SynStatus status, size_t bytes, const char* kind) {
-  if (status == SynStatus::OutOfHostMemory || status == SynStatus::OutOfDeviceMemory ||
-      status == SynStatus::FailedToAllocateDeviceMemory) {
-    throw Error(ErrorCode::OutOfMemory,
-                "Could not allocate " + std::to_string(bytes) + " bytes of " + kind + ": " +
-                    function.error(status).message + ". Free some arrays, or use smaller ones");
+  // A full card gives only the general failure, although Synapse has statuses for it.
+  if (status == SynStatus::Fail || status == SynStatus::OutOfHostMemory ||
+      status == SynStatus::OutOfDeviceMemory || status == SynStatus::FailedToAllocateDeviceMemory) {
+    throw outOfMemory(bytes, kind, function.error(status).message);
   }
   function.check(status);
 }
@@ -46,11 +53,18 @@ void GaudiDevice::release(std::byte* address) noexcept {
   if (tryRelease(synapse_.deviceFree, kDevice, numberOf(address), kNoFlags)) removeUser();
 }
 
+// Synapse kills the process if the driver cannot pin. The driver ignores the limit on locked
+// memory, so what matters is whether the host has the pages.
 std::byte* GaudiDevice::allocateHost(size_t bytes) {
+  constexpr const char* kKind = "pinned host memory";
+  if (const size_t available = availableHostBytes(); bytes > available) {
+    throw outOfMemory(bytes, kKind,
+                      "this host has " + std::to_string(available / kMiB) + " MiB available");
+  }
   void* address = nullptr;
   addUser([&] {
     const auto status = synapse_.hostMalloc.attempt(kDevice, bytes, kNoFlags, &address);
-    checkAllocation(synapse_.hostMalloc, status, bytes, "pinned host memory (see ulimit -l)");
+    checkAllocation(synapse_.hostMalloc, status, bytes, kKind);
   });
   return static_cast<std::byte*>(address);
 }

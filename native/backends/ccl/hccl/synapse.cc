@@ -36,7 +36,13 @@ Error makeError(const char* function, Status status, const std::string& meaning,
 
 const char* hintFor(HcclStatus status) {
   switch (status) {
+    // hcclCommInitRank gives this one status for every way in which ranks fail to connect.
     case HcclStatus::InternalError:
+      return "Check that the ranks can reach each other over TCP, on the interface that "
+             "HCCL_SOCKET_IFNAME names. Between hosts, also check that the cards' scale-out ports "
+             "are up (`hl-smi -n link -i BUS_ID`) and that a routed network has its "
+             "gaudinet.json, or set HCCL_OVER_OFI=1 to use the hosts' own adapters. The logs in "
+             "HABANA_LOGS give the cause";
     case HcclStatus::SocketError:
       return "Check that the ranks can reach each other over TCP, on the interface that "
              "HCCL_SOCKET_IFNAME names, and see the logs in HABANA_LOGS";
@@ -87,14 +93,14 @@ void Synapse::endGroup() noexcept {
   }
 }
 
-void Synapse::checkAsyncError(CommHandle comm) {
+std::optional<Error> Synapse::asyncError(CommHandle comm) {
   HcclStatus status = HcclStatus::Success;
   commGetAsyncError_(comm, &status);
-  if (status == HcclStatus::Success) return;
+  if (status == HcclStatus::Success) return std::nullopt;
   const std::string detail = textFrom(library_, "hcclCommGetAsyncErrorMessage", comm);
   Error error = commGetAsyncError_.error(status);
   if (!detail.empty()) error.message += ". HCCL says: " + detail;
-  throw error;
+  return error;
 }
 
 }  // namespace collectives::hccl

@@ -40,6 +40,7 @@ enum class SynStatus : int {
   DeviceReset = 17,
   DeviceAlreadyAcquired = 20,
   Busy = 22,
+  Fail = 26,
   AlreadyInitialized = 29,
   Terminated = 31,
 };
@@ -102,8 +103,8 @@ class Synapse {
   // Returns whether the library has failed beyond repair.
   bool isBroken() const { return broken_; }
 
-  // An error that the library's own threads have met on this communicator, such as a dead link.
-  void checkAsyncError(CommHandle comm);
+  // Returns the error that the library's own threads have met on this communicator, if any.
+  std::optional<Error> asyncError(CommHandle comm);
 
   // An hcclGroupEnd that fails leaves the group open on some hardware queues. Calls of any
   // communicator would then be held back, and seem to have finished. So its error stays for good.
