@@ -98,6 +98,32 @@ test('counts wrong elements and fails, unless told not to check', async () => {
   expect(unchecked.stdout).toContain('# Out of bounds values : not checked');
 });
 
+describe('--in-flight', () => {
+  const WATCHED = { NODE_OPTIONS: `--require "${ROOT}test/cli/in-flight.cjs"` };
+  const FLAGS = '--backend cpu -b 1K -e 1K -w 0 --iters 7 --in-flight 3';
+
+  test('queues that many calls before it waits, in the timed calls and the checked', async () => {
+    const { status, stdout, stderr } = await bench(FLAGS, WATCHED);
+    expect(status).toBe(0);
+    expect(stdout).toMatch(/^# 2 ranks on cpu, ordinary arrays, 3 calls in flight$/m);
+    expect(stderr).toBe('3 3 1 3 3 3 1 3\n');
+  });
+
+  test('finds a wrong result that later calls would overwrite', async () => {
+    const { status, stdout } = await bench(FLAGS, { ...WATCHED, SPOIL_POSITION: '2' });
+    expect(status).toBe(1);
+    expect(stdout).toContain('# Out of bounds values : 2 FAILED');
+  });
+
+  test.each(['--backend cpu --alloc', '--backend mock --on-card'])(
+    'serves every collective: %s',
+    async (flags) => {
+      const json = await report(`all -b 1K -e 1K --iters 20 -w 0 --in-flight 20 ${flags}`);
+      expect(json).toMatchObject({ inFlight: 20, wrong: 0, rows: { length: 10 } });
+    },
+  );
+});
+
 test('joins the job of a launcher that started it, and will not start another', async () => {
   const launcher = [...COLLECTIVES, 'run', '-n', '3'];
   const { status, stdout } = await bench(`all_gather --backend mock -e 8 ${BRIEF}`, {}, launcher);
@@ -141,6 +167,8 @@ test.each([
   ['-f 0.5', /1 or more/],
   ['-o avg -d int32', /float dtype/],
   ['--iters 0', /whole number from 1/],
+  ['--in-flight 0', /whole number from 1/],
+  ['--in-flight 2 --sync', /cannot be used with/],
   ['--alloc --on-card', /cannot be used with/],
   ['--plot speeds.png', /must end in \.svg/],
   ['--plot /no/such/speeds.svg', /\/no\/such is not a folder/],

@@ -19,6 +19,7 @@ interface Flags extends Partial<Sweep> {
   warmup_iters: number;
   check: number;
   sync?: true;
+  inFlight: number;
   alloc?: true;
   onCard?: true;
   json?: true;
@@ -28,11 +29,13 @@ interface Flags extends Partial<Sweep> {
 const DEFAULT_RANGE = { minbytes: 8, maxbytes: 64 * 2 ** 20 };
 const MAX_BYTES = 2 ** 40;
 const MAX_CALLS = 1e9;
+const MAX_IN_FLIGHT = 100_000;
 const NCCL_DTYPES = { half: 'float16', float: 'float32', double: 'float64' } as const;
 
 const EXAMPLES = `
 Examples:
   collectives bench -n 4 -b 1K -e 128M -f 4
+  collectives bench --hpus all --on-card --in-flight 100
   collectives bench all --plot speeds.svg
   collectives bench reduce --xpus 0,1 --on-card -d bfloat16 -o max`;
 
@@ -68,6 +71,12 @@ export function register(program: Command): void {
     .option('-w, --warmup_iters <count>', 'calls before those', integer(0, MAX_CALLS), 5)
     .option('-c, --check <count>', 'checked calls after them', integer(0, MAX_CALLS), 1)
     .option('--sync', 'time the blocking calls')
+    .addOption(
+      new Option('--in-flight <count>', 'queue this many calls before each wait')
+        .argParser(integer(1, MAX_IN_FLIGHT))
+        .default(1)
+        .conflicts('sync'),
+    )
     .option('--alloc', "use arrays from the communicator's alloc()")
     .addOption(new Option('--on-card', 'use arrays that stay on the card').conflicts('alloc'))
     .option('--json', 'print one JSON document')
@@ -105,6 +114,7 @@ function settingsOf(command: Command): Settings {
     warmup,
     check,
     sync,
+    inFlight: flags.inFlight,
     memory,
     json,
     plot,

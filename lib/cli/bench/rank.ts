@@ -46,8 +46,10 @@ export async function bench(communicator: Communicator, settings: Settings): Pro
   const averageBusbw = sum(measured.map(({ busbw }) => busbw)) / measured.length;
   print(...footer(wrong, averageBusbw));
   if (isReporter && settings.json) {
-    const { memory, sync } = settings;
-    console.log(JSON.stringify({ ...job, memory, sync, rows, wrong, averageBusbw }, null, 2));
+    const { memory, sync, inFlight } = settings;
+    console.log(
+      JSON.stringify({ ...job, memory, sync, inFlight, rows, wrong, averageBusbw }, null, 2),
+    );
   }
   if (isReporter && settings.plot) save(settings.plot, plot(rows, description));
   return !wrong;

@@ -4,6 +4,7 @@ import type { Communicator } from '../../index.js';
 import { shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
 import type { Memory } from '../verify/test-buffer.js';
 import { Workspace, type VerifiedRun } from '../verify/verified-run.js';
+import { checkedCalls, checkInFlight, repeat, type Queuing } from './in-flight.js';
 import { sizesOf, type Sweep } from './sizes.js';
 
 /** What to run for each collective, as the flags chose it. */
@@ -16,6 +17,8 @@ export interface SweepSettings extends Sweep {
   warmup: number;
   check: number;
   sync: boolean;
+  /** How many calls are made before each wait. */
+  inFlight: number;
   memory: Memory;
 }
 
@@ -51,9 +54,10 @@ export async function* sweep(
   collective: Collective,
   settings: SweepSettings,
 ): AsyncGenerator<Row> {
-  const { reduces, rooted, divided, modes, busFactor } = shapeOf(collective);
+  const { reduces, rooted, divided, batched, modes, busFactor } = shapeOf(collective);
   const pieces = divided ? communicator.size : 1;
   const roots = settings.root === 'all' ? [...Array(communicator.size).keys()] : [settings.root];
+  const queuing = { inFlight: settings.inFlight, batched };
   const empty = collective === 'barrier';
 
   for (const dtype of empty ? settings.dtypes.slice(0, 1) : settings.dtypes) {
@@ -70,20 +74,23 @@ export async function* sweep(
           const size = count * pieces * width;
           const call = { collective, size, count, dtype, op: op ?? null, root: root ?? null };
           const row: Row = { ...call, outOfPlace: null, inPlace: null };
+          const isQueued = settings.inFlight > 1 && settings.check > 0;
+          const spares = Array.from(
+            { length: isQueued ? checkedCalls(size, queuing) : 0 },
+            () => new Workspace(communicator, dtype, count * pieces, settings.memory),
+          );
           for (const mode of modes) {
-            const run = workspace.prepare({
-              collective,
-              op,
-              root,
-              count,
-              mode,
-              sync: settings.sync,
-            });
-            const { time, wrong, iters } = await measure(communicator, run, settings);
+            const spec = { collective, op, root, count, mode, sync: settings.sync };
+            const run = workspace.prepare(spec);
+            const checked = spares.map((spare) => spare.prepare(spec));
+            const { time, iters } = await measure(communicator, run, { ...settings, ...queuing });
+            const check = isQueued ? () => checkInFlight(checked, run, queuing) : run.check;
+            const wrong = await countWrong(communicator, check, settings.check);
             const algbw = size / time / 1e3;
             const busbw = algbw * busFactor(communicator.size);
             row[mode] = { time, algbw, busbw, wrong, iters };
           }
+          for (const spare of spares) spare.free();
           yield row;
         }
       }
@@ -102,42 +109,47 @@ function* distinct(sizes: Iterable<number>, countOf: (bytes: number) => number):
   }
 }
 
-async function measure(communicator: Communicator, run: VerifiedRun, settings: SweepSettings) {
+async function measure(
+  communicator: Communicator,
+  run: VerifiedRun,
+  settings: SweepSettings & Queuing,
+) {
   await run.reset();
-  await repeat(run, settings.warmup);
-  const iters = settings.iters ?? (await calibrate(communicator, run));
-  const time = (1e3 * (await meanTime(communicator, run, iters))) / iters;
-
-  let wrong = 0;
-  for (let round = 0; round < settings.check; round++) wrong += await run.check();
-  return { time, iters, wrong: settings.check > 0 ? await total(communicator, wrong) : null };
+  await repeat(run, settings.warmup, settings);
+  const timeOf = (calls: number) => meanTime(communicator, () => repeat(run, calls, settings));
+  const iters = settings.iters ?? (await calibrate(timeOf, settings));
+  return { time: (1e3 * (await timeOf(iters))) / iters, iters };
 }
 
-/** Measures how many calls fill `TIMED_MS`. These calls also give V8 time to compile the path. */
-async function calibrate(communicator: Communicator, run: VerifiedRun): Promise<number> {
-  for (let calls = 1; ; calls *= 4) {
-    const milliseconds = await meanTime(communicator, run, calls);
+async function countWrong(communicator: Communicator, check: VerifiedRun['check'], rounds: number) {
+  let wrong = 0;
+  for (let round = 0; round < rounds; round++) wrong += await check();
+  return rounds > 0 ? total(communicator, wrong) : null;
+}
+
+/**
+ * Measures how many calls fill `TIMED_MS`, in whole runs of calls in flight. These calls also give
+ * V8 time to compile the path.
+ */
+async function calibrate(
+  timeOf: (calls: number) => Promise<number>,
+  { inFlight }: Queuing,
+): Promise<number> {
+  for (let calls = inFlight; ; calls *= 4) {
+    const milliseconds = await timeOf(calls);
     if (milliseconds >= TIMED_MS / 10) {
-      return Math.max(MIN_ITERS, Math.ceil((calls * TIMED_MS) / milliseconds));
+      const wanted = Math.max(MIN_ITERS, (calls * TIMED_MS) / milliseconds);
+      return Math.ceil(wanted / inFlight) * inFlight;
     }
   }
 }
 
-/** Returns the milliseconds that all the calls took, averaged over the ranks so that all agree. */
-async function meanTime(
-  communicator: Communicator,
-  run: VerifiedRun,
-  calls: number,
-): Promise<number> {
+/** Returns the milliseconds that the calls took, averaged over the ranks so that all agree. */
+async function meanTime(communicator: Communicator, calls: () => Promise<void>): Promise<number> {
   await communicator.barrier();
   const start = performance.now();
-  await repeat(run, calls);
+  await calls();
   return (await total(communicator, performance.now() - start)) / communicator.size;
-}
-
-async function repeat({ sync, call }: VerifiedRun, calls: number): Promise<void> {
-  if (sync) for (let done = 0; done < calls; done++) call();
-  else for (let done = 0; done < calls; done++) await call();
 }
 
 /**

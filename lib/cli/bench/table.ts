@@ -10,11 +10,15 @@ const WIDTHS = [...CALL_WIDTHS, ...MEASUREMENT_WIDTHS, ...MEASUREMENT_WIDTHS];
 const ARRAYS = { ordinary: 'ordinary arrays', alloc: 'alloc arrays', card: 'arrays on the card' };
 
 /** What was timed, in a few words. */
-export function describeRun({ backend, ranks }: JobInfo, { memory, sync }: SweepSettings): string {
+export function describeRun(
+  { backend, ranks }: JobInfo,
+  { memory, sync, inFlight }: SweepSettings,
+): string {
+  const waiting = sync ? 'blocking calls' : 'awaited calls';
   return [
     `${ranks.length} rank${ranks.length === 1 ? '' : 's'} on ${backend}`,
     ARRAYS[memory],
-    sync ? 'blocking calls' : 'awaited calls',
+    inFlight > 1 ? `${inFlight} calls in flight` : waiting,
     ...(REGISTRY[backend].simulatesCards ? ['simulated cards'] : []),
   ].join(', ');
 }

@@ -24,6 +24,8 @@ export interface CollectiveShape {
   rooted?: true;
   /** Whether only the root has a result. */
   toRoot?: true;
+  /** Whether calls that have no `await` between them would join one batch. */
+  batched?: true;
   modes: readonly BufferMode[];
   /** Which array, if any, has a piece for every rank. The others are one piece. */
   divided?: 'input' | 'output' | 'both';
@@ -146,6 +148,7 @@ const SHAPES = {
       bindAsyncAndSync(communicator, 'alltoall', input, { out: output, dtype }),
   },
   sendrecv: {
+    batched: true,
     modes: ['outOfPlace'],
     busFactor: whole,
     source: ({ rank, size }) => ({ rank: (rank + size - 1) % size, piece: 0 }),

@@ -22,6 +22,8 @@ export interface VerifiedRun {
   call: () => unknown;
   /** Puts the known inputs back. */
   reset: () => Promise<void>;
+  /** Counts this rank's wrong elements, after one call on the known inputs. */
+  countWrong: () => Promise<number>;
   /** Resets, calls, and counts this rank's wrong elements. */
   check: () => Promise<number>;
 }
@@ -67,9 +69,7 @@ export class Workspace {
       // one.
       if (!inPlace) await this.#output.fill(this.#pattern(undefined, size), outputLength);
     };
-    const check = async () => {
-      await reset();
-      await call();
+    const countWrong = async () => {
       if (shape.toRoot && rank !== (root ?? 0)) {
         const untouched = { pattern: this.#pattern(op, rank), first: 0, count: inputLength };
         return this.#input.countWrong([untouched], 0);
@@ -80,7 +80,12 @@ export class Workspace {
       });
       return (inPlace ? this.#input : this.#output).countWrong(pieces, toleranceOf(op, size));
     };
-    return { sync: call === blocking, call, reset, check };
+    const check = async () => {
+      await reset();
+      await call();
+      return countWrong();
+    };
+    return { sync: call === blocking, call, reset, countWrong, check };
   }
 
   free(): void {
