@@ -78,6 +78,8 @@ export interface Addon {
   knownAnswer(dtype: number, op: number, size: number, count: number): Buffer;
   knownBytes(rank: number, count: number): Buffer;
   knownTolerance(op: number, size: number): number;
+  /** Describes the libraries' calls that have failed since it was last asked, handled or not. */
+  takeFailedCalls(): string[];
 
   // Bootstrap. `create` is local, and `open` then connects the ranks and starts the backend.
   libraryVersion(backend: Backend, libraries: string[]): string;

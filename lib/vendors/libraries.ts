@@ -48,9 +48,13 @@ export function searchFolders(variable: string, file: string, usual: readonly st
 
 /** The real paths under which this process has loaded any version of the library `file`. */
 export function loadedCopies(file: string): string[] {
+  return mappedFiles().filter((path) => basename(path).startsWith(file));
+}
+
+/** The real paths of the files that this process has mapped, which include its libraries. */
+export function mappedFiles(): string[] {
   try {
-    const mapped = readFileSync('/proc/self/maps', 'utf8').match(/\/.*/g) ?? [];
-    return unique(mapped.filter((path) => basename(path).startsWith(file)));
+    return unique(readFileSync('/proc/self/maps', 'utf8').match(/\/.*/g) ?? []);
   } catch {
     return [];
   }

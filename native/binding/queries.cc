@@ -5,6 +5,7 @@
 #include "binding/exports.h"
 #include "binding/packed_args.h"
 #include "comm/majority.h"
+#include "core/error.h"
 #include "kernels/reduce.h"
 
 namespace collectives::binding {
@@ -102,6 +103,10 @@ Napi::Value knownTolerance(const Arguments& arguments) {
       toleranceOf(static_cast<ReduceOp>(integerOf(arguments[0])), integerOf(arguments[1])));
 }
 
+Napi::Value takeFailedCalls(const Arguments& arguments) {
+  return arrayOf(arguments.Env(), collectives::takeFailedCalls());
+}
+
 }  // namespace
 
 void defineQueries(Napi::Object exports) {
@@ -113,6 +118,7 @@ void defineQueries(Napi::Object exports) {
   define<knownAnswer>(exports, "knownAnswer");
   define<knownBytes>(exports, "knownBytes");
   define<knownTolerance>(exports, "knownTolerance");
+  define<takeFailedCalls>(exports, "takeFailedCalls");
 }
 
 }  // namespace collectives::binding

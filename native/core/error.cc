@@ -1,6 +1,7 @@
 #include "core/error.h"
 
 #include <cerrno>
+#include <mutex>
 #include <new>
 #include <system_error>
 
@@ -34,11 +35,38 @@ const char* nameOf(ErrorCode code) {
   return nullptr;
 }
 
+namespace {
+
+// The earliest failures are kept, since the later ones are often their consequences.
+constexpr size_t kMaxFailedCalls = 64;
+
+struct FailedCalls {
+  std::mutex mutex;
+  std::vector<std::string> messages;
+};
+
+// This is never destroyed, because a library's thread may fail while the process exits.
+FailedCalls& failedCalls() {
+  static auto* const calls = new FailedCalls;
+  return *calls;
+}
+
+}  // namespace
+
 Error backendError(const std::string& function, int status, const std::string& meaning) {
   Error error(ErrorCode::Backend, function + " returned " + std::to_string(status) +
                                       (meaning.empty() ? "" : " (" + meaning + ")"));
   error.status = status;
+  FailedCalls& calls = failedCalls();
+  const std::lock_guard lock(calls.mutex);
+  if (calls.messages.size() < kMaxFailedCalls) calls.messages.push_back(error.message);
   return error;
+}
+
+std::vector<std::string> takeFailedCalls() {
+  FailedCalls& calls = failedCalls();
+  const std::lock_guard lock(calls.mutex);
+  return std::exchange(calls.messages, {});
 }
 
 namespace {

@@ -46,8 +46,12 @@ struct Recoverable : Error {
 };
 
 // Says that a library's `function` returned `status`. `meaning` is the library's own description of
-// that status, or a hint.
+// that status, or a hint. The message is also kept for takeFailedCalls.
 Error backendError(const std::string& function, int status, const std::string& meaning);
+
+// Returns the messages of backendError since the last call, including those of errors that were
+// handled, such as a refusal in a self-check. Only the first few are kept. Any thread may call it.
+std::vector<std::string> takeFailedCalls();
 
 // Says that `action` failed, because of the current errno.
 Error systemError(ErrorCode code, const std::string& action);

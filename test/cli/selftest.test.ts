@@ -1,5 +1,8 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { Findings } from '../../dist/cli/selftest/checks.js';
+import { scratchFolder } from '../host/hosts.js';
 import { simEnvironment } from '../sim/index.mjs';
 import { COLLECTIVES, execute, ROOT, type Environment } from '../support/processes.js';
 
@@ -13,7 +16,9 @@ test(
   'takes every card, and says which pairs are native, composed and distrusted',
   async () => {
     const env = simEnvironment('bkcl', { variant: 'wrong-product', cards: 2 });
-    const { status, stdout } = await execute([...COLLECTIVES, 'selftest'], { env, deadline: SLOW });
+    const file = join(scratchFolder(), 'report.txt');
+    const command = [...COLLECTIVES, 'selftest', '--report', file];
+    const { status, stdout } = await execute(command, { env, deadline: SLOW });
     expect(status).toBe(0);
     expect(stdout).toMatch(/^node-collectives \d.*\nBackend bkcl: .*\d.*\n.*card 0.*\n.*card 1/);
     expect(stdout).toMatch(/^ +sum +prod +max +min +avg$/m);
@@ -21,6 +26,10 @@ test(
     expect(stdout).toMatch(/^float64( +composed){5}$/m);
     expect(stdout).toMatch(/^alltoall +ok$/m);
     expect(stdout).toMatch(/\nEvery result is right\.\n$/);
+
+    const report = readFileSync(file, 'utf8');
+    expect(report).toContain(stdout.slice(stdout.indexOf('\n\n')));
+    expect(report).toMatch(/launcher: end\nEvery rank exited with status 0/);
   },
   2 * SLOW,
 );
@@ -31,6 +40,7 @@ test('--json lists every pair and collective', async () => {
   expect(status).toBe(0);
   expect(report).toMatchObject({
     ok: true,
+    libraryTested: true,
     backend: 'cpu',
     node: process.versions.node,
     failures: [],
@@ -38,6 +48,38 @@ test('--json lists every pair and collective', async () => {
   expect(report).toHaveProperty('ranks.length', 3);
   expect(report.reductions.map(({ verdict }) => verdict)).toEqual(Array(12 * 4 + 4).fill('native'));
   expect(report.collectives.map(({ verdict }) => verdict)).toEqual(Array(15).fill('ok'));
+});
+
+test('on one card, says that the library was not tested, and gives no table', async () => {
+  const file = join(scratchFolder(), 'report.txt');
+  const env = simEnvironment('hccl', { cards: 2 });
+  const { status, stdout } = await selftest(`--hpus 1 --json --report ${file}`, env);
+  expect(status).toBe(0);
+  expect(JSON.parse(stdout)).toMatchObject({ ok: true, libraryTested: false });
+  const text = readFileSync(file, 'utf8');
+  expect(text).toMatch(/The library's collectives were NOT tested.*two cards/s);
+  expect(text).not.toMatch(/^float32 /m);
+});
+
+test('reduces every pair, a list and in a group with arrays too long to bypass the library', async () => {
+  const program = `const { connect, createId } = require('./dist');
+    connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then(async (world) => {
+      const prototype = Object.getPrototypeOf(world);
+      const { allreduce } = prototype;
+      const seen = new Set();
+      prototype.allreduce = function (data, options) {
+        const pair = [data.constructor.name, options?.dtype, options?.op].join();
+        const isLong = [data].flat().every((array) => array.byteLength > 64);
+        if (isLong) seen.add(this !== world ? 'group' : Array.isArray(data) ? 'list' : pair);
+        return allreduce.call(this, data, options);
+      };
+      await require('./dist/cli/selftest/checks.js').check(world);
+      console.log(JSON.stringify([...seen]));
+      await world.close();
+    });`;
+  const seen: string[] = JSON.parse((await execute([process.execPath, '-e', program])).stdout);
+  expect(seen).toEqual(expect.arrayContaining(['list', 'group']));
+  expect(seen).toHaveLength(12 * 4 + 4 + 2);
 });
 
 const MAX_IS_WRONG = /^int16 +native +native +wrong +native +-$/m;

@@ -39,8 +39,7 @@ export function register(program: Command): void {
         program.version() ?? '',
         resolveOptions({ backend }).backend,
       );
-      // Lines are not wrapped for a file or a pipe, so that they can be searched.
-      const width = process.stdout.isTTY ? process.stdout.columns || 80 : 10_000;
+      const width = process.stdout.isTTY ? process.stdout.columns || 80 : undefined;
       console.log(json ? JSON.stringify(report, null, 2) : render(report, width));
       process.exitCode = report.ok ? 0 : 1;
     });

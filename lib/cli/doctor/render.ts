@@ -9,7 +9,8 @@ import type { Report } from './report.js';
 const LABEL_WIDTH = 7;
 const STATUS_WIDTH = 9;
 
-export function render(report: Report, width: number): string {
+/** Without a width, lines are not wrapped, so that they can be searched. */
+export function render(report: Report, width = 10_000): string {
   const { version, node, platform, container, addon, auto, backends } = report;
   const place = container ? ', in a container' : '';
   const labelled = (label: string, text: string) =>

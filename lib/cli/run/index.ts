@@ -5,10 +5,10 @@
 // launch.ts runs a job as one or more attempts (attempt.ts), and each attempt starts a process for
 // every rank of this host (rank.ts).
 import type { Command } from 'commander';
-import { launch } from './launch.js';
+import { launch, type LaunchObserver } from './launch.js';
 import { addLaunchOptions, type LaunchOptions } from './options.js';
 
-export { addLaunchOptions, launch, type LaunchOptions };
+export { addLaunchOptions, launch, type LaunchObserver, type LaunchOptions };
 
 const EXAMPLES = `
 Examples:

@@ -19,6 +19,14 @@ interface LaunchSettings {
   defaultRanks?: number;
   /** Whether each line of output starts with its rank. */
   tagged?: boolean;
+  observer?: LaunchObserver;
+}
+
+export interface LaunchObserver {
+  /** Gets the whole lines that a rank writes to its standard error. */
+  onErrorOutput(rank: number, lines: Buffer): void;
+  /** Is told how the job ended, before a signal ends this process too. */
+  onEnd(outcome: string): void;
 }
 
 interface Job {
@@ -46,6 +54,7 @@ export async function launch(
   const groups = new ProcessGroups();
   const interrupts = new Interrupts(groups, `the launcher${job.where}`);
   const stop = await runWithRestarts(job, groups, interrupts).finally(() => groups.close());
+  settings.observer?.onEnd(stop?.message ?? 'Every rank exited with status 0');
   interrupts.release();
 
   const flushed = stop ? printNotice(stop.message) : print(process.stdout, '');
@@ -58,7 +67,7 @@ export async function launch(
 async function prepare(
   options: LaunchOptions,
   command: readonly string[],
-  { defaultRanks = 1, tagged = true }: LaunchSettings,
+  { defaultRanks = 1, tagged = true, observer }: LaunchSettings,
 ): Promise<Job> {
   const placement = await hostPlacement(options);
   const local = await assignRanks(options, defaultRanks);
@@ -86,6 +95,7 @@ async function prepare(
       },
       tag: tagged ? `[${String(rank).padStart(String(size - 1).length)}] ` : '',
       log: options.logDir === undefined ? undefined : new RankLog(options.logDir, rank),
+      onErrorOutput: observer && ((lines) => observer.onErrorOutput(rank, lines)),
       readsInput: rank === 0,
     };
   };

@@ -35,7 +35,7 @@ export class LineRelay {
     private readonly source: Readable,
     private readonly target: Writable,
     private readonly tag: string,
-    private readonly log?: RankLog,
+    private readonly onLines?: (lines: Buffer) => void,
   ) {
     source.on('data', (chunk: Buffer) => this.#take(chunk)).on('error', () => undefined);
     this.#ended = new Promise((resolve) => source.once('close', resolve));
@@ -72,7 +72,7 @@ export class LineRelay {
     const lines = Buffer.concat([...this.#partial, ending]);
     this.#partial = [];
     this.#partialBytes = 0;
-    this.log?.append(lines);
+    this.onLines?.(lines);
     const tagged = this.tag + lines.toString('latin1').replace(/\n(?!$)/g, `\n${this.tag}`);
     // Pausing makes a slow reader slow the rank down, instead of filling the launcher's memory.
     if (!this.#draining) this.source.pause();

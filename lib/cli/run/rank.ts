@@ -16,6 +16,7 @@ export interface RankSetup {
   /** The prefix of each line that the rank prints. */
   tag: string;
   log?: RankLog;
+  onErrorOutput?: (lines: Buffer) => void;
   readsInput: boolean;
 }
 
@@ -39,7 +40,7 @@ const CANNOT_EXECUTE = 126;
  */
 export async function runRank(
   program: Program,
-  { env, tag, log, readsInput }: RankSetup,
+  { env, tag, log, onErrorOutput, readsInput }: RankSetup,
   groups: ProcessGroups,
   onFailure: (failure: Failure) => void,
 ): Promise<void> {
@@ -60,8 +61,11 @@ export async function runRank(
   const { pid, stdout, stderr } = child as { pid: number; stdout: Readable; stderr: Readable };
   groups.add(pid);
   const relays = [
-    new LineRelay(stdout, process.stdout, tag, log),
-    new LineRelay(stderr, process.stderr, tag, log),
+    new LineRelay(stdout, process.stdout, tag, (lines) => log?.append(lines)),
+    new LineRelay(stderr, process.stderr, tag, (lines) => {
+      log?.append(lines);
+      onErrorOutput?.(lines);
+    }),
   ];
 
   let failed = false;

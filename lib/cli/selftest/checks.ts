@@ -29,16 +29,18 @@ export interface Findings {
   failures: Failure[];
 }
 
+/** A host array of up to 64 bytes may bypass the library. One of this count never does. */
+const LIBRARY_COUNT = 1021;
 /** These counts are odd, so that an array ends partway through a machine word or a vector. */
-const SHORT_COUNTS = [1, 1021];
+const SHORT_COUNTS = [1, LIBRARY_COUNT];
 /** An array of this size is split into several chunks on every backend. */
 const LONG_BYTES = 14 * 2 ** 20;
 const LONG_DTYPE = 'float32';
 /**
- * Every library has `sum`, and none has `avg`, so long arrays take both the native path and a
- * fallback.
+ * Long arrays take each route: every library has `sum`, `avg` is built on that, and `prod` is
+ * composed where the library lacks it.
  */
-const LONG_OPS: readonly Op[] = ['sum', 'avg'];
+const LONG_OPS: readonly Op[] = ['sum', 'avg', 'prod'];
 
 const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
 const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
@@ -56,9 +58,9 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
   async 'allreduce of a list'(communicator) {
     const { rank, size } = communicator;
     const list = (one: number, own: number) => [
-      Float32Array.of(one, own, -own),
-      Int8Array.of(own),
-      Float64Array.of(own, one),
+      Float32Array.from({ length: LIBRARY_COUNT }, (_, at) => at * one - own),
+      new Int8Array(LIBRARY_COUNT).fill(own),
+      Float64Array.from({ length: LIBRARY_COUNT }, (_, at) => at * own + one),
     ];
     return [await communicator.allreduce(list(1, rank)), list(size, sumOfRanks(size))];
   },
@@ -74,19 +76,23 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
   // supports.
   async split(communicator) {
     const group = await communicator.split({ color: 0 });
-    const got = [group.rank, await group.allreduce(group.rank)];
+    const filled = (value: number) => new Float32Array(LIBRARY_COUNT).fill(value);
+    const got = [group.rank, await group.allreduce(filled(group.rank))];
     await group.close();
-    return [got, [communicator.rank, sumOfRanks(communicator.size)]];
+    return [got, [communicator.rank, filled(sumOfRanks(communicator.size))]];
   },
 };
 
-export async function check(communicator: Communicator): Promise<Findings> {
+/** Is told of each call before it is made. */
+type StepListener = (step: string) => void;
+
+export async function check(communicator: Communicator, onStep?: StepListener): Promise<Findings> {
   const own: Failure[] = [];
   const memories: Memory[] = ['ordinary', 'alloc'];
   if (communicator.device) memories.push('card');
   for (const dtype of DTYPES) {
     for (const memory of memories) {
-      for await (const failure of checkArrays(communicator, dtype, memory)) {
+      for await (const failure of checkArrays(communicator, dtype, memory, onStep)) {
         const { collective, op } = failure;
         const same = (it: Failure) =>
           it.collective === collective && it.dtype === dtype && it.op === op;
@@ -95,10 +101,12 @@ export async function check(communicator: Communicator): Promise<Findings> {
     }
   }
   for (const [collective, call] of Object.entries(OTHER_CALLS)) {
+    onStep?.(collective);
     const [got, wanted] = await call(communicator);
     if (isDeepStrictEqual(got, wanted)) continue;
     own.push({ collective, detail: 'the result is wrong', rank: communicator.rank });
   }
+  onStep?.("gathering the ranks' results");
   return findingsOf(communicator, (await communicator.allgatherObject(own)).flat());
 }
 
@@ -106,10 +114,12 @@ async function* checkArrays(
   communicator: Communicator,
   dtype: DType,
   memory: Memory,
+  onStep?: StepListener,
 ): AsyncGenerator<Failure> {
   const { rank, size } = communicator;
   const longest = dtype === LONG_DTYPE ? LONG_BYTES / sizeOf(dtype) - 1 : 0;
   const capacity = Math.max(longest, size * Math.max(...SHORT_COUNTS));
+  onStep?.(`allocating ${dtype} arrays in ${memory} memory`);
   const workspace = new Workspace(communicator, dtype, capacity, memory);
   let nextRoot = 0;
   for (const { collective, op } of callsOf(dtype)) {
@@ -119,11 +129,11 @@ async function* checkArrays(
     for (const count of collective === 'barrier' ? [0] : [...SHORT_COUNTS, ...long]) {
       for (const mode of modes) {
         const root = rooted ? nextRoot++ % size : undefined;
+        const place = `${mode === 'inPlace' ? 'in' : 'out of'} place`;
+        const how = `with a count of ${count}, ${place}, in ${memory} memory`;
+        onStep?.([collective, dtype, op, how].filter(Boolean).join(' '));
         const wrong = await workspace.prepare({ collective, op, root, count, mode }).check();
-        if (wrong === 0) continue;
-        const how = `${mode === 'inPlace' ? 'in' : 'out of'} place, in ${memory} memory`;
-        const detail = `${wrong} wrong with a count of ${count}, ${how}`;
-        yield { collective, dtype, op, detail, rank };
+        if (wrong > 0) yield { collective, dtype, op, detail: `${wrong} wrong ${how}`, rank };
       }
     }
   }

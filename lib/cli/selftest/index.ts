@@ -3,12 +3,13 @@
 // thread of every rank.
 import type { Command } from 'commander';
 import { runAsJob } from '../verify/job.js';
-import { selftest } from './rank.js';
+import { selftest, type Settings } from './rank.js';
+import { Report } from './report.js';
 
 const EXAMPLES = `
 Examples:
   collectives selftest               (every card, or two ranks on cpu)
-  collectives selftest --hpus 0,1
+  collectives selftest --hpus 0,1 --report report.txt
   mpirun -n 4 collectives selftest --backend mpi`;
 
 export function register(program: Command): void {
@@ -16,9 +17,15 @@ export function register(program: Command): void {
     .command('selftest')
     .description('Check every collective, op and dtype on a backend.')
     .option('--json', 'print one JSON document')
+    .option('--report <file>', 'also write what a bug report needs, even if the job fails')
     .addHelpText('after', EXAMPLES);
   runAsJob(command, {
-    settings: () => ({ json: command.opts().json === true }),
+    settings(): Settings {
+      const { json = false, report } = command.opts<Partial<Settings>>();
+      return { json, report };
+    },
+    observe: async ({ report }, options) =>
+      report === undefined ? undefined : Report.start(report, options),
     perform: selftest,
   });
 }
