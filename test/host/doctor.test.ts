@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { Report } from '../../dist/cli/doctor/report.js';
 import { render } from '../../dist/cli/doctor/render.js';
-import { COLLECTIVES, execute, ROOT } from '../support/processes.js';
+import { statusOf } from '../../dist/common/system.js';
+import { COLLECTIVES, DEADLINE, execute, ROOT, signal, start } from '../support/processes.js';
 import { createFakeHost, hlSmiRows, print } from './fake-host.mjs';
 import {
   hostWithLibrary,
@@ -225,6 +226,20 @@ test('a container that has only the cards named is healthy', async () => {
   expect(asUser).toMatchObject({ status: 0, faults: [] });
   chmodSync(join(host.root, 'etc/habanalabs'), 0o755);
   expect(await doctorReport(host, 'hccl')).toMatchObject({ status: 0, faults: [] });
+});
+
+test('a signal to the doctor also ends a library that hangs and ignores it', async () => {
+  const host = hostWithLibrary('hccl');
+  const pidFile = join(host.root, 'pid');
+  host.write('pid');
+  whileLoading(`signal(SIGTERM, SIG_IGN); FILE* file = fopen("${pidFile}", "w");
+    fprintf(file, "%d", getpid()); fclose(file); for (;;) pause();`)(host);
+  const running = start([...COLLECTIVES, 'doctor'], host.env);
+  onTestFinished(() => signal(-running.pid, 'SIGKILL'));
+  const loader = await vi.waitUntil(() => Number(readFileSync(pidFile, 'utf8')), DEADLINE);
+  signal(running.pid, 'SIGTERM');
+  expect(await running.exited).toMatchObject({ signal: 'SIGTERM' });
+  await vi.waitUntil(() => (statusOf(loader)?.state ?? 'Z') === 'Z', DEADLINE);
 });
 
 test('a terminal gets wrapped lines, with no word lost', async () => {
