@@ -14,7 +14,9 @@ namespace collectives {
 // A message from one rank to a communicator of another.
 struct Message {
   enum class Kind : uint8_t {
-    Allgather,      // a rank's part of Group::allgather, or of the consistency check
+    Allgather,      // a rank's part of Group::allgather
+    Round,          // a rank's state in a round of a Dissemination
+    Wakeup,         // that state is in shared memory. The message itself is not kept.
     File,           // a descriptor of shared memory
     FileReceipt,    // whether that descriptor arrived
     Send,           // the signature of a send
@@ -22,6 +24,8 @@ struct Message {
     P2pSchedule,    // which of two ranks' transfers go next
     LockVote,       // whether a rank holds its part of a DistributedLock between two ranks
     Data,           // bulk data, which is dropped if its communicator fails
+    Enqueued,       // whether the library took a call of the self-check
+    IssuedWork,     // what the sender had given its library when it closed or failed
     ProgressQuery,  // asks which call the receiver is in
     ProgressReply,  // answers that
     Shutdown,       // the sender has closed or failed

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "backends/cpu/shared_file.h"
 #include "transport/group.h"
+#include "transport/shared_file.h"
 
 namespace collectives::cpu {
 

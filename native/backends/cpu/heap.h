@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "backends/cpu/shared_file.h"
 #include "core/call.h"
 #include "core/host_allocation.h"
+#include "transport/shared_file.h"
 
 namespace collectives::cpu {
 

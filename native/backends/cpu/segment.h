@@ -8,9 +8,9 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/shared_file.h"
 #include "core/signature.h"
 #include "runtime/waiter.h"
+#include "transport/shared_file.h"
 #include "util/futex.h"
 #include "util/sizes.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/shared_file.h"
+#include "transport/shared_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -17,7 +17,7 @@
 #include "core/error.h"
 #include "util/sizes.h"
 
-namespace collectives::cpu {
+namespace collectives {
 namespace {
 
 constexpr unsigned kCloseOnExec = 1;  // MFD_CLOEXEC, which glibc names only from 2.27
@@ -49,8 +49,8 @@ size_t pageBytes() {
   return bytes;
 }
 
-SharedFile createFile() {
-  FileDescriptor file(static_cast<int>(syscall(SYS_memfd_create, "collectives", kCloseOnExec)));
+SharedFile createFile(const std::string& name) {
+  FileDescriptor file(static_cast<int>(syscall(SYS_memfd_create, name.c_str(), kCloseOnExec)));
   if (!file) throw systemError(ErrorCode::OutOfMemory, "create shared memory");
   return std::make_shared<FileDescriptor>(std::move(file));
 }
@@ -108,4 +108,4 @@ std::shared_ptr<Mapping> Mapping::whole(const FileDescriptor& file, size_t bytes
   return onePerFile<Mapping>(file, [&] { return std::make_shared<Mapping>(file, 0, bytes); });
 }
 
-}  // namespace collectives::cpu
+}  // namespace collectives

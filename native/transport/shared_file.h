@@ -5,16 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "util/file_descriptor.h"
 
-namespace collectives::cpu {
+namespace collectives {
 
 using SharedFile = std::shared_ptr<const FileDescriptor>;
 
 size_t pageBytes();
 
-SharedFile createFile();
+// `name` shows in /proc, and need not be unique.
+SharedFile createFile(const std::string& name = "collectives");
 
 // Returns this process's one descriptor for a file, however many communicators receive it.
 SharedFile intern(SharedFile file);
@@ -46,4 +48,4 @@ class Mapping {
   size_t bytes_;
 };
 
-}  // namespace collectives::cpu
+}  // namespace collectives
