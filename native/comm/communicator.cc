@@ -33,7 +33,9 @@ Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend
       runsOnCaller_(backend_->threading() == Backend::Threading::Caller),
       queue_(*this, threadFor(*backend_), !runsOnCaller_),
       counters_(group_->size()),
-      diagnosis_(*group_, counters_, queue_) {}
+      diagnosis_(*group_, counters_, queue_) {
+  backend_->attach(queue_);
+}
 
 void Communicator::abort(const std::string& reason) {
   const int rank = group_->rank();
@@ -90,19 +92,22 @@ Error Communicator::explain(Error error, Waiter& waiter) {
 void Communicator::onFailure(const Error& error) {
   const bool orderly = error.code == ErrorCode::Closed || error.code == ErrorCode::InvalidArgument;
   if (!orderly || !queue_.idle()) markExitUnclean();
+  backend_->onFailure();
   sendShutdownNotice(*group_, counters_, error);
 }
 
 bool Communicator::tearDown() noexcept {
-  group_->leave();
-  return backend_->close();
+  return !backend_->needsPeers() && group_->flushAndLeave() && backend_->close();
 }
 
 std::optional<Diagnosis> Communicator::diagnose(bool isFinal) {
   std::optional<Diagnosis> diagnosis = diagnosis_.diagnose(isFinal);
   // A peer may have departed during the diagnosis. That explains the delay better, so it must fail
   // the queue first.
-  if (diagnosis) onDeparture();
+  if (!diagnosis) return diagnosis;
+  onDeparture();
+  if (const std::string trouble = backend_->trouble(); !trouble.empty())
+    diagnosis->reason += ". " + trouble;
   return diagnosis;
 }
 

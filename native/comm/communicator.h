@@ -99,7 +99,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   Error explain(Error error, Waiter& waiter) override;
   void onFailure(const Error& error) override;
   void wakeTask() override { backend_->wake(); }
-  void abandonTask() noexcept override { backend_->abandonCall(); }
+  bool abandonTasks() noexcept override { return backend_->abandonCalls(); }
   bool tearDown() noexcept override;
   void startDiagnosis() override { diagnosis_.queryPeers(); }
   std::optional<Diagnosis> diagnose(bool isFinal) override;

@@ -9,26 +9,7 @@
 namespace collectives {
 namespace {
 
-// The check is a dissemination barrier. With this fan-out, a host of eight ranks needs one round,
-// and 512 ranks need three.
-constexpr int kFanOut = 8;
 constexpr size_t kMaxCallsShown = 8;
-
-// What a rank knows of all the ranks that it has heard from so far, directly or not.
-struct CheckState {
-  Signature signature;  // its own
-  bool allSame;
-  bool allFlags;
-
-  std::string pack() const { return Writer().put(signature).put(allSame).put(allFlags).take(); }
-
-  void merge(const std::string& packed) {
-    Reader reader(packed);
-    allSame &= reader.get<Signature>() == signature;
-    allSame &= reader.get<bool>();
-    allFlags &= reader.get<bool>();
-  }
-};
 
 // A rank's call in words. Ranks exchange these only after the check has failed.
 struct CallDescription {
@@ -68,24 +49,6 @@ std::string describeFirstDifference(const CallDescription& call,
 }
 
 }  // namespace
-
-bool checkConsistency(Group& group, const Call& call, bool flag, Waiter& waiter) {
-  const int size = group.size();
-  CheckState state{signatureOf(call), true, flag};
-  for (int stride = 1; stride < size; stride *= kFanOut) {
-    const int reach = std::min(size, stride * kFanOut);
-    const Message message{Message::Kind::Allgather, state.pack(), {}};
-    for (int distance = stride; distance < reach; distance += stride) {
-      group.send((group.rank() + distance) % size, message);
-    }
-    for (int distance = stride; distance < reach; distance += stride) {
-      state.merge(
-          group.receive((group.rank() + size - distance) % size, message.kind, waiter).bytes);
-    }
-  }
-  if (!state.allSame) throwMismatch(group, call, waiter);
-  return state.allFlags;
-}
 
 void throwMismatch(Group& group, const Call& call, Waiter& waiter) {
   const std::vector<std::string> packed =

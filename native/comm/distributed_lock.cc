@@ -11,6 +11,18 @@ namespace {
 constexpr Duration kBusyTime = 200us;
 constexpr Duration kMaxRoundTime = 10ms;
 
+// A failure ends a wait with an exception, and the timestamp must not keep others waiting then.
+template <typename Action, typename Cleanup>
+void withCleanup(Action action, Cleanup cleanup) {
+  try {
+    action();
+  } catch (...) {
+    cleanup();
+    throw;
+  }
+  cleanup();
+}
+
 uint64_t randomNumber() {
   std::random_device source;
   return std::uniform_int_distribution<uint64_t>()(source);
@@ -20,29 +32,43 @@ uint64_t randomNumber() {
 
 LocalLock::LocalLock() : clock_(0, randomNumber()) {}
 
-DistributedLock::~DistributedLock() {
-  unlock();
-  stopWaiting();
+LockVote LockVote::unpack(std::string_view bytes) {
+  Reader reader(bytes);
+  return {reader.get<bool>(), {reader.get<uint64_t>(), reader.get<uint64_t>()}};
+}
+
+std::string LockVote::pack() const {
+  return Writer().put(holds).put(timestamp.first).put(timestamp.second).take();
+}
+
+LockVote LockVote::mergedWith(const LockVote& other) const {
+  return {holds && other.holds, std::max(timestamp, other.timestamp)};
+}
+
+LockVote LockVote::mergedOver(Group& group, Waiter& waiter) const {
+  LockVote merged = *this;
+  for (const std::string& vote : group.allgather(pack(), waiter))
+    merged = merged.mergedWith(unpack(vote));
+  return merged;
+}
+
+void DistributedLock::acquire(Allreduce allreduce, bool arrived, Waiter& waiter) {
+  withCleanup([&] { voteUntilAllHold(allreduce, arrived, waiter); }, [this] { stopWaiting(); });
 }
 
 // In each round, every rank takes its local lock if it can, and tells the others whether it did.
 // Unless all did, all unlock and wait under one timestamp, the highest that any proposed. A local
 // lock goes only to its lowest waiting timestamp, so the lowest of all soon gets every lock.
-void DistributedLock::acquire(Allgather allgather, bool arrived) {
+void DistributedLock::voteUntilAllHold(Allreduce allreduce, bool arrived, Waiter& waiter) {
   Timestamp timestamp = nextTimestamp();
   bool holds = arrived && tryLock();
   Instant since{};
   while (true) {
-    bool allHold = true;
-    for (const std::string& vote :
-         allgather(Writer().put(holds).put(timestamp.first).put(timestamp.second).take())) {
-      Reader reader(vote);
-      allHold &= reader.get<bool>();
-      timestamp = std::max(timestamp, Timestamp{reader.get<uint64_t>(), reader.get<uint64_t>()});
-    }
-    if (allHold) return stopWaiting();
+    const LockVote all = allreduce({holds, timestamp});
+    if (all.holds) return;
+    timestamp = all.timestamp;
 
-    unlock();
+    release();
     const Instant now = Clock::now();
     if (!timestamp_) {
       startWaiting(timestamp);
@@ -50,15 +76,25 @@ void DistributedLock::acquire(Allgather allgather, bool arrived) {
     }
     // Peers keep their locks until they hear from us, so we must vote even while ours is taken.
     const Instant deadline = now + std::min<Duration>(now - since, kMaxRoundTime);
-    waiter_.poll([&] { return (holds = tryLock()) || Clock::now() >= deadline; }, kBusyTime);
+    waiter.poll([&] { return (holds = tryLock()) || Clock::now() >= deadline; }, kBusyTime);
   }
 }
 
-void DistributedLock::acquireWithPriority() {
+void DistributedLock::acquireWithPriority(Waiter& waiter) {
   if (tryLock()) return;
   startWaiting({0, 0});
-  waiter_.poll([this] { return tryLock(); }, kBusyTime);
-  stopWaiting();
+  withCleanup([&] { waiter.poll([this] { return tryLock(); }, kBusyTime); },
+              [this] { stopWaiting(); });
+}
+
+bool DistributedLock::isWanted() const {
+  const std::lock_guard lock(local_.mutex_);
+  return !local_.waiting_.empty();
+}
+
+void DistributedLock::expireAt(Instant when) {
+  const std::lock_guard lock(local_.mutex_);
+  expiry_ = when;
 }
 
 DistributedLock::Timestamp DistributedLock::nextTimestamp() {
@@ -83,17 +119,16 @@ void DistributedLock::stopWaiting() {
 
 bool DistributedLock::tryLock() {
   const std::lock_guard lock(local_.mutex_);
-  const Waiter*& holder = local_.holder_;
-  // A failed communicator loses the lock, since its thread may never return from the library.
-  if (holder != nullptr && holder->failed()) holder = nullptr;
+  const DistributedLock*& holder = local_.holder_;
+  if (holder != nullptr && holder->expiry_ && Clock::now() >= *holder->expiry_) holder = nullptr;
   const auto& waiting = local_.waiting_;
-  if (holder == nullptr && (waiting.empty() || *waiting.begin() == timestamp_)) holder = &waiter_;
-  return holder == &waiter_;
+  if (holder == nullptr && (waiting.empty() || *waiting.begin() == timestamp_)) holder = this;
+  return holder == this;
 }
 
-void DistributedLock::unlock() {
+void DistributedLock::release() {
   const std::lock_guard lock(local_.mutex_);
-  if (local_.holder_ == &waiter_) local_.holder_ = nullptr;
+  if (local_.holder_ == this) local_.holder_ = nullptr;
 }
 
 }  // namespace collectives

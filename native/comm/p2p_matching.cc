@@ -46,14 +46,16 @@ Signature p2pSignatureOf(const Call& call) {
 
 void sendSignature(Group& group, const Transfer& transfer) {
   const Side side = sideOf(group.rank(), transfer.call);
-  std::string bytes = Writer().put(transfer.number).put(side.signature).putText(side.call).take();
-  group.send(transfer.peer(), {kindOf(transfer.outgoing()), std::move(bytes), {}});
+  Writer writer;
+  writer.put(transfer.number).put(transfer.flags).put(side.signature).putText(side.call);
+  group.send(transfer.peer(), {kindOf(transfer.outgoing()), writer.take(), {}});
 }
 
 bool matchSignature(Group& group, Transfer& transfer) {
   while (const auto message = group.take(transfer.peer(), kindOf(!transfer.outgoing()))) {
     Reader reader(message->bytes);
     if (reader.get<uint64_t>() != transfer.number) continue;  // for one that this rank refused
+    transfer.flags &= reader.get<uint8_t>();
     const Side theirs{transfer.peer(), reader.get<Signature>(), reader.getText()};
     transfer.error = compare(sideOf(group.rank(), transfer.call), theirs);
     return true;

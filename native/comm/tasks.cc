@@ -49,12 +49,16 @@ bool OpenTask::run(Waiter& waiter) {
 
 bool CollectiveTask::run(Waiter& waiter) {
   return communicator.runInOrder(call, waiter, [&] {
-    if (dependencies.event) {
+    if (dependencies.event && !communicator.backend().hasTaken(call)) {
       if (const auto obstacle = dependencies.obstacle())
         communicator.refuse(call, refusalFor(*obstacle), waiter);
     }
     return communicator.backend().run(call, waiter);
   });
+}
+
+const Call* CollectiveTask::callToStartEarly() const {
+  return !call.refusal && dependencies.areMet() && !dependencies.obstacle() ? &call : nullptr;
 }
 
 std::string CollectiveTask::describe() const {

@@ -31,6 +31,7 @@ struct CollectiveTask final : CommunicatorTask {
   using CommunicatorTask::CommunicatorTask;
   bool run(Waiter& waiter) override;
   std::string describe() const override;
+  const Call* callToStartEarly() const override;
 
   Call call;
 };

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "core/call.h"
 #include "core/host_allocation.h"
@@ -12,6 +14,20 @@ namespace collectives {
 class DeviceContext;
 class Group;
 class Waiter;
+
+// The calls that wait behind the running one. A backend may start them before their turn, and is
+// still asked to run each of them when that comes.
+class CallQueue {
+ public:
+  virtual ~CallQueue() = default;
+
+  // This changes whenever something joins the queue.
+  virtual uint64_t submitted() const = 0;
+
+  // Returns up to `most` calls from `position` on, where the running call has position 0. It stops
+  // at the first thing that cannot start yet. A pointer keeps its call's arrays alive.
+  virtual std::vector<std::shared_ptr<const Call>> peek(size_t position, size_t most) = 0;
+};
 
 // Moves and reduces the arrays of one communicator. The communicator calls it from one thread at a
 // time, except that any thread may call `wake` and the const methods. An Error that it throws fails
@@ -35,6 +51,12 @@ class Backend {
 
   // Connects the ranks, all of which call it. `group` outlives the backend.
   virtual void open(Group& group, Waiter& waiter) = 0;
+
+  // Shows the backend its communicator's queue, which outlives it. It comes before `open`.
+  virtual void attach(CallQueue& /*queue*/) {}
+
+  // Returns whether the call whose turn has come was taken from the CallQueue.
+  virtual bool hasTaken(const Call& /*call*/) const { return false; }
 
   // Returns false when the call must leave the JavaScript thread. It is then called again in the
   // background with the same call, and goes on from where it stopped.
@@ -63,6 +85,9 @@ class Backend {
   // Says how a pair of dtype and op is reduced: "native", "composed", "distrusted" or "untried".
   virtual const char* route(DType /*dtype*/, ReduceOp /*op*/) const { return "native"; }
 
+  // Describes a fault of the library's that may explain a late call, or returns nothing.
+  virtual std::string trouble() const { return {}; }
+
   // Benchmarks use these to show what an algorithm costs, where timing cannot.
   struct ByteCounts {
     uint64_t movedBytes = 0;   // read and written by this rank so far
@@ -73,8 +98,15 @@ class Backend {
   // Ends a sleep on a futex of the backend's own, since the running call has news.
   virtual void wake() {}
 
-  // The running call has failed and is about to reject, so nothing may write to its arrays again.
-  virtual void abandonCall() noexcept = 0;
+  // Called once, on any thread, as the communicator fails or closes and before its peers are told.
+  virtual void onFailure() {}
+
+  // The pending calls are about to reject, so nothing may write to their arrays again. If some work
+  // has yet to end, it returns false instead, and is called again for a short while.
+  virtual bool abandonCalls() noexcept = 0;
+
+  // Returns whether it still needs the group after a failure. If so, it is asked again later.
+  virtual bool needsPeers() noexcept { return false; }
 
   // Releases everything. If a library may still be using our memory or the last call's arrays, it
   // returns false instead, and is called again from time to time.

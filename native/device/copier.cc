@@ -13,9 +13,9 @@
 namespace collectives {
 namespace {
 
-// A smaller gap between two arrays is only their padding.
-constexpr size_t kSmallestGap = sizeof(uint64_t);
-constexpr Duration kDrainLimit = 100ms;
+// A gap between two arrays is only their padding if it is smaller than this, and no direct copy
+// lies in it.
+constexpr size_t kSmallestGap = kCacheLine;
 
 // With no device, every copy is made at once.
 class HostCopier final : public Copier {
@@ -32,8 +32,8 @@ class HostCopier final : public Copier {
 
   void flush() override {}
   void finish(Waiter& waiter) override { waiter.throwIfFailed(); }
-  bool drain() noexcept override { return true; }
-  bool isIdle() noexcept override { return true; }
+  bool poll() override { return true; }
+  bool cancel() noexcept override { return true; }
 };
 
 // Arrays on the card and pinned arrays are copied directly. Ordinary host arrays pass through a
@@ -49,7 +49,10 @@ class StagedCopier final : public Copier {
   void reserve(size_t bytes) override { pinned_.reserve(bytes); }
 
   void upload(std::byte* buffer, size_t offset, Buffer from, size_t bytes) override {
-    if (isDirect(from, bytes)) return enqueue(Direction::Upload, from, buffer + offset, bytes);
+    if (isDirect(from, bytes)) {
+      flush();
+      return enqueue(Direction::Upload, from, buffer + offset, bytes);
+    }
     std::memcpy(pinned_.data() + offset, from.address, bytes);
     merge(Direction::Upload, buffer, offset, bytes);
   }
@@ -67,6 +70,10 @@ class StagedCopier final : public Copier {
             range.length);
   }
 
+  bool poll() override {
+    return pendingWork_.test([this] { return stream_->poll(); });
+  }
+
   void finish(Waiter& waiter) override {
     flush();
     pendingWork_.await([this] { return stream_->poll(); }, waiter);
@@ -77,13 +84,9 @@ class StagedCopier final : public Copier {
     }
   }
 
-  bool drain() noexcept override {
+  bool cancel() noexcept override {
     merged_ = {};
     copiesOut_.clear();
-    return waitUntil([this] { return isIdle(); }, kDrainLimit, 0s);
-  }
-
-  bool isIdle() noexcept override {
     return pendingWork_.isIdle([this] { return stream_->poll(); });
   }
 
@@ -101,7 +104,7 @@ class StagedCopier final : public Copier {
   }
 
   void merge(Direction direction, std::byte* buffer, size_t offset, size_t bytes) {
-    if (offset - (merged_.offset + merged_.length) >= kSmallestGap) flush();
+    if (buffer != buffer_ || offset - (merged_.offset + merged_.length) >= kSmallestGap) flush();
     if (merged_.length == 0) merged_.offset = offset;
     merged_.length = offset + bytes - merged_.offset;
     direction_ = direction;
@@ -132,7 +135,7 @@ class StagedCopier final : public Copier {
 
 }  // namespace
 
-size_t chunkBytes() { return chunkParam(4 * kMiB); }
+size_t chunkBytes() { return chunkParam(kCardChunkBytes); }
 
 size_t minPinnedBytes() { return chunkParam(16 * kKiB); }
 

@@ -10,6 +10,12 @@
 #include "util/sizes.h"
 
 namespace collectives {
+namespace {
+
+// How long a failed copy waits for the parts of it that had started.
+constexpr Duration kCancelLimit = 100ms;
+
+}  // namespace
 
 // A thread and a stream. It lives until it is closed and the library has finished its last copy.
 class CopyQueue::Worker final : public WorkQueue::Owner {
@@ -29,7 +35,7 @@ class CopyQueue::Worker final : public WorkQueue::Owner {
     try {
       copyInChunks(to, from, bytes, waiter);
     } catch (const Error& error) {
-      if (copier_ && !copier_->drain()) throw;
+      if (!waitUntil([this] { return isIdle(); }, kCancelLimit, 0s)) throw;
       throw Recoverable(error);
     }
   }
@@ -54,18 +60,20 @@ class CopyQueue::Worker final : public WorkQueue::Owner {
     }
   }
 
+  bool isIdle() noexcept { return !copier_ || copier_->cancel(); }
+
   std::optional<Diagnosis> diagnose(bool /*isFinal*/) override {
     return Diagnosis{
         "A copy between host and card", "the library has not finished it. Check its logs", {}};
   }
 
-  void abandonTask() noexcept override {
-    if (!copier_ || copier_->drain()) activity_.reset();
+  bool abandonTasks() noexcept override {
+    if (isIdle()) activity_.reset();
+    return !activity_;
   }
 
   bool tearDown() noexcept override {
-    if (copier_ && !copier_->isIdle()) return false;
-    activity_.reset();
+    if (!abandonTasks()) return false;
     copier_.reset();
     device_.reset();
     return true;

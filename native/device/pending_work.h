@@ -17,11 +17,20 @@ class PendingWork {
 
   bool empty() const { return bytes_ == 0; }
 
+  // How long to poll without sleeping: as long as the work would take at 100 MB/s, because MPI
+  // moves data only while it is polled, and a network can be that slow.
+  static Duration busyTimeFor(size_t bytes) { return 2ms + bytes * 10ns; }
+
+  void clear() { *this = {}; }
+
+  // Returns whether the work has finished.
+  bool test(FunctionRef<bool()> poll) {
+    if (!empty() && poll()) clear();
+    return empty();
+  }
+
   void await(FunctionRef<bool()> poll, Waiter& waiter) {
-    // We poll without sleeping for as long as the work would take at 100 MB/s, because MPI moves
-    // data only while it is polled, and a network can be that slow.
-    if (!empty()) waiter.poll(poll, 2ms + bytes_ * 10ns);
-    *this = {};
+    if (!empty()) waiter.poll([&] { return test(poll); }, busyTimeFor(bytes_));
   }
 
   // Returns whether the work is known to have finished. It is for use after a failure, so it
@@ -29,7 +38,7 @@ class PendingWork {
   bool isIdle(FunctionRef<bool()> poll) noexcept {
     if (empty() || Clock::now() < pausedUntil_) return empty();
     try {
-      if (poll()) *this = {};
+      test(poll);
     } catch (...) {
       pausedUntil_ = Clock::now() + pause_;
       pause_ *= 2;

@@ -5,6 +5,7 @@
 #endif
 
 #include <cstdlib>
+#include <cstring>
 
 #include "core/error.h"
 #include "kernels/kernel_set.h"
@@ -39,6 +40,24 @@ const KernelSet& activeKernels() {
   return active;
 }
 
+// Compilers vectorise this, and memory limits its speed, so one instruction set is enough.
+template <typename Element, typename Divide>
+void replaceEach(std::byte* data, size_t count, Divide divide) {
+  for (size_t index = 0; index < count; ++index) {
+    Element element;
+    std::memcpy(&element, data + index * sizeof element, sizeof element);
+    element = divide(element);
+    std::memcpy(data + index * sizeof element, &element, sizeof element);
+  }
+}
+
+// It rounds as Bfloat16 in arithmetic.h does.
+uint16_t divideBfloat16(uint16_t element, float divisor) {
+  uint32_t bits = uint32_t{element} << 16U;
+  replaceEach<float>(reinterpret_cast<std::byte*>(&bits), 1, [=](float x) { return x / divisor; });
+  return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16U) & 1U)) >> 16U);
+}
+
 }  // namespace
 
 std::vector<const KernelSet*> runnableKernelSets() {
@@ -56,6 +75,18 @@ void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, siz
                   std::byte* const* targets, size_t targetCount, size_t count) {
   const IeeeFloatMode mode;
   activeKernels().reduceKernelFor(dtype, op)(sources, sourceCount, targets, targetCount, count);
+}
+
+void divideOnHost(DType dtype, std::byte* data, size_t count, int divisor) {
+  const IeeeFloatMode mode;
+  const auto narrow = static_cast<float>(divisor);
+  if (dtype == DType::Float64) {
+    replaceEach<double>(data, count, [=](double x) { return x / divisor; });
+  } else if (dtype == DType::Float32) {
+    replaceEach<float>(data, count, [=](float x) { return x / narrow; });
+  } else {
+    replaceEach<uint16_t>(data, count, [=](uint16_t x) { return divideBfloat16(x, narrow); });
+  }
 }
 
 std::string activeKernelSet() { return activeKernels().name; }

@@ -25,6 +25,9 @@ using ReduceKernel = void (*)(const std::byte* const* sources, size_t sourceCoun
 void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, size_t sourceCount,
                   std::byte* const* targets, size_t targetCount, size_t count);
 
+// Turns a sum into an average, in place. The dtype is float32, float64 or bfloat16.
+void divideOnHost(DType dtype, std::byte* data, size_t count, int divisor);
+
 // Names the set in use: the best for this CPU, unless COLLECTIVES_INTERNAL_KERNELS chooses one.
 std::string activeKernelSet();
 

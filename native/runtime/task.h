@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/call.h"
 #include "core/dependencies.h"
 #include "core/error.h"
 #include "runtime/waiter.h"
@@ -37,6 +38,10 @@ struct Task {
 
   // Puts a task that has not started in words. Any thread may call it, with the queue's lock held.
   virtual std::string describe() const { return ""; }
+
+  // Returns its call, if a backend may start that now, ahead of the task's turn. The queue's lock
+  // is held.
+  virtual const Call* callToStartEarly() const { return nullptr; }
 
   // Called once, just after the handler and with no lock held. `interrupted` says that the whole
   // queue has failed, and not only this task.

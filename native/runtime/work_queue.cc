@@ -13,6 +13,8 @@ namespace {
 
 // How long a failed queue waits for its executor to return from a library.
 constexpr Duration kHangGrace = 200ms;
+// How long rejecting waits for work that may write to the tasks' arrays.
+constexpr Duration kAbandonGrace = 100ms;
 // How long close() waits for work that the library still has.
 constexpr Duration kTeardownGrace = 100ms;
 // How long the running task may go on after failAfterGrace.
@@ -115,6 +117,17 @@ std::shared_ptr<Task> WorkQueue::peekNext() {
   return pending_.size() > 1 ? pending_[1] : nullptr;
 }
 
+std::vector<std::shared_ptr<const Call>> WorkQueue::peek(size_t position, size_t most) {
+  std::vector<std::shared_ptr<const Call>> calls;
+  const std::lock_guard lock(mutex_);
+  for (; position < pending_.size() && calls.size() < most; ++position) {
+    const Call* call = pending_[position]->callToStartEarly();
+    if (call == nullptr) break;
+    calls.emplace_back(pending_[position], call);
+  }
+  return calls;
+}
+
 WorkQueue::Backlog WorkQueue::backlog() {
   const std::lock_guard lock(mutex_);
   if (pending_.empty()) return {};
@@ -139,14 +152,14 @@ void WorkQueue::runLoop() {
   // Another thread may be half-way through fail().
   executor_->block({[this] { return failed(); }, 0s, false});
   while (occupied_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  owner_.abandonTask();
+  retryFor(kAbandonGrace, &Owner::abandonTasks);
   rejectAll();
-  if (!tearDownWithin(kTeardownGrace)) {
+  if (!retryFor(kTeardownGrace, &Owner::tearDown)) {
     markExitUnclean();
     // The library has work that cannot be cancelled. The program need not wait for it, but the
     // memory that it uses must stay.
     notifyTornDown();
-    if (!tearDownWithin(kForever)) {
+    if (!retryFor(kForever, &Owner::tearDown)) {
       keepUntilExit(std::move(task));
       keepUntilExit(share());
     }
@@ -156,12 +169,12 @@ void WorkQueue::runLoop() {
   notifyTornDown();
 }
 
-bool WorkQueue::tearDownWithin(Duration limit) {
+bool WorkQueue::retryFor(Duration limit, bool (Owner::*attempt)() noexcept) {
   const Instant deadline = Clock::now() + limit;
   bool done = false;
   const auto isOver = [&] {
-    done = done || owner_.tearDown();
-    return done || isExiting() || Clock::now() >= deadline;
+    done = done || (owner_.*attempt)();
+    return done || (limit == kForever && isExiting()) || Clock::now() >= deadline;
   };
   executor_->block({isOver, 0s, true});
   return done;

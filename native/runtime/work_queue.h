@@ -45,6 +45,7 @@
 #include <string>
 #include <vector>
 
+#include "core/backend.h"
 #include "runtime/executor.h"
 #include "runtime/stopwatch.h"
 #include "runtime/task.h"
@@ -62,7 +63,7 @@ struct Diagnosis {
 
 // Runs tasks one after another, each under its deadline. The first error that is not Recoverable
 // fails the queue for good. Closing a queue is failing it with ErrorCode::Closed.
-class WorkQueue final : private AlarmHandler {
+class WorkQueue final : public CallQueue, private AlarmHandler {
  public:
   // The object that has the queue as a member, and knows what its tasks do.
   class Owner {
@@ -79,8 +80,8 @@ class WorkQueue final : private AlarmHandler {
     virtual void wakeTask() {}
 
     // Called on the executor, before and after the pending tasks are rejected. They mean the same
-    // as Backend::abandonCall and Backend::close.
-    virtual void abandonTask() noexcept {}
+    // as Backend::abandonCalls and Backend::close, and must not wait.
+    virtual bool abandonTasks() noexcept { return true; }
     virtual bool tearDown() noexcept { return true; }
 
     // Called on the watchdog's thread when a task is late. `diagnose` is then called every few
@@ -140,6 +141,10 @@ class WorkQueue final : private AlarmHandler {
   }
   bool failed() const { return failed_.load(std::memory_order_acquire); }
 
+  // CallQueue
+  uint64_t submitted() const override { return submitted_.load(std::memory_order_relaxed); }
+  std::vector<std::shared_ptr<const Call>> peek(size_t position, size_t most) override;
+
   // Returns the task that waits behind the running one, or null.
   std::shared_ptr<Task> peekNext();
 
@@ -170,7 +175,7 @@ class WorkQueue final : private AlarmHandler {
   bool runTask(Task& task, std::optional<Error>& error);
   void completeHead(const std::optional<Error>& error);
   void rejectAll();
-  bool tearDownWithin(Duration limit);
+  bool retryFor(Duration limit, bool (Owner::*attempt)() noexcept);
   void notifyTornDown();
 
   void startRunning(const Task& task);

@@ -84,7 +84,7 @@ class MeshConnector {
       const bool mustSend = attempt.target && !attempt.handshakeSent;
       waits.push_back({attempt.socket.get(), static_cast<short>(mustSend ? POLLOUT : POLLIN), 0});
     }
-    poll(waits.data(), waits.size(), missing_ == 0 ? 0 : 10);
+    poll(waits.data(), waits.size(), 0);
     size_t index = 0;
     attempts_.remove_if([&](Attempt& attempt) {
       if (waits[++index].revents == 0 || advance(attempt)) return false;
@@ -213,8 +213,7 @@ Listener::Listener(const std::optional<std::string>& host) {
 std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
                                         const std::vector<PeerAddress>& addresses, Waiter& waiter) {
   MeshConnector connector(rank, listener, addresses);
-  // Each step sleeps in poll(), so the waiter need not.
-  waiter.poll([&] { return connector.step(); }, kForever);
+  waiter.poll([&] { return connector.step(); }, 0s);
   return connector.takeLinks();
 }
 

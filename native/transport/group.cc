@@ -27,12 +27,22 @@ void Group::leave() {
   const std::shared_ptr<Mesh> held = mesh();
   if (!held) return;
   held->close(contextId_);
-  {
-    const std::lock_guard lock(mutex_);
-    mesh_.reset();
-    received_.clear();
-  }
-  waitUntil([&] { return held->flushed(); }, kFlushLimit, 1ms);
+  const std::lock_guard lock(mutex_);
+  mesh_.reset();
+  received_.clear();
+}
+
+bool Group::flushAndLeave() {
+  if (!leaveBy_) leaveBy_ = Clock::now() + kFlushLimit;
+  if (const auto held = mesh(); held && !held->flushed() && Clock::now() < *leaveBy_) return false;
+  leave();
+  return true;
+}
+
+bool Group::anyLinkLost() const {
+  const std::shared_ptr<Mesh> held = mesh();
+  return !held || std::any_of(members_.begin(), members_.end(),
+                              [&](const Member& member) { return held->isLost(member.jobRank); });
 }
 
 std::shared_ptr<Mesh> Group::mesh() const {
@@ -85,7 +95,7 @@ std::vector<Group::Departure> Group::departures() const {
 void Group::onMessage(int from, Message message) {
   const Message::Kind kind = message.kind;
   if (kind == Message::Kind::Shutdown) return recordDeparture({from, std::move(message.bytes)});
-  {
+  if (kind != Message::Kind::Wakeup) {
     const std::lock_guard lock(mutex_);
     received_[{from, kind}].push_back(std::move(message));
   }

@@ -51,6 +51,9 @@ class Group final : private Mesh::Receiver {
 
   // Stops receiving and sending. The last group to leave closes the mesh.
   void leave();
+  // Leaves once all messages have been sent, or have been given long enough. Until then it returns
+  // false, and must be called again.
+  bool flushAndLeave();
 
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(members_.size()); }
@@ -71,6 +74,9 @@ class Group final : private Mesh::Receiver {
   // This takes no lock. It may be true for a rank of the job that is not a member.
   bool anyoneDeparted() const { return anyoneDeparted_.load(std::memory_order_acquire); }
 
+  // Returns whether the link to any member has broken, even after its shutdown notice.
+  bool anyLinkLost() const;
+
   // Returns the members that have departed, in the order that this rank learned of them.
   std::vector<Departure> departures() const;
 
@@ -84,6 +90,7 @@ class Group final : private Mesh::Receiver {
   int rank_ = 0;
   std::atomic<Observer*> observer_{nullptr};
   std::atomic<bool> anyoneDeparted_{false};
+  std::optional<Instant> leaveBy_;
 
   // Senders are kept by job rank, since they may write before setMembers().
   mutable std::mutex mutex_;

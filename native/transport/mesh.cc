@@ -69,6 +69,11 @@ bool Mesh::flushed() {
                      [](auto& link) { return !link || link->flush(); });
 }
 
+bool Mesh::isLost(int rank) {
+  const std::lock_guard lock(mutex_);
+  return std::find(lost_.begin(), lost_.end(), rank) != lost_.end();
+}
+
 void Mesh::disconnect() {
   const std::lock_guard lock(mutex_);
   for (const auto& link : links_) {

@@ -50,6 +50,8 @@ class Mesh {
   // Returns whether every message has reached the kernel, and so would outlive this process.
   bool flushed();
 
+  bool isLost(int rank);
+
   // Breaks every link, so that this rank looks dead, also to itself.
   void disconnect();
 

@@ -15,7 +15,7 @@ const selftest = (flags: string, env?: Environment) =>
 test(
   'takes every card, and says which pairs are native, composed and distrusted',
   async () => {
-    const env = simEnvironment('bkcl', { variant: 'wrong-product', cards: 2 });
+    const env = simEnvironment('bkcl', { variant: 'wrong-product', cards: 2, inline: true });
     const file = join(scratchFolder(), 'report.txt');
     const command = [...COLLECTIVES, 'selftest', '--report', file];
     const { status, stdout } = await execute(command, { env, deadline: SLOW });
@@ -52,7 +52,7 @@ test('--json lists every pair and collective', async () => {
 
 test('on one card, says that the library was not tested, and gives no table', async () => {
   const file = join(scratchFolder(), 'report.txt');
-  const env = simEnvironment('hccl', { cards: 2 });
+  const env = simEnvironment('hccl', { cards: 2, inline: true });
   const { status, stdout } = await selftest(`--hpus 1 --json --report ${file}`, env);
   expect(status).toBe(0);
   expect(JSON.parse(stdout)).toMatchObject({ ok: true, libraryTested: false });

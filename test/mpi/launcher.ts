@@ -12,7 +12,8 @@ export type Mpi = NonNullable<ReturnType<typeof systemOpenMpi>>;
 export function under(mpi: Mpi, size: number, { env, options, ...rest }: JobOptions = {}) {
   return {
     launcher: mpi.command(size),
-    env: { ...mpi.env, ...env },
+    // Short arrays would travel in the consistency check, and these tests are about MPI.
+    env: { COLLECTIVES_INTERNAL_NO_INLINE: '1', ...mpi.env, ...env },
     options: { backend: 'mpi', ...options },
     ...rest,
   } satisfies JobOptions;
@@ -22,7 +23,7 @@ export function under(mpi: Mpi, size: number, { env, options, ...rest }: JobOpti
 function runProgram(mpi: Mpi, source: string) {
   const program = `const comm = await (await import('node-collectives')).init(); ${source}`;
   return execute([...mpi.command(2), process.execPath, '--input-type=module', '-e', program], {
-    env: { ...mpi.env, COLLECTIVES_BACKEND: 'mpi' },
+    env: { ...mpi.env, COLLECTIVES_BACKEND: 'mpi', COLLECTIVES_INTERNAL_NO_INLINE: '1' },
   });
 }
 

@@ -85,6 +85,8 @@ function sharedHost(vendor, options) {
  * @param {number} [options.cardBytes] The memory of each.
  * @param {number} [options.workMicroseconds] For how long each collective occupies its stream.
  * @param {readonly import('./probe.cjs').Fault[]} [options.faults]
+ * @param {boolean} [options.inline] Lets short host arrays travel in the consistency check, as they
+ *   do for users. By default every call reaches the stand-in, since that is what most tests are for.
  * @param {string} [options.reports] A folder in which each process leaves PID.json as it exits.
  * @returns {Record<string, string>}
  */
@@ -107,6 +109,7 @@ export function simEnvironment(vendor, options = {}) {
     COLLECTIVES_INTERNAL_SYSROOT: folder,
     [`COLLECTIVES_${vendor.toUpperCase()}_PATH`]: libraries,
     ...(host !== undefined && { COLLECTIVES_INTERNAL_HOST: String(host) }),
+    COLLECTIVES_INTERNAL_NO_INLINE: options.inline ? '' : '1',
     STAND_IN_HOST: String(host ?? ''),
     STAND_IN_FOLDER: libraries,
     STAND_IN_PROBE: join(root, OUT, 'probe.node'),

@@ -43,7 +43,7 @@ const [program, ...args] = [...operands, ...unknown];
 if (program === undefined) sim.error("error: missing required argument 'command'");
 let env;
 try {
-  env = { ...process.env, ...simEnvironment(vendor, sim.opts()) };
+  env = { ...process.env, ...simEnvironment(vendor, { ...sim.opts(), inline: true }) };
 } catch (error) {
   sim.error(error.message);
 }

@@ -15,7 +15,11 @@ export class RankPool {
     // Without a fixed threshold, glibc keeps ever larger freed arrays, which would look like a
     // leak.
     const malloc = { MALLOC_MMAP_THRESHOLD_: String(2 ** 17) };
-    this.env = { ...process.env, ...malloc, ...(this.hasStandIn && simEnvironment(backend)) };
+    this.env = {
+      ...process.env,
+      ...malloc,
+      ...(this.hasStandIn && simEnvironment(backend, { inline: true })),
+    };
   }
 
   /** Resolves to the rank's result, or to its exit if it ends first. */

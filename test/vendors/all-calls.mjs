@@ -2,9 +2,13 @@
 import assert from 'node:assert/strict';
 import { callsSince, inject, report } from '../sim/probe.cjs';
 
-const LONG = 1_100_000;
+const LONG = 2_200_000;
+// Each value is repeated, or the array would travel in the consistency check and miss the library.
+const REPEATS = 65;
 
-const floats = (...values) => Float32Array.from(values);
+const repeated = (values) => values.flatMap((value) => Array(REPEATS).fill(value));
+const floats = (...values) => Float32Array.from(repeated(values));
+const bytes = (...values) => Int8Array.from(repeated(values));
 
 async function releaseAll({ array, long, child, communicator }) {
   array?.free();
@@ -28,7 +32,7 @@ function stepsOf({ api, rank }, held) {
       held.communicator = await api.init({ timeout: 20_000 });
     },
     async alloc() {
-      held.array = held.communicator.device.alloc('float32', 2);
+      held.array = held.communicator.device.alloc('float32', 2 * REPEATS);
       await held.array.write(own());
     },
     async onCard() {
@@ -40,7 +44,7 @@ function stepsOf({ api, rank }, held) {
       held.long = held.communicator.device.alloc('float32', LONG);
       await held.long.write(new Float32Array(LONG).fill(rank + 2));
       await held.communicator.reduce(held.long);
-      return [await held.long.subarray(-1).read(), floats(rank === 0 ? 5 : 3)];
+      return [await held.long.subarray(-REPEATS).read(), floats(rank === 0 ? 5 : 3)];
     },
     async free() {
       held.long.free();
@@ -55,7 +59,7 @@ function stepsOf({ api, rank }, held) {
     broadcast: step('broadcast', { root: 1 }, [floats(3, 6)]),
     allgather: step('allgather', {}, [floats(2, 5, 3, 6)]),
     alltoall: step('alltoall', {}, [floats(2, 3), floats(5, 6)]),
-    composed: async () => [await held.communicator.allreduce(Int8Array.of(3)), Int8Array.of(6)],
+    composed: async () => [await held.communicator.allreduce(bytes(3)), bytes(6)],
     async messages() {
       const [, received] = await Promise.all([
         held.communicator.send(own(), { to: 1 - rank }),

@@ -4,10 +4,11 @@ import { startJob, type Job } from '../support/job.js';
 import { ALLREDUCE, NOTHING_HELD, onStandIn, VENDORS, type Probe } from './stand-in.js';
 
 // Calls that wait for work or choose the thread's card, and move nothing.
-const BOOKKEEPING = /^(xpu_(wait|current_device|set_device)|synEvent.*|hcclCommGetAsyncError)$/;
+const BOOKKEEPING =
+  /^(xpu_(wait|event_.*|current_device|set_device)|synEvent.*|hcclCommGetAsyncError)$/;
 
 // This is longer than any chunk, even when it is divided among three ranks.
-const LONG = 3_300_000;
+const LONG = 6_600_000;
 
 const COLLECTIVES = {
   allreduce: ALLREDUCE,

@@ -27,7 +27,7 @@ describe.for(VENDORS)('%s', (vendor) => {
     const job = await startJob(2, onStandIn(vendor, {}, { timeout: 1000, joinTimeout: 40_000 }));
     const failures = await job.run(async ({ communicator, rank, require, failureOf }, call) => {
       if (rank === 1) (require('../sim/probe.cjs') as Probe).inject({ call, effect: 'hang' });
-      const failure = await failureOf(communicator.allreduce(new Float32Array(8)));
+      const failure = await failureOf(communicator.allreduce(new Float32Array(100)));
       await communicator.close();
       return failure;
     }, ALLREDUCE[vendor]);
@@ -36,17 +36,18 @@ describe.for(VENDORS)('%s', (vendor) => {
   });
 
   test('a communicator that fails to clean up does not fail its successor', async () => {
-    const job = await startJob(1, onStandIn(vendor));
+    const job = await startJob(2, onStandIn(vendor));
     const destroy = { bkcl: 'bkcl_destroy_context', hccl: 'hcclCommDestroy' }[vendor];
     const sums = await job.run(async ({ api, communicator, require, state }, call) => {
       state.keepsTheCard = communicator.device!.alloc('float32', 1);
       (require('../sim/probe.cjs') as Probe).inject({ call, status: 99 });
+      await communicator.barrier().catch(() => undefined);
       communicator.abort();
       await communicator.close();
       return (await api.init()).allreduce(7);
     }, destroy);
-    expect(sums).toEqual([7]);
-    expect(await job.finish()).toEqual(CLEAN_EXITS.slice(1));
+    expect(sums).toEqual([14, 14]);
+    expect(await job.finish()).toEqual(CLEAN_EXITS);
     expect(job.stderr).toMatch(new RegExp(`ERR_BACKEND.* ${destroy} returned 99`));
   });
 
@@ -68,7 +69,7 @@ describe.for(VENDORS)('%s', (vendor) => {
     };
     for (const call of calls[vendor]) {
       const faults = [{ call, effect: 'skip', times: Infinity }] as const;
-      await expect(startJob(1, onStandIn(vendor, { faults }))).rejects.toThrow(/changed/);
+      await expect(startJob(2, onStandIn(vendor, { faults }))).rejects.toThrow(/changed/);
     }
   });
 });
@@ -77,10 +78,10 @@ test('hccl: nothing is torn down after an internal failure', async () => {
   const job = await startJob(2, onStandIn('hccl'));
   const seen = await job.run(async ({ communicator, require, failureOf }) => {
     const { inject, report } = require('../sim/probe.cjs') as Probe;
-    await communicator.allreduce(new Float32Array(8));
+    await communicator.allreduce(new Float32Array(100));
     await communicator.barrier();
     inject({ call: 'hcclAllReduce', status: 6 });
-    const { code } = await failureOf(communicator.allreduce(new Float32Array(8)));
+    const { code } = await failureOf(communicator.allreduce(new Float32Array(100)));
     await communicator.close();
     const { faultsFired, calls } = report();
     return { code, faultsFired, destroyed: calls.hcclCommDestroy ?? 0 };
@@ -95,9 +96,9 @@ test('hccl: after a group fails to close, no communicator trusts the library', a
   const failures = await job.run(async ({ communicator, rank, require, failureOf }) => {
     const { inject } = require('../sim/probe.cjs') as Probe;
     const other = await communicator.split({ color: 0 });
-    await other.allreduce(new Float32Array(8));
+    await other.allreduce(new Float32Array(100));
     inject({ call: 'hcclGroupEnd' });
-    const data = new Float32Array(8).fill(1);
+    const data = new Float32Array(100).fill(1);
     await failureOf(
       rank ? communicator.recv(data, { from: 0 }) : communicator.send(data, { to: 1 }),
     );

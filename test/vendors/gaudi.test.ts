@@ -11,6 +11,17 @@ test('a link that is down fails no call, since the card may use another', async 
   });
   expect(sums).toEqual([4, 4]);
   expect(await job.finish(), job.stderr).toEqual(Array(2).fill({ status: 0, signal: null }));
+  expect(job.stderr.match(/CollectiveWarning: .*hl-smi -n link/g)).toHaveLength(2);
+});
+
+test('a link that is down is named when a call times out', async () => {
+  const options = { timeout: 1000, joinTimeout: 40_000, check: false };
+  const job = await startJob(2, onStandIn('hccl', { variant: 'port-down' }, options));
+  await job.run(({ communicator }) => communicator.allreduce(1));
+  const failure = await job.ranks[0]!.run(({ communicator, failureOf }) =>
+    failureOf(communicator.allreduce(1)),
+  );
+  expect(failure).toMatchObject({ code: 'ERR_TIMEOUT', message: expect.stringMatching(/link/) });
 });
 
 test('pinning more than the host has is refused before Synapse can kill the rank', async () => {

@@ -20,8 +20,8 @@ test.for([
       let total = 0;
       for (let step = 0; step < 10; step++) {
         const [received] = await Promise.all([
-          group!.recv(new Float32Array(1), { from: (rank + size - 1) % size }),
-          group!.send(Float32Array.of(index + rank), { to: (rank + 1) % size }),
+          group!.recv(new Float32Array(100), { from: (rank + size - 1) % size }),
+          group!.send(new Float32Array(100).fill(index + rank), { to: (rank + 1) % size }),
         ]);
         total += (await group!.allreduce(received))[0]!;
       }
@@ -40,7 +40,7 @@ describe('on hccl, whose communicators share a thread', () => {
     const sums = await job.run(({ api, rank, size }, ids) => {
       const sumIn = async (id: string) => {
         const group = await api.connect({ id, rank, size, deviceIndex: rank, timeout: 30_000 });
-        return (await group.allreduce(Float32Array.of(ids.indexOf(id))))[0];
+        return (await group.allreduce(new Float32Array(100).fill(ids.indexOf(id))))[0];
       };
       return Promise.all((rank === 0 ? ids : ids.toReversed()).map(sumIn));
     }, ids);
@@ -71,12 +71,13 @@ test('on bkcl, a communicator that is stuck in the library lets the others launc
   const results = await job.run(async ({ communicator, require, failureOf, sleep }) => {
     const standIn = require('../sim/probe.cjs') as typeof import('../sim/probe.cjs');
     const [stuck, other] = await Promise.all([0, 1].map(() => communicator.split({ color: 0 })));
+    const floats = (value: number) => new Float32Array(100).fill(value);
     standIn.inject({ call: 'bkcl_all_reduce', effect: 'hang' });
-    const failure = failureOf(stuck!.allreduce(Float32Array.of(1)));
+    const failure = failureOf(stuck!.allreduce(floats(1)));
     while (standIn.report().faultsFired === 0) await sleep(5);
     await other!.barrier();
     stuck!.abort();
-    return [(await failure).code, ...(await other!.allreduce(Float32Array.of(2)))];
+    return [(await failure).code, (await other!.allreduce(floats(2)))[0]];
   });
   expect(results).toEqual(Array(2).fill(['ERR_ABORTED', 4]));
 });

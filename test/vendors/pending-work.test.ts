@@ -32,22 +32,24 @@ test.for([
 });
 
 test.for([
-  ['hccl', 'synEventQuery'],
-  ['bkcl', 'xpu_wait'],
-] as const)('%s releases what work has used once %s answers again', async ([vendor, call]) => {
-  const job = await startJob(1, { env: simEnvironment(vendor) });
+  ['hccl', ['synEventQuery']],
+  ['bkcl', ['xpu_event_wait', 'xpu_wait']],
+] as const)('%s releases what work has used once %s can answer again', async ([vendor, calls]) => {
+  const job = await startJob(2, { env: simEnvironment(vendor) });
   const held = async () => (await reportsOf(job)).map((report) => report.held);
-  await job.run(async ({ communicator, require, failureOf }, call) => {
+  await job.run(async ({ communicator, require, failureOf }, calls) => {
     const array = communicator.device!.alloc('float32', 4);
     await communicator.allreduce(array);
-    (require('../sim/probe.cjs') as Probe).inject({ call, times: Infinity });
+    await communicator.barrier();
+    const faults = calls.map((call) => ({ call, times: Infinity }));
+    (require('../sim/probe.cjs') as Probe).inject(...faults);
     await failureOf(communicator.allreduce(array));
     array.free();
     await communicator.close();
-  }, call);
-  expect(await held()).toMatchObject([{ communicators: 1 }]);
+  }, calls);
+  expect(await held()).toMatchObject([{ communicators: 1 }, { communicators: 1 }]);
 
   await job.run(({ require }) => (require('../sim/probe.cjs') as Probe).inject());
-  await expect.poll(held, { timeout: 20_000 }).toEqual([NOTHING_HELD]);
-  expect(await job.finish()).toEqual([CLEAN]);
+  await expect.poll(held, { timeout: 20_000 }).toEqual([NOTHING_HELD, NOTHING_HELD]);
+  expect(await job.finish()).toEqual([CLEAN, CLEAN]);
 });

@@ -9,6 +9,8 @@ import { startJob } from '../support/job.js';
 import { onStandIn, type Vendor } from './stand-in.js';
 
 const SIZE = 3;
+// Even of bytes, three such pieces are too long to travel in the consistency check.
+const PIECE = 23;
 const FLOATS: DType[] = ['float16', 'bfloat16', 'float32'];
 const HCCL_OPS: Op[] = ['sum', 'max', 'min'];
 const BKCL_OPS: Op[] = [...HCCL_OPS, 'prod'];
@@ -47,7 +49,7 @@ const VARIANTS: Variant[] = [
 
 const CASES = DTYPES.flatMap((dtype, seed) =>
   opsOf(dtype).map((op) => {
-    const inputs = operands(dtype, { length: 7 * SIZE, size: SIZE, seed, edgeCases: false });
+    const inputs = operands(dtype, { length: PIECE * SIZE, size: SIZE, seed, edgeCases: false });
     const expected = {
       dtype,
       values: reduce(dtype, op, inputs),
@@ -86,8 +88,8 @@ test.for(VARIANTS)('$vendor $variant', async ({ vendor, variant, accepted, wrong
       compare(`allreduce of ${name}`, all, expected);
       compare(`reduceScatter of ${name}`, piece, {
         dtype: expected.dtype,
-        values: expected.values.slice(7 * rank, 7 * rank + 7),
-        tolerance: expected.tolerance?.slice(7 * rank, 7 * rank + 7),
+        values: expected.values.slice(PIECE * rank, PIECE * (rank + 1)),
+        tolerance: expected.tolerance?.slice(PIECE * rank, PIECE * (rank + 1)),
       });
     }
     compare(`reduce of ${name}`, seen[1]!.rooted!, expected);

@@ -34,7 +34,7 @@ const LIBRARY_COUNT = 1021;
 /** These counts are odd, so that an array ends partway through a machine word or a vector. */
 const SHORT_COUNTS = [1, LIBRARY_COUNT];
 /** An array of this size is split into several chunks on every backend. */
-const LONG_BYTES = 14 * 2 ** 20;
+const LONG_BYTES = 28 * 2 ** 20;
 const LONG_DTYPE = 'float32';
 /**
  * Long arrays take each route: every library has `sum`, `avg` is built on that, and `prod` is

@@ -5,38 +5,56 @@
 #include <utility>
 
 #include "backends/ccl/p2p_schedule.h"
-#include "backends/ccl/self_check.h"
+#include "backends/ccl/scheduler.h"
+#include "backends/ccl/single_rank.h"
 #include "comm/consistency_check.h"
 #include "transport/wire.h"
 
 namespace collectives {
-namespace {
 
-constexpr size_t kSelfCheckBytes = kSelfCheckCount * sizeof(uint64_t);
+// How the ranks keep in step. It exists before the library's communicator, and outlives it.
+struct CclBackend::Links {
+  Links(Group& group, std::shared_ptr<LaunchLock> lock, bool matches, Waiter& waiter)
+      : rounds(group, waiter),
+        launchOrder(std::move(lock), group, rounds),
+        matcher(group, matches) {}
 
-}  // namespace
-
-// All that exists only while the backend is open.
-struct CclBackend::OpenState {
-  OpenState(std::unique_ptr<Collectives> library, const Traits& traits, const ConnectInfo& info,
-            std::unique_ptr<LaunchOrder> launchOrder)
-      : device(info.device),
-        launchOrder(std::move(launchOrder)),
-        fallbacks(device, std::move(library), traits, info.rank, info.size),
-        staging(device, fallbacks),
-        selfCheck(info.group, fallbacks, staging),
-        p2p(info.group, staging, *this->launchOrder) {}
-
-  // Throws an error that the device met in the background, where nobody could be told.
-  void raiseDeferredError() const {
-    if (device != nullptr) device->deferred().raise();
+  void stop() {
+    matcher.stop();
+    launchOrder.onFailure();
   }
 
+  Dissemination rounds;
+  LaunchOrder launchOrder;
+  Matcher matcher;
+};
+
+// All that exists only while the library's communicator does.
+struct CclBackend::OpenState {
+  OpenState(const CclBackend& backend, std::unique_ptr<Collectives> library,
+            const ConnectInfo& info, Links& links)
+      : device(info.device),
+        fallbacks(std::move(library), backend.traits_, info, links.matcher),
+        staging(device, fallbacks),
+        pipeline(fallbacks, staging, !backend.settings_.check),
+        selfCheck(info.group, fallbacks, staging, pipeline),
+        planner(fallbacks, staging, selfCheck, backend.settings_.reproducible),
+        // Without events, an unchecked call would keep earlier ones from settling until the peers
+        // had made it too.
+        scheduler(
+            {info.group, links.rounds, links.launchOrder, staging, pipeline, selfCheck, planner,
+             device,
+             backend.settings_.check || fallbacks.library().hasEvents() ? backend.queue_ : nullptr},
+            backend.settings_.check),
+        p2p(info.group, fallbacks, staging, links.launchOrder) {}
+
   Device* const device;  // or null. CclBackend::device_ keeps it.
-  const std::unique_ptr<LaunchOrder> launchOrder;
   Fallbacks fallbacks;
   Staging staging;
+  Pipeline pipeline;
   SelfCheck selfCheck;
+  Planner planner;
+  Scheduler scheduler;
   P2pSchedule p2p;
 };
 
@@ -67,21 +85,35 @@ void CclBackend::open(Group& group, Waiter& waiter) {
   }
 
   const bool needsLock = traits_.sharesQueues && group.size() > 1;
-  auto launchOrder =
-      std::make_unique<LaunchOrder>(needsLock ? device->launchLock() : nullptr, group);
+  const bool matches = settings_.check && traits_.afterFailure == Traits::AfterFailure::Poll;
+  auto links =
+      std::make_unique<Links>(group, needsLock ? device->launchLock() : nullptr, matches, waiter);
+  {
+    const std::lock_guard lock(mutex_);
+    links_ = std::move(links);
+    if (hasFailed_) throw Interrupted{};
+  }
+  LaunchOrder& launchOrder = links_->launchOrder;
   // This is also a barrier: a library would wait for ever for a rank that could not get its card.
-  launchOrder->open(waiter);
-  std::unique_ptr<Collectives> library;
-  launchOrder->withAll(true, waiter, [&] { library = vendor_.connect(info); });
-  auto state =
-      std::make_unique<OpenState>(std::move(library), traits_, info, std::move(launchOrder));
+  launchOrder.open(waiter);
+  launchOrder.acquire(waiter);
+  vendor_.checkVariables(info);
+  auto state = std::make_unique<OpenState>(
+      *this, isSingleCard() ? createSingleRankCollectives(*info.device) : vendor_.connect(info),
+      info, *links_);
   shutDownAtExit(vendor_);
   {
     const std::lock_guard lock(mutex_);
     device_ = std::move(device);
     state_ = std::move(state);
   }
-  state_->launchOrder->withAll(false, waiter, [&] { state_->selfCheck.checkDataMovement(waiter); });
+  state_->selfCheck.checkDataMovement(waiter);
+  launchOrder.release();
+  isOpen_ = true;
+}
+
+bool CclBackend::isSingleCard() const {
+  return group_->size() == 1 && traits_.hasDevices && traits_.skipsSingleRank;
 }
 
 void CclBackend::requireDistinctCards(Waiter& waiter) const {
@@ -107,99 +139,29 @@ bool CclBackend::run(const Call& call, Waiter& waiter) {
                     ". With check: false the ranks cannot get back in step",
                 {group_->rank()});
   }
-  Staging& staging = state_->staging;
-  const bool movesData = call.bytes > 0 && !call.refusal;
-  if (movesData) reserveOrRefuse(call, waiter);
-  state_->raiseDeferredError();
-
-  // Ranks may differ in where their arrays lie, but must all give the library the same requests. So
-  // a call of several chunks runs unstaged only if it can on every rank.
-  bool unstaged = movesData && staging.canRunUnstaged(call);
-  const bool oneChunk = staging.fitsOneChunk(call);
-  const bool checks = settings_.check || call.collective == CollectiveType::Barrier || !oneChunk;
-  if (checks)
-    unstaged = checkConsistency(*group_, call, unstaged, waiter) || (unstaged && oneChunk);
-
-  LaunchOrder& launchOrder = *state_->launchOrder;
-  if (call.issuedAs == CollectiveType::Split) launchOrder.onSplit();
-  if (movesData) launchOrder.withAll(checks, waiter, [&] { launch(call, unstaged, waiter); });
+  state_->scheduler.run(call, waiter);
+  warnOfTrouble(waiter);
   return true;
 }
 
-void CclBackend::launch(const Call& call, bool unstaged, Waiter& waiter) {
-  Staging& staging = state_->staging;
-  if (call.list) {
-    runList(call, waiter);
-  } else if (const bool composed = composes(call, waiter); composed || !unstaged) {
-    staging.runStaged(call, composed, waiter);
-  } else {
-    // A short reduce is one request anyway, so it gains nothing from reusing its input.
-    const bool isLongReduce =
-        call.collective == CollectiveType::Reduce && !staging.fitsOneChunk(call);
-    staging.runUnstaged(call, isLongReduce && state_->selfCheck.reduceSparesInput(call, waiter),
-                        waiter);
-  }
-}
-
-// Reserves the staging buffers. It comes before the consistency check, so that a shortage of memory
-// can be sent to the peers as a refusal, and fail just this call.
-void CclBackend::reserveOrRefuse(const Call& call, Waiter& waiter) {
-  std::optional<Error> shortage;
-  try {
-    return state_->staging.reserve(
-        call.collective, std::max(call.bytes, reduces(call.collective) ? kSelfCheckBytes : 0));
-  } catch (...) {
-    shortage = currentError();
-    if (shortage->code != ErrorCode::OutOfMemory || !settings_.check) throw;
-  }
-  Call refused;
-  refused.collective = call.issuedAs.value_or(call.collective);
-  refused.refusal = shortage->message;
-  try {
-    checkConsistency(*group_, refused, false, waiter);
-  } catch (const Recoverable&) {  // NOLINT(bugprone-empty-catch): the mismatch is for the peers
-  }
-  throw Recoverable(*shortage);
-}
-
-// A library reduces one dtype at a time, so the list is split by dtype.
-void CclBackend::runList(const Call& call, Waiter& waiter) {
-  std::map<DType, Call> lists;
-  for (const ListEntry& entry : *call.list) {
-    if (entry.bytes == 0) continue;
-    Call& list = lists[entry.dtype];
-    if (!list.list) list.list.emplace();
-    list.append(entry.buffer, entry.dtype, entry.bytes);
-  }
-  for (auto& [dtype, list] : lists) {
-    list.collective = call.collective;
-    list.op = call.op;
-    list.dtype = dtype;
-    state_->staging.runStaged(list, composes(list, waiter), waiter);
-  }
-}
-
-bool CclBackend::composes(const Call& call, Waiter& waiter) {
-  return reduces(call.collective) &&
-         (settings_.reproducible ||
-          state_->selfCheck.routeFor(call, waiter) != SelfCheck::Route::Native);
-}
+bool CclBackend::hasTaken(const Call& call) const { return state_->scheduler.hasTaken(call); }
 
 void CclBackend::prepare(Transfer& transfer) {
   try {
-    state_->staging.reserve(transfer.call.collective, transfer.call.bytes);
+    state_->p2p.reserve(transfer);
   } catch (...) {
     const Error error = currentError();
     if (error.code != ErrorCode::OutOfMemory) throw;
     transfer.refuse(error);
   }
-  state_->raiseDeferredError();
+  if (state_->device != nullptr) state_->device->deferred().raise();
 }
 
 void CclBackend::post(Transfer& transfer) { state_->p2p.post(transfer); }
 
 bool CclBackend::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
   state_->p2p.progress(interrupted, waiter);
+  warnOfTrouble(waiter);
   return true;
 }
 
@@ -220,20 +182,70 @@ const char* CclBackend::route(DType dtype, ReduceOp op) const {
   constexpr std::array<const char*, 4> kNames{"untried", "native", "composed", "distrusted"};
   if (settings_.reproducible) return "composed";
   const std::lock_guard lock(mutex_);
-  return kNames[state_ ? static_cast<size_t>(state_->selfCheck.worstRoute(dtype, op)) : 0];
+  if (!state_ || isSingleCard()) return kNames[0];
+  return kNames[static_cast<size_t>(state_->selfCheck.worstRoute(dtype, op))];
 }
 
-void CclBackend::abandonCall() noexcept {
-  if (!state_) return;
-  state_->fallbacks.drain();
-  state_->staging.drain();
+std::string CclBackend::trouble() const {
+  const std::lock_guard lock(mutex_);
+  return state_ ? state_->fallbacks.library().trouble() : "";
+}
+
+void CclBackend::warnOfTrouble(Waiter& waiter) {
+  if (hasWarned_) return;
+  const std::string trouble = state_->fallbacks.library().trouble();
+  hasWarned_ = !trouble.empty();
+  if (hasWarned_) waiter.warn(trouble);
+}
+
+void CclBackend::onFailure() {
+  const std::lock_guard lock(mutex_);
+  hasFailed_ = true;
+  if (links_) links_->stop();
+}
+
+// Queues this rank's side of what its peers have queued, once they have all said what that is.
+CclBackend::Matching CclBackend::match() noexcept {
+  if (matching_ != Matching::Waiting) return matching_;
+  // A peer queues only what this rank has agreed to, so none is ahead of a rank that is idle.
+  const bool isIdle = isOpen_ && state_->scheduler.isIdle() && state_->p2p.isIdle();
+  Matcher& matcher = links_->matcher;
+  const bool haveStopped = matcher.havePeersStopped();
+  if (isIdle || matcher.isHopeless()) {
+    links_->launchOrder.release();
+    return matching_ = Matching::Skipped;
+  }
+  if (!haveStopped) return Matching::Waiting;
+  state_->fallbacks.match(matcher.missing());
+  return matching_ = Matching::Matched;
+}
+
+// Work that every rank has queued is about to end, and should do so before the program has its card
+// arrays back. The library is not asked before that, since it might block.
+bool CclBackend::abandonCalls() noexcept {
+  if (!state_) return true;
+  const bool staged = state_->staging.cancelCopies();
+  const bool copied = state_->fallbacks.cancelCopies() && staged;
+  const Matching matching = match();
+  if (matching == Matching::Skipped || !state_->fallbacks.hasPendingWork()) return copied;
+  return copied && matching == Matching::Matched && state_->fallbacks.isIdle();
+}
+
+bool CclBackend::needsPeers() noexcept {
+  if (!state_) return false;
+  if (match() == Matching::Waiting) return true;
+  if (!stopWaitingAt_) stopWaitingAt_ = Clock::now() + traits_.closeTimeout;
+  return Clock::now() < *stopWaitingAt_ && !links_->matcher.havePeersStopped() &&
+         !group_->anyLinkLost();
 }
 
 bool CclBackend::close() noexcept {
-  if (state_ && !(state_->staging.isIdle() && state_->fallbacks.isIdle())) return false;
-  // The state is destroyed after the lock is released, since a library may take its time.
+  if (state_ && !(state_->staging.cancelCopies() && state_->fallbacks.isIdle())) return false;
+  // These are destroyed after the lock is released, since a library may take its time.
+  std::unique_ptr<Links> links;
   std::unique_ptr<OpenState> state;
   const std::lock_guard lock(mutex_);
+  links = std::move(links_);
   state = std::move(state_);
   return true;
 }

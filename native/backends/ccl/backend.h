@@ -2,17 +2,22 @@
 // of those has a folder that implements vendor.h. The rest is shared, and a call goes through it in
 // this order:
 //
-//   backend       checks that all ranks made the same call
-//   launch_order  keeps the communicators of one card from deadlocking
+//   scheduler     takes a run of queued calls, and checks that all ranks made the same ones
+//   planner       decides how each is reduced, and whether its arrays must be staged
 //   self_check    tests a reduction against known answers before its first use
-//   staging       copies host arrays to and from the card, in chunks
+//   launch_order  keeps the communicators of one card from deadlocking
+//   pipeline      cuts calls into chunks, copies them through `staging`, and keeps many in flight
 //   fallbacks     calls the library, or composes what it lacks from what it has
+//
+// Sends and receives go through p2p_schedule instead. After a failure, the matcher sees to it that
+// every rank has queued the same work.
 //
 // The communicator calls the backend on its executor, never on the JavaScript thread.
 #pragma once
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "backends/ccl/vendor.h"
 #include "core/backend.h"
@@ -35,6 +40,8 @@ class CclBackend final : public Backend {
     return traits_.oneThread ? Threading::SharedThread : Threading::OwnThread;
   }
   void open(Group& group, Waiter& waiter) override;
+  void attach(CallQueue& queue) override { queue_ = &queue; }
+  bool hasTaken(const Call& call) const override;
   bool run(const Call& call, Waiter& waiter) override;
   void prepare(Transfer& transfer) override;
   void post(Transfer& transfer) override;
@@ -44,26 +51,37 @@ class CclBackend final : public Backend {
   std::shared_ptr<HostAllocation> allocate(size_t bytes) const override;
   std::shared_ptr<DeviceContext> device() const override;
   const char* route(DType dtype, ReduceOp op) const override;
-  void abandonCall() noexcept override;
+  std::string trouble() const override;
+  void onFailure() override;
+  bool abandonCalls() noexcept override;
+  bool needsPeers() noexcept override;
   bool close() noexcept override;
 
  private:
+  struct Links;
   struct OpenState;
+  enum class Matching { Waiting, Matched, Skipped };
 
   void requireDistinctCards(Waiter& waiter) const;
-  void reserveOrRefuse(const Call& call, Waiter& waiter);
-  void launch(const Call& call, bool unstaged, Waiter& waiter);
-  void runList(const Call& call, Waiter& waiter);
-  bool composes(const Call& call, Waiter& waiter);
+  bool isSingleCard() const;
+  void warnOfTrouble(Waiter& waiter);
+  Matching match() noexcept;
 
   Vendor& vendor_;
   const Traits traits_;
   const Settings settings_;
   Group* group_ = nullptr;
+  CallQueue* queue_ = nullptr;
+  bool isOpen_ = false;
+  bool hasWarned_ = false;
+  Matching matching_ = Matching::Waiting;
+  std::optional<Instant> stopWaitingAt_;  // for peers, at a clean close
 
   mutable std::mutex mutex_;  // for threads other than the one that runs calls
   std::shared_ptr<DeviceContext> device_;
+  std::unique_ptr<Links> links_;
   std::unique_ptr<OpenState> state_;
+  bool hasFailed_ = false;
 };
 
 }  // namespace collectives

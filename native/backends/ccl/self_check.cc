@@ -1,6 +1,7 @@
 #include "backends/ccl/self_check.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -10,14 +11,13 @@
 namespace collectives {
 namespace {
 
-Call withoutArrays(const Call& call) {
-  Call bare;
-  bare.collective = call.collective;
-  bare.op = call.op;
-  bare.root = call.root;
-  bare.dtype = call.dtype;
-  return bare;
-}
+// The number of elements in a check. It is odd, and long enough to reach a library's vector code,
+// where some have been wrong.
+constexpr size_t kSelfCheckCount = 259;
+
+// How long a rank whose library has refused a call waits to hear that the others' have too. It
+// cannot wait for ever, since a library that took the call may block until all ranks have made it.
+constexpr Duration kRefusalLimit = 2s;
 
 std::vector<std::byte> repeated(const std::vector<std::byte>& block, size_t bytes) {
   std::vector<std::byte> all(bytes);
@@ -52,8 +52,9 @@ void SelfCheck::checkDataMovement(Waiter& waiter) {
   Call call;
   call.collective = CollectiveType::Allgather;
   call.bytes = input_.size();
-  staging_.reserve(call.collective, call.bytes);
-  run(call, waiter);
+  staging_.reserve(CollectiveType::ReduceScatter, kSelfCheckCount * sizeof(uint64_t));
+  add(call, Work::Access::Staged);
+  pipeline_.drain(waiter);
   if (output_ != expected) {
     throw Error(ErrorCode::Backend,
                 std::string("The library's allgather changed the bits of ") +
@@ -63,32 +64,35 @@ void SelfCheck::checkDataMovement(Waiter& waiter) {
   worstOfAll(Route::Native, waiter);  // so that joining succeeds on all ranks or none
 }
 
-SelfCheck::Route SelfCheck::routeFor(const Call& call, Waiter& waiter) {
-  const DType dtype = call.dtype;
-  std::atomic<Route>& route = routes_[indexOf(call.collective, dtype, call.op)];
-  if (const Route known = route.load(std::memory_order_relaxed); known != Route::Untried)
-    return known;
-  Route verdict = Route::Composed;
-  if (fallbacks_.supports(call.collective, dtype, call.op)) {
-    verdict = worstOfAll(attempt(withoutArrays(call), waiter), waiter);
-  }
-  route.store(verdict, std::memory_order_relaxed);
-  if (verdict == Route::Distrusted) {
-    waiter.warn(std::string("The library's ") + nameOf(call.collective) + " of " + nameOf(dtype) +
-                " with op " + nameOf(call.op) +
-                " gave a wrong answer in a test, so it is composed instead. "
-                "Results are right, but slower");
-  }
-  return verdict;
+std::atomic<SelfCheck::Route>& SelfCheck::entryOf(const Subject& subject) {
+  const auto [collective, dtype, op, root, overInput] = subject;
+  return overInput ? routesOverInput_[indexOf(CollectiveType{}, dtype, op)]
+                   : routes_[indexOf(collective, dtype, op)];
 }
 
-bool SelfCheck::reduceSparesInput(const Call& call, Waiter& waiter) {
-  if (!fallbacks_.reduceNeedsOutput() || !fallbacks_.hasReduce()) return false;
-  Route& route = routesOverInput_[static_cast<size_t>(call.dtype)][static_cast<size_t>(call.op)];
-  if (route == Route::Untried) {
-    route = worstOfAll(attemptOverInput(withoutArrays(call), waiter), waiter);
-  }
-  return route == Route::Native;
+SelfCheck::Route SelfCheck::routeOf(const Subject& subject) {
+  std::atomic<Route>& route = entryOf(subject);
+  if (const Route known = route.load(std::memory_order_relaxed); known != Route::Untried)
+    return known;
+  const bool isThere = subject.overInput
+                           ? fallbacks_.hasReduce()
+                           : fallbacks_.supports(subject.collective, subject.dtype, subject.op);
+  return isThere ? Route::Untried : route = Route::Composed;
+}
+
+void SelfCheck::test(const Subject& subject, Waiter& waiter) {
+  Call call;
+  call.collective = subject.collective;
+  call.dtype = subject.dtype;
+  call.op = subject.op;
+  call.root = subject.root;
+  const Route own = subject.overInput ? attemptOverInput(call, waiter) : attempt(call, waiter);
+  const Route verdict = entryOf(subject) = worstOfAll(own, waiter);
+  if (verdict != Route::Distrusted || subject.overInput) return;
+  waiter.warn(std::string("The library's ") + nameOf(call.collective) + " of " +
+              nameOf(call.dtype) + " with op " + nameOf(call.op) +
+              " gave a wrong answer in a test, so it is composed instead. "
+              "Results are right, but slower");
 }
 
 SelfCheck::Route SelfCheck::worstRoute(DType dtype, ReduceOp op) const {
@@ -108,12 +112,8 @@ SelfCheck::Route SelfCheck::attempt(Call call, Waiter& waiter) {
   input_ = repeated(block, block.size() * shape.inputBlocks(group_.size()));
   output_.assign(block.size(), std::byte{});
   call.bytes = block.size();
-  try {
-    run(call, waiter);
-  } catch (const Unsupported&) {
-    if (!staging_.drain()) throw;
-    return Route::Composed;
-  }
+  add(call, Work::Access::Staged);
+  if (!runUnlessRefused(waiter)) return Route::Composed;
   const bool right = !shape.isDestination(group_.rank(), call.root) ||
                      output_ == knownReduction(call, group_).answer();
   if (right) return Route::Native;
@@ -126,9 +126,8 @@ SelfCheck::Route SelfCheck::attemptOverInput(Call call, Waiter& waiter) {
   call.bytes = staging_.chunkBytesPerBlock(call.collective);
   input_ = repeated(knownReduction(call, group_).input(group_.rank()), call.bytes);
   output_.assign(call.bytes, std::byte{});
-  call.input = {input_.data(), false};
-  call.output = {output_.data(), false};
-  staging_.reduceOverInput(call, waiter);
+  add(call, Work::Access::StagedInPlace);
+  pipeline_.drain(waiter);
   const std::vector<std::byte> given = std::exchange(input_, {});
   const std::vector<std::byte> left = std::exchange(output_, {});
   const bool right = group_.rank() == call.root
@@ -137,10 +136,38 @@ SelfCheck::Route SelfCheck::attemptOverInput(Call call, Waiter& waiter) {
   return right ? Route::Native : Route::Distrusted;
 }
 
-void SelfCheck::run(Call& call, Waiter& waiter) {
+void SelfCheck::add(Call call, Work::Access access) {
   call.input = {input_.data(), false};
   call.output = {output_.data(), false};
-  staging_.runStaged(call, false, waiter);
+  pipeline_.add({std::make_shared<Call>(std::move(call)), access});
+}
+
+// No status reliably means "not supported". So an error in queuing is a refusal if every rank gets
+// one, and otherwise a failure.
+bool SelfCheck::runUnlessRefused(Waiter& waiter) {
+  std::optional<Unsupported> refusal;
+  try {
+    pipeline_.launch(waiter);
+  } catch (const Unsupported& error) {
+    refusal = error;
+  }
+  group_.sendToAll({Message::Kind::Enqueued, refusal ? "" : "enqueued", {}});
+  if (!refusal) {
+    pipeline_.drain(waiter);
+    for (const int peer : group_.peers()) group_.receive(peer, Message::Kind::Enqueued, waiter);
+    return true;
+  }
+  const Instant deadline = Clock::now() + kRefusalLimit;
+  for (const int peer : group_.peers()) {
+    std::optional<Message> answer;
+    const auto hasAnswered = [&] {
+      return answer || (answer = group_.take(peer, Message::Kind::Enqueued));
+    };
+    waiter.poll([&] { return hasAnswered() || Clock::now() >= deadline; }, 0s);
+    if (!answer || !answer->bytes.empty()) throw Error(*refusal);
+  }
+  pipeline_.clear();
+  return false;
 }
 
 SelfCheck::Route SelfCheck::worstOfAll(Route own, Waiter& waiter) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "backends/ccl/fallbacks.h"
 #include "core/call.h"
@@ -9,69 +10,63 @@
 
 namespace collectives {
 
-// Gives a program's arrays to the Fallbacks. Arrays that the library can use go unstaged. Others
-// are staged: they pass in chunks through buffers of ours, which stay a few chunks in size however
-// large the arrays and the job are.
+// The buffers through which arrays pass when the library cannot use them where they lie. They stay
+// a few chunks in size however large the arrays and the job are.
 class Staging {
  public:
+  // While one slot is in a collective, the next is uploaded and the one before is downloaded.
+  static constexpr size_t kSlots = 3;
+  struct Slot {
+    explicit Slot(Device* device)
+        : input(device, Scratch::Place::OnDevice), output(device, Scratch::Place::OnDevice) {}
+
+    Scratch input;
+    Scratch output;
+  };
+
   Staging(Device* device, Fallbacks& fallbacks);
 
-  // Makes room for calls with blocks of this size. Throws if there is none.
-  void reserve(CollectiveType collective, size_t bytes);
-
-  // How much of each block one chunk holds.
+  // The most that is staged at once, and how much of each block of a collective that is.
+  size_t chunkBytes() const { return chunk_; }
   size_t chunkBytesPerBlock(CollectiveType collective) const;
 
-  // Whether the library sees the same requests from `runUnstaged` and `runStaged`.
+  // Whether the library sees the same requests whether or not the call is staged.
   bool fitsOneChunk(const Call& call) const {
     return call.bytes <= chunkBytesPerBlock(call.collective);
   }
 
-  // Returns whether this rank's arrays can go to the library unstaged, if the reduction is native.
-  bool canRunUnstaged(const Call& call) const;
+  // Returns whether the library can use these bytes where they lie, as elements of size `unit`.
+  bool isAccessible(Buffer buffer, size_t bytes, size_t unit) const;
 
-  // Some libraries need an output for a reduce on every rank. Off the root, they get the input for
-  // it if they are known to leave it unchanged (`sparesInput`). Otherwise they get a buffer of
-  // ours, and the call runs a chunk at a time.
-  void runUnstaged(const Call& call, bool sparesInput, Waiter& waiter);
+  // These are about calls with blocks of this size. `reserve` throws if there is no room, and no
+  // slot may be in use when it is called.
+  bool hasRoom(CollectiveType collective, size_t bytes) const {
+    return roomFor(collective, bytes) <= capacity_;
+  }
+  void reserve(CollectiveType collective, size_t bytes);
+  // Of each buffer, less the padding that Fallbacks may need.
+  size_t capacity() const { return capacity_; }
 
-  // For the self-check. Reduces one chunk of host memory in a buffer that is both input and output
-  // on every rank, and gives every rank what is then in that buffer.
-  void reduceOverInput(const Call& call, Waiter& waiter);
+  const Slot& slot(size_t index) const { return slots_[index % kSlots]; }
+  Copier& up() const { return *up_; }
+  Copier& down() const { return *down_; }
 
-  // A list must hold one dtype.
-  void runStaged(const Call& call, bool composed, Waiter& waiter);
-
-  // A send, a receive or both, with one peer that does the opposite. Either may be null.
-  void transfer(const Call* send, const Call* receive, Waiter& waiter);
-
+  // Copies between any two arrays.
   void copy(Buffer to, Buffer from, size_t bytes, Waiter& waiter);
 
-  // These two follow a failure. See Copier::drain.
-  bool drain() noexcept {
-    up_->drain();
-    down_->drain();
-    return isIdle();
+  // See Copier::cancel.
+  bool cancelCopies() noexcept {
+    const bool uploaded = up_->cancel();
+    return down_->cancel() && uploaded;
   }
-  bool isIdle() noexcept { return up_->isIdle() && down_->isIdle(); }
 
  private:
-  struct Round {
-    Range range;
-    Step step;
-  };
-
-  bool isAccessible(Buffer buffer, size_t bytes, size_t unit) const;
-  Round roundOf(const Call& call, bool composed, size_t index) const;
-  void upload(const Call& call, const Round& round);
-  void download(const Call& call, const Round& round);
+  size_t roomFor(CollectiveType collective, size_t bytes) const;
 
   Fallbacks& fallbacks_;
-  const size_t word_;
   const size_t chunk_;
   size_t capacity_ = 0;
-  std::array<Scratch, 2> inputs_;
-  std::array<Scratch, 2> outputs_;
+  std::array<Slot, kSlots> slots_;
   const std::unique_ptr<Copier> up_;
   const std::unique_ptr<Copier> down_;
 };

@@ -15,6 +15,7 @@
 
 #include "core/error.h"
 #include "core/types.h"
+#include "device/copier.h"
 #include "device/device.h"
 #include "util/clock.h"
 #include "util/function_ref.h"
@@ -115,14 +116,18 @@ struct Traits {
     Leak,     // The library must not be called again, so what it was using is never freed.
   };
 
-  DType word = DType::Float32;     // the one dtype that data is moved as
-  size_t maxCount = SIZE_MAX;      // the largest count of a Request or P2pRequest
-  bool oneThread = false;          // all Collectives of the process must share a thread
-  bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
-  bool hasDevices = true;          // if not, the library works on host memory
-  bool sharesDevices = false;      // several ranks of a communicator may use one device
-  bool sharesQueues = false;       // the communicators of one device need a LaunchOrder
+  DType word = DType::Float32;          // the one dtype that data is moved as
+  size_t maxCount = SIZE_MAX;           // the largest count of a Request or P2pRequest
+  bool oneThread = false;               // all Collectives of the process must share a thread
+  bool reduceNeedsOutput = false;       // reduce takes, and may write, an output on every rank
+  bool hasDevices = true;               // if not, the library works on host memory
+  bool sharesDevices = false;           // several ranks of a communicator may use one device
+  bool sharesQueues = false;            // the communicators of one device need a LaunchOrder
+  bool exact = false;                   // results must have the bits that the cpu backend gives
+  bool skipsSingleRank = true;          // one rank on a card makes no communicator in the library
+  size_t chunkBytes = kCardChunkBytes;  // the most that is staged at once
   AfterFailure afterFailure = AfterFailure::Poll;
+  Duration closeTimeout = 0s;  // how long a rank that closes first waits for the others to close
   Duration shutdownTimeout = 10s;  // how long the process waits for Vendor::shutDown
 };
 
@@ -142,6 +147,10 @@ class Vendor {
 
   // Returns why the library cannot serve ranks placed on these hosts, or nothing if it can.
   virtual std::string checkTopology(const std::vector<int>& /*hosts*/) const { return {}; }
+
+  // Collective. Throws on every rank if the ranks' variables would keep the library from
+  // connecting.
+  virtual void checkVariables(const ConnectInfo& /*info*/) const {}
 
   // Collective. Every rank has arrived, so it may block until the library has connected them. With
   // Traits::sharesQueues, no other communicator of these devices connects meanwhile.

@@ -87,8 +87,9 @@ class CpuBackend final : public Backend {
     if (engine_) engine_->segment().notify();
   }
 
-  void abandonCall() noexcept override {
+  bool abandonCalls() noexcept override {
     if (engine_) engine_->abandonCall();
+    return true;
   }
 
   bool close() noexcept override {

@@ -34,8 +34,10 @@ BKCLResult_t bkcl(const char* function, const std::function<void()>& body) {
   return static_cast<BKCLResult_t>(serve(kBkcl, function, body));
 }
 
+// A P800 has been seen to refuse with 2, which is not the status for an invalid argument.
 void refuseIf(bool condition) {
-  if (condition) throw Status{BKCL_INVALID_ARGUMENT, "not implemented"};
+  constexpr int kRefusal = STAND_IN_XRE >= 5 ? BKCL_RUNTIME_ERROR : BKCL_INVALID_ARGUMENT;
+  if (condition) throw Status{kRefusal, "not implemented"};
 }
 
 std::shared_ptr<Interconnect> interconnectOf(BKCLContext_t context) {

@@ -160,11 +160,12 @@ class BkclCollectives final : public Collectives {
     }
   }
 
+  // BKCL has no status of its own for what it lacks, and has been seen to give a runtime error. So
+  // any status may be a refusal, which the self-check believes only if every rank got one.
   template <typename Function, typename... Arguments>
   void queue(const char* name, Function function, Arguments... arguments) {
     const int status = function(context_.handle(), arguments..., stream_.handle());
-    if (is(status, sdk_.invalidArgument)) throw Unsupported(sdk_.bkclError(name, status));
-    sdk_.checkBkcl(name, status);
+    if (status != 0) throw Unsupported(sdk_.bkclError(name, status));
   }
 
   const Sdk& sdk_;

@@ -21,6 +21,9 @@ class HcclVendor final : public Vendor {
     Traits traits;
     traits.word = DType::Float32;
     traits.oneThread = true;
+    // PyTorch has a barrier before hcclCommDestroy, in case a peer's last call still needs this
+    // rank.
+    traits.closeTimeout = 50ms;
     traits.sharesQueues = true;  // A card has three hardware queues for collectives.
     return traits;
   }
@@ -50,8 +53,9 @@ class HcclVendor final : public Vendor {
     return topologyError(hosts);
   }
 
+  void checkVariables(const ConnectInfo& info) const override { checkCommId(info, !hasConnected_); }
+
   std::unique_ptr<Collectives> connect(const ConnectInfo& info) override {
-    checkCommId(info, !hasConnected_);
     const SignalGuard guard;
     UniqueId id{};
     const std::string bytes = info.shareUniqueId([&] {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "backends/ccl/mock/device.h"
 #include "core/call.h"
@@ -42,7 +44,42 @@ class MockCollectives final : public Collectives {
     return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
   }
 
-  void enqueue(const Request& request) override {
+  void enqueue(const Request& request) override { queued_.emplace_back(request); }
+  void enqueue(const std::vector<P2pRequest>& requests) override { queued_.emplace_back(requests); }
+
+  bool poll() override { return runUntil(finished_ + queued_.size()); }
+
+  bool hasEvents() const override { return true; }
+  void recordEvent() override { events_.push_back(finished_ + queued_.size()); }
+  bool pollEvent() override {
+    if (!runUntil(events_.front())) return false;
+    events_.pop_front();
+    return true;
+  }
+
+ private:
+  struct Block {
+    int from;
+    std::byte* to;
+    size_t bytes;
+    std::string received;
+    bool whole = false;
+  };
+
+  // Work runs one piece at a time, as on a stream.
+  bool runUntil(uint64_t count) {
+    for (; finished_ < count; ++finished_) {
+      if (!std::exchange(started_, true))
+        std::visit([this](const auto& work) { start(work); }, queued_.front());
+      if (!finish()) return false;
+      queued_.pop_front();
+      started_ = false;
+    }
+    // Otherwise a rank that exits after this call would take its data with it.
+    return group_.mesh()->flushed();
+  }
+
+  void start(const Request& request) {
     const CollectiveShape shape = shapeOf(request.collective);
     const size_t bytes = request.count * sizeOf(request.dtype);
     const int rank = group_.rank();
@@ -58,14 +95,14 @@ class MockCollectives final : public Collectives {
     if (reduces(request.collective) && !expected_.empty()) reduction_ = request;
   }
 
-  void enqueue(const std::vector<P2pRequest>& requests) override {
+  void start(const std::vector<P2pRequest>& requests) {
     for (const auto& [outgoing, peer, address, count] : requests) {
       const size_t bytes = count * sizeOf(limits_.traits.word);
       outgoing ? send(peer, address, bytes) : expected_.push_back({peer, address, bytes, {}});
     }
   }
 
-  bool poll() override {
+  bool finish() {
     for (Block& block : expected_) {
       if (!collect(block)) return false;
       if (block.received.size() != block.bytes) {
@@ -75,18 +112,8 @@ class MockCollectives final : public Collectives {
       }
     }
     writeOutputs();
-    // Otherwise a rank that exits after this call would take its data with it.
-    return group_.mesh()->flushed();
+    return true;
   }
-
- private:
-  struct Block {
-    int from;
-    std::byte* to;
-    size_t bytes;
-    std::string received;
-    bool whole = false;
-  };
 
   void send(int to, const std::byte* address, size_t bytes) {
     const std::string_view data(reinterpret_cast<char*>(device_.translate(address, bytes)), bytes);
@@ -132,6 +159,12 @@ class MockCollectives final : public Collectives {
   const Limits& limits_;
   const SimulatedDevice& device_;
   Group& group_;
+  std::deque<std::variant<Request, std::vector<P2pRequest>>> queued_;
+  uint64_t finished_ = 0;
+  std::deque<uint64_t> events_;  // each is reached when that many have finished
+
+  // Of the first that is queued.
+  bool started_ = false;
   std::vector<Block> expected_;
   std::string toSelf_;
   std::optional<Request> reduction_;
@@ -143,6 +176,8 @@ class MockVendor final : public Vendor {
     limits_.traits.maxCount = 4 * kMiB;  // since a block is copied as it travels
     limits_.traits.afterFailure = Traits::AfterFailure::Destroy;
     limits_.traits.sharesDevices = true;
+    limits_.traits.exact = true;
+    limits_.traits.skipsSingleRank = false;  // so that it has a vendor's limits at every size
   }
 
   Traits traits() const override { return limits_.traits; }

@@ -86,12 +86,18 @@ void MpiCollectives::enqueue(const std::vector<P2pRequest>& requests) {
 }
 
 // Testing any request moves all of them along.
-bool MpiCollectives::poll() {
-  for (; !requests_.empty(); requests_.pop_back()) {
+bool MpiCollectives::testUntil(uint64_t count) {
+  for (; finished_ < count; ++finished_, requests_.pop_front()) {
     int done = 0;
-    api_.test(&requests_.back(), &done, api_.abi.statusIgnore);
+    api_.test(&requests_.front(), &done, api_.abi.statusIgnore);
     if (done == 0) return false;
   }
+  return true;
+}
+
+bool MpiCollectives::pollEvent() {
+  if (!testUntil(events_.front())) return false;
+  events_.pop_front();
   return true;
 }
 

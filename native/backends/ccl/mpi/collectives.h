@@ -1,6 +1,7 @@
 // One MPI communicator, driven by non-blocking calls.
 #pragma once
 
+#include <deque>
 #include <vector>
 
 #include "backends/ccl/mpi/api.h"
@@ -20,9 +21,14 @@ class MpiCollectives final : public Collectives {
   bool supports(DType dtype, ReduceOp op) const override;
   void enqueue(const Request& request) override;
   void enqueue(const std::vector<P2pRequest>& requests) override;
-  bool poll() override;
+  bool poll() override { return testUntil(finished_ + requests_.size()); }
+
+  bool hasEvents() const override { return true; }
+  void recordEvent() override { events_.push_back(finished_ + requests_.size()); }
+  bool pollEvent() override;
 
  private:
+  bool testUntil(uint64_t count);
   void enqueueBlockByBlock(const Request& request);
   Handle* newRequest() { return &requests_.emplace_back(0); }
 
@@ -30,7 +36,9 @@ class MpiCollectives final : public Collectives {
   World& world_;
   const int size_;
   const Handle handle_;
-  std::vector<Handle> requests_;
+  std::deque<Handle> requests_;
+  uint64_t finished_ = 0;
+  std::deque<uint64_t> events_;  // each is reached when that many requests have finished
 };
 
 }  // namespace collectives::mpi

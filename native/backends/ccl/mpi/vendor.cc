@@ -32,6 +32,7 @@ class MpiVendor final : public Vendor {
     traits.maxCount = INT_MAX;
     traits.oneThread = true;
     traits.hasDevices = false;
+    traits.chunkBytes = 4 * kMiB;
     // Polling would make MPI go on writing to the arrays, and it may end the process if a peer
     // died.
     traits.afterFailure = Traits::AfterFailure::Leak;

@@ -78,8 +78,9 @@ void World::requireRankAndSize(int rank, int size) {
 // communicators in opposite orders would deadlock.
 Handle World::connect(const ConnectInfo& info) {
   startOnAllRanks(info);
-  DistributedLock lock(thread_, info.waiter);
-  lock.acquire([&](const std::string& vote) { return info.allgather(vote); }, true);
+  DistributedLock lock(thread_);
+  lock.acquire([&](const LockVote& vote) { return vote.mergedOver(info.group, info.waiter); }, true,
+               info.waiter);
   return create(info.jobRanks);
 }
 
