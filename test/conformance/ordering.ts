@@ -41,6 +41,34 @@ export const ordering: Part = ({ subject: { size, memories }, job, longBytes }) 
     }
   });
 
+  test('three hundred calls in flight, on arrays in every kind of memory', async () => {
+    const results = await job.run(async ({ communicator, rank }, kinds) => {
+      const arrays = Array.from({ length: 100 }, (_, index) => {
+        const [memory, length] = [kinds[(index >> 3) % kinds.length], 1 + ((7 * index) % 90)];
+        const start = new Int32Array(length).fill(index + rank);
+        const card = memory === 'card' ? communicator.device!.alloc('int32', length) : undefined;
+        const host = memory === 'alloc' ? communicator.alloc('int32', length) : start;
+        host.set(start);
+        return { card, host, written: card?.write(start) };
+      });
+      await Promise.all(arrays.map(({ written }) => written));
+      // Each array is in three calls: two that are neighbours, and one that comes much later.
+      const data = arrays.map(({ card, host }) => card ?? host);
+      await Promise.all([
+        ...data.flatMap((array) => [
+          communicator.allreduce(array, { op: 'min' }),
+          communicator.allreduce(array),
+        ]),
+        ...data.map((array) => communicator.allreduce(array)),
+      ]);
+      const read = await Promise.all(arrays.map(({ card, host }) => card?.read() ?? host));
+      for (const { card } of arrays) card?.free();
+      return read.map((array) => [...new Set(array)]);
+    }, kinds);
+    const expected = Array.from({ length: 100 }, (_, index) => [index * size ** 2]);
+    for (const result of results) expect(result).toEqual(expected);
+  });
+
   test('a hundred calls in flight keep their order', async () => {
     const results = await job.run(({ communicator }) =>
       Promise.all(Array.from({ length: 100 }, (_, call) => communicator.allreduce(call))),
