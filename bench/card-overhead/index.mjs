@@ -1,19 +1,19 @@
 // `npm run bench:card-overhead`: what the package adds to a vendor's allreduce on card memory.
 // Both sides call the same stand-in, so only the difference means anything.
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { root } from '../../scripts/tools.mjs';
+import { parseArgs } from 'node:util';
+import { Failure, main, root } from '../../scripts/tools.mjs';
 import { simEnvironment } from '../../test/sim/index.mjs';
+import { Job, stopJobs } from '../job.mjs';
+import { median, repeat } from '../race.mjs';
 
-const ROUNDS = 31;
 const SHAPES = [
   { inFlight: 100, batches: 100 },
   { inFlight: 1, batches: 1000 },
 ];
 
 const here = (file) => join(root, 'bench', 'card-overhead', file);
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 function compileDirect(vendor, folder) {
   const program = join(folder, '..', `direct-${vendor}`);
@@ -25,48 +25,54 @@ function compileDirect(vendor, folder) {
   return program;
 }
 
-/** A program that times one shape for each line that it is sent. */
-function contender(program, args, env) {
-  const child = spawn(program, args, { env, stdio: ['pipe', 'pipe', 'inherit'] });
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-  return {
-    async time({ inFlight, batches }) {
-      child.stdin.write(`${inFlight} ${batches}\n`);
-      const { value, done } = await lines.next();
-      if (done) throw new Error(`${[program, ...args].join(' ')} ended early`);
-      return Number(value);
-    },
-    end: () => child.stdin.end(),
-  };
+/** Microseconds a call, on the slower rank. */
+async function time(job, { inFlight, batches }) {
+  return Math.max(...(await job.ask(`${inFlight} ${batches}`)));
 }
 
-async function measure(vendor) {
-  const env = { ...process.env, ...simEnvironment(vendor) };
+async function measure(vendor, rounds) {
+  const env = simEnvironment(vendor);
   const folder = env.STAND_IN_FOLDER;
-  const direct = contender(compileDirect(vendor, folder), [], {
-    ...env,
-    LD_LIBRARY_PATH: `${folder}:${folder}/so`,
+  const program = compileDirect(vendor, folder);
+  const common = { bind: true, encode: String };
+  const direct = new Job({
+    ...common,
+    title: `${vendor} from C`,
+    program: () => [program],
+    env: { ...env, LD_LIBRARY_PATH: `${folder}:${folder}/so` },
   });
-  const ours = contender(process.execPath, [here('rank.mjs')], env);
+  const ours = new Job({
+    ...common,
+    title: `${vendor} from Node`,
+    program: () => [process.execPath, here('rank.mjs')],
+    env: { ...env, COLLECTIVES_BACKEND: vendor },
+  });
+  const [id] = await direct.ask('id');
+  await direct.ask(id.join(' '));
   for (const shape of SHAPES) {
-    await ours.time(shape);
     // The machine's speed drifts, so the two alternate, and only times from the same round are
     // subtracted.
-    const rounds = [];
-    while (rounds.length < ROUNDS) rounds.push([await direct.time(shape), await ours.time(shape)]);
+    const times = await repeat(rounds, async () => [
+      await time(direct, shape),
+      await time(ours, shape),
+    ]);
     const columns = [([c]) => c, ([, node]) => node, ([c, node]) => node - c];
-    const figures = columns.map((column) => median(rounds.map(column)).toFixed(2));
+    const figures = columns.map((column) => median(times.map(column)).toFixed(2));
     printRow(vendor, shape.inFlight, ...figures);
   }
-  direct.end();
-  ours.end();
 }
 
 function printRow(...cells) {
   console.log(cells.map((cell) => String(cell).padStart(11)).join(''));
 }
 
-console.log(`Microseconds a call, median of ${ROUNDS} rounds: one rank, one float, check: false.`);
-console.log("The library is a stand-in, so none of these is a card's time.\n");
-printRow('backend', 'in flight', 'from C', 'from Node', 'overhead');
-for (const vendor of ['bkcl', 'hccl']) await measure(vendor);
+await main(async () => {
+  const { rounds } = parseArgs({ options: { rounds: { type: 'string', default: '31' } } }).values;
+  if (!/^[1-9]\d*$/.test(rounds)) throw new Failure('--rounds must be a whole number from 1 up');
+  console.log(
+    `Microseconds a call, median of ${rounds} rounds: two ranks, one float, check: false.`,
+  );
+  console.log("The library is a stand-in, so none of these is a card's time.\n");
+  printRow('backend', 'in flight', 'from C', 'from Node', 'overhead');
+  for (const vendor of ['bkcl', 'hccl']) await measure(vendor, Number(rounds)).finally(stopJobs);
+});

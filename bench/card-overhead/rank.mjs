@@ -1,5 +1,6 @@
-// The calls of direct.cc, made through the package. It reads and prints the same lines.
+// The calls of direct.cc, made through the package. It reads and answers the same lines.
 import assert from 'node:assert/strict';
+import { createConnection } from 'node:net';
 import { createInterface } from 'node:readline';
 import { init } from 'node-collectives';
 import { report } from '../../test/sim/probe.cjs';
@@ -11,10 +12,13 @@ function vendorCalls() {
 
 const communicator = await init({ check: false });
 const data = communicator.device.alloc('float32', 1);
-await communicator.allreduce(data);
+const driver = createConnection(process.argv[2]);
+driver.write(`${communicator.rank}\n`);
 
-for await (const line of createInterface(process.stdin)) {
+for await (const line of createInterface({ input: driver })) {
   const [inFlight, batches] = line.split(' ').map(Number);
+  // An untimed call makes the ranks start together.
+  await communicator.allreduce(data);
   const before = vendorCalls();
   const start = performance.now();
   for (let batch = 0; batch < batches; batch++) {
@@ -25,6 +29,6 @@ for await (const line of createInterface(process.stdin)) {
   }
   const microseconds = (performance.now() - start) * 1000;
   assert.equal(vendorCalls() - before, batches * inFlight, 'each call must reach the library');
-  console.log(microseconds / batches / inFlight);
+  driver.write(`${microseconds / batches / inFlight}\n`);
 }
 await communicator.close();
