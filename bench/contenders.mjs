@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { root } from '../scripts/tools.mjs';
-import { installedMpis, pytorch } from '../test/support/programs.mjs';
+import { installedMpis, onPath, pytorch } from '../test/support/programs.mjs';
 import { Job } from './job.mjs';
 import { TUNINGS } from './tunings.mjs';
 
@@ -28,6 +28,13 @@ function titleOf({ mpirun, family }) {
   return `${family === 'openmpi' ? 'Open MPI' : 'MPICH'} ${version ?? basename(mpirun)}`;
 }
 
+/** The MPICH of the operating system, or undefined. The caller must give it a `command`. */
+export function systemMpich() {
+  const [mpirun, mpicc] = ['mpirun.mpich', 'mpicc.mpich'].map(onPath);
+  const mpi = { name: 'mpich', family: 'mpich', mpirun, mpicc, env: { MPICH_CC: 'cc' } };
+  return mpirun && mpicc && { ...mpi, title: titleOf(mpi) };
+}
+
 /** Encodes the request for a sample as the line of text that mpi.c reads. */
 function encodeForC({ operation, pieceBytes, inPlace, calls, batches, skew, input, expected }) {
   const patterns = [input, expected].flatMap((tiles) => [tiles.length, ...tiles]);
@@ -36,14 +43,13 @@ function encodeForC({ operation, pieceBytes, inPlace, calls, batches, skew, inpu
 
 export class Contenders {
   #peers;
-  #bind;
   #installed = installedMpis()
     .filter(({ mpicc }) => mpicc)
     .map((mpi) => ({ ...mpi, title: titleOf(mpi) }));
 
   constructor({ peers, bind }) {
     this.#peers = peers;
-    this.#bind = bind;
+    this.bind = bind;
     /** The MPIs that race with their default settings. */
     this.mpis = this.#installed.filter(({ name }) => peers.includes(name));
   }
@@ -62,7 +68,7 @@ export class Contenders {
       program: () => NODE_RANK,
       launcher: mpi?.command(options.size ?? 2),
       env: { COLLECTIVES_BACKEND: mpi ? 'mpi' : 'cpu', ...mpi?.env, ...env },
-      bind: this.#bind,
+      bind: this.bind,
       ...options,
     });
   }
@@ -77,7 +83,7 @@ export class Contenders {
       launcher: mpi.command(options.size ?? 2),
       env: { ...mpi.env, ...env },
       encode: encodeForC,
-      bind: this.#bind,
+      bind: this.bind,
       ...options,
     });
   }
@@ -108,7 +114,7 @@ export class Contenders {
       title: "PyTorch's Gloo",
       program: () => [torch.python, join(root, 'bench/ranks/gloo.py')],
       env: { ...torch.env, OMP_NUM_THREADS: '1' },
-      bind: this.#bind,
+      bind: this.bind,
     });
   }
 }

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { cpus, machine, release, totalmem } from 'node:os';
 
-function allowedCpus() {
-  const [, list] = /^Cpus_allowed_list:\s*(.*)$/m.exec(readFileSync('/proc/self/status', 'utf8'));
+/** The CPUs on which a process or a thread may run. */
+export function allowedCpus(id = 'self') {
+  const [, list] = /^Cpus_allowed_list:\s*(.*)$/m.exec(readFileSync(`/proc/${id}/status`, 'utf8'));
   return list.split(',').flatMap((span) => {
     const [first, last = first] = span.split('-').map(Number);
     return Array.from({ length: last - first + 1 }, (_, index) => first + index);

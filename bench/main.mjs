@@ -15,7 +15,7 @@ import { describeMachine } from './machine.mjs';
 import { measured, countTargets, toMarkdown } from './report.mjs';
 
 const NAMES =
-  'allreduce collectives lists dtypes sweep skew overlap allocations startup memory backlog tcp overhead';
+  'allreduce collectives lists dtypes sweep skew overlap allocations startup memory backlog tcp overhead in-flight';
 const SECTIONS = new Map();
 for (const name of NAMES.split(' ')) {
   SECTIONS.set(name, (await import(`./sections/${name}.mjs`)).default);
@@ -55,7 +55,10 @@ function parseCommandLine() {
   const section = oneOf([...SECTIONS.keys()]);
   program
     .name('npm run bench --')
-    .argument('[section...]', 'default: all', (name, names = []) => [...names, section(name)])
+    .argument('[section...]', 'default: all but in-flight', (name, names = []) => [
+      ...names,
+      section(name),
+    ])
     .option('--rows <list>', 'only these rows of the sections', listOf(String))
     .option('--sizes <list>', "these sizes instead of a section's own", listOf(size))
     .option('--peers <list>', `of ${PEERS.join(', ')}; or none`, listOf(oneOf([...PEERS, 'none'])))
@@ -72,7 +75,9 @@ function parseCommandLine() {
 
   const [names] = program.processedArgs;
   const { rows, ...options } = program.opts();
-  const named = [...SECTIONS].filter(([name]) => !names?.length || names.includes(name));
+  const named = [...SECTIONS].filter(([name, { onlyByName }]) =>
+    names?.length ? names.includes(name) : !onlyByName,
+  );
   const known = [...new Set(named.flatMap(([, section]) => section.rows))];
   const unknown = rows?.find((row) => !known.includes(row));
   if (unknown !== undefined) {

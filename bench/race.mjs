@@ -31,11 +31,9 @@ export class Entry {
     return median(this.times);
   }
 
-  /** Times one sample, and sizes the next to last about `milliseconds`. */
-  async sample(milliseconds) {
+  /** Resolves to each rank's answer and the milliseconds until the last. Rejects if a result was wrong. */
+  async run({ calls, batches }) {
     const { job, work } = this;
-    const calls = Math.min(this.#callsPerSample, work.mostCalls);
-    const batches = Math.round(this.#callsPerSample / calls);
     const requests = job.ranks.map((rank) => sampleOf(work, { calls, batches }, rank, job.size));
     const start = performance.now();
     const answers = await job.ask((rank) => requests[rank]);
@@ -43,6 +41,14 @@ export class Entry {
     if (answers.some(({ wrong }) => wrong !== 0)) {
       throw new Failure(`${this.title} gave a wrong result for ${JSON.stringify(work)}`);
     }
+    return { answers, elapsed };
+  }
+
+  /** Times one sample, and sizes the next to last about `milliseconds`. */
+  async sample(milliseconds) {
+    const calls = Math.min(this.#callsPerSample, this.work.mostCalls);
+    const batches = Math.round(this.#callsPerSample / calls);
+    const { answers, elapsed } = await this.run({ calls, batches });
     this.#callsPerSample = Math.ceil((calls * batches * milliseconds) / elapsed);
     return (1e6 * Math.max(...answers.map(({ seconds }) => seconds))) / (calls * batches);
   }
@@ -73,9 +79,14 @@ export async function race(entries, { rounds, sampleMs }) {
   }
 }
 
+/** One entry's time over another's, in each round. */
+export function ratios(over, under) {
+  return over.times.map((time, round) => time / under.times[round]);
+}
+
 /** The median over the rounds of one entry's time over another's. */
 export function ratio(over, under) {
-  return over && under && median(over.times.map((time, round) => time / under.times[round]));
+  return over && under && median(ratios(over, under));
 }
 
 export function fastest(entries) {

@@ -65,6 +65,22 @@ function heapBytesOf(action) {
   return statistics.reduce((sum, gc) => sum + used(gc.beforeGC) - used(gc.afterGC), grown);
 }
 
+export async function place(join) {
+  const { backend, size, localSize } = await join();
+  return { backend, size, localSize };
+}
+
+const children = [];
+
+/** Splits off a child with every rank in it, which stays open and idle from then on. */
+export async function openChild(join) {
+  const child = await (await join()).split({ color: 0 });
+  // A reference keeps the child from being collected.
+  children.push(child);
+  verify(await child.allreduce(onesOf(1024)), child.size);
+  return {};
+}
+
 const mallocs = { exports: undefined };
 
 /**

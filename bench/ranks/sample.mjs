@@ -1,6 +1,7 @@
 // Times one sample of node-collectives, as bench/workload.mjs describes. It mirrors mpi.c.
 import { performance } from 'node:perf_hooks';
 import { storageOf } from '../../dist/common/dtypes.js';
+import { report, resetWork } from '../../test/sim/probe.cjs';
 
 const withOut =
   (method) =>
@@ -58,6 +59,17 @@ function reserve(communicator, key, { dtype, memory, offset }, bytes) {
   return new Storage(buffer.buffer, buffer.byteOffset + margin, bytes / Storage.BYTES_PER_ELEMENT);
 }
 
+/** Gives each piece of a list an array of its own on the card. These are kept too. */
+function twinsOnCard({ device }, pieces, { dtype }) {
+  const key = `card ${dtype} ${pieces.length} ${pieces[0].length}`;
+  if (!buffers.has(key))
+    buffers.set(
+      key,
+      pieces.map(({ length }) => device.alloc(dtype, length)),
+    );
+  return buffers.get(key);
+}
+
 const bytesOf = (array) => Buffer.from(array.buffer, array.byteOffset, array.byteLength);
 
 function cut(array, count) {
@@ -109,25 +121,32 @@ export async function runSample(join, sample) {
   const arrays = arraysOf(communicator, sample);
   const inputs = tiled(arrays.pieces, sample.input);
   const results = tiled(arrays.results, sample.expected);
+  const onCard = sample.memory === 'card' && twinsOnCard(communicator, arrays.pieces, sample);
   const call = OPERATIONS[operation](communicator, {
     ...arrays,
+    ...(onCard && { pieces: onCard }),
     suffix: form === 'sync' ? 'Sync' : '',
     options: dtype.endsWith('float16') ? { op, dtype } : op === 'sum' ? undefined : { op },
   });
 
   let milliseconds = 0;
   let wrong = 0;
+  let work;
   for (let batch = 0; batch < batches; batch++) {
     for (const [piece, tile] of inputs) piece.fill(tile);
     if (arrays.output) bytesOf(arrays.output).fill(0xff);
+    if (onCard) await Promise.all(onCard.map((twin, i) => twin.write(arrays.pieces[i])));
     communicator.barrierSync();
     communicator.barrierSync();
+    if (sample.watchStream) resetWork();
     const start = performance.now() + (1e3 * skew * (batch + 1)) / batches;
     while (skew > 0 && batch % size === rank && performance.now() < start);
     if (form === 'sync') repeat(call, calls);
     else await repeatAwaited(call, calls);
     milliseconds += performance.now() - start;
+    if (sample.watchStream) ({ work } = report());
+    if (onCard) await Promise.all(onCard.map((twin, i) => twin.read(arrays.pieces[i])));
     if (!results.every(matches)) wrong++;
   }
-  return { seconds: milliseconds / 1e3, wrong };
+  return { seconds: milliseconds / 1e3, wrong, work };
 }
