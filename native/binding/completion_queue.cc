@@ -21,27 +21,25 @@ CompletionQueue::CompletionQueue(Napi::Function notify) {
 
 void CompletionQueue::onComplete(const std::shared_ptr<Task>& task,
                                  const std::optional<Error>& error) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!attached_) return;
-    completions_.push_back({task, error, {}});
-    // After an error the task keeps its memory, since a library may still be using it.
-    if (!error) completions_.back().memory = std::move(task->keepAlive);
-    notifyLocked();
-    arrivals_.fetch_add(1, std::memory_order_release);
-  }
-  futex_.notify();
+  const std::lock_guard lock(mutex_);
+  if (!attached_) return;
+  completions_.push_back({task, error, {}});
+  // After an error the task keeps its memory, since a library may still be using it.
+  if (!error) completions_.back().memory = std::move(task->keepAlive);
+  arrivals_.fetch_add(1, std::memory_order_release);
 }
 
 void CompletionQueue::onWarning(const std::string& message) {
   const std::lock_guard lock(mutex_);
   if (!attached_) return;
   warnings_.push_back(message);
-  notifyLocked();
 }
 
-void CompletionQueue::notifyLocked() {
-  if (!std::exchange(notified_, true)) notifiers_[++notifications_ % 2].NonBlockingCall();
+void CompletionQueue::wake() {
+  futex_.notify();
+  if (notified_.exchange(true)) return;
+  const std::lock_guard lock(notifying_);
+  if (attached_) notifiers_[++notifications_ % 2].NonBlockingCall();
 }
 
 std::vector<CompletionQueue::Completion> CompletionQueue::takeAll() {
@@ -91,7 +89,7 @@ void CompletionQueue::holdEventLoop(Napi::Env env, bool hold) {
 
 void CompletionQueue::detach() {
   std::vector<Completion> unclaimed;  // freed after the lock
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(notifying_, mutex_);
   attached_ = false;
   unclaimed.swap(completions_);
 }

@@ -39,6 +39,7 @@ class CompletionQueue final : public CompletionHandler {
 
   void onComplete(const std::shared_ptr<Task>& task, const std::optional<Error>& error) override;
   void onWarning(const std::string& message) override;
+  void wake() override;
 
   // Only the JavaScript thread may call the rest. After a notification it must call `takeAll`,
   // because no further notification comes before then.
@@ -49,16 +50,16 @@ class CompletionQueue final : public CompletionHandler {
   void detach();
 
  private:
-  void notifyLocked();
   std::optional<Completion> take(uint64_t id);
 
+  std::mutex notifying_;  // guards the notifiers. Either lock will do to read `attached_`.
   AdaptiveMutex mutex_;
   // Node goes on calling one such function for as long as notifications arrive, which would starve
   // timers and I/O. It goes round the event loop between calls of two that take turns.
   std::array<Napi::ThreadSafeFunction, 2> notifiers_;
   size_t notifications_ = 0;
   bool attached_ = true;
-  bool notified_ = false;  // since the last takeAll
+  std::atomic<bool> notified_{false};  // since the last takeAll
   std::vector<Completion> completions_;
   uint64_t sought_ = 0;  // the id that `take` last looked for
   size_t searched_ = 0;  // how many of the completions it has ruled out

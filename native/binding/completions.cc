@@ -77,7 +77,7 @@ Napi::Value startTimer(const Arguments& arguments) {
   Napi::Object started = Napi::Object::New(env);
   started.Set("id", Environment::of(env).expect(env, *task));
   auto timer = std::make_shared<Timer>(durationOf(arguments[0]),
-                                       [task] { task->handler->onComplete(task, std::nullopt); });
+                                       [task] { task->handler->complete(task, std::nullopt); });
   timer->start();
   started.Set("handle", wrap(env, std::make_unique<std::shared_ptr<Timer>>(std::move(timer))));
   return started;

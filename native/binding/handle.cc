@@ -34,7 +34,7 @@ Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task) {
 
 Napi::Value Handle::completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {
   const Napi::Value id = Environment::of(env).expect(env, *finished);
-  finished->handler->onComplete(finished, std::nullopt);
+  finished->handler->complete(finished, std::nullopt);
   return id;
 }
 
@@ -84,7 +84,7 @@ Napi::Value close(const Arguments& arguments) {
   const std::shared_ptr<Task> task = std::make_shared<Notification>();
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *task);
   communicator->queue().whenTornDown([task, device = context ? context->device() : nullptr] {
-    task->handler->onComplete(task, device ? device->deferred().take() : std::nullopt);
+    task->handler->complete(task, device ? device->deferred().take() : std::nullopt);
   });
   communicator->queue().close();
   return id;

@@ -189,7 +189,7 @@ void CopyQueue::runNext() {
       if (worker_->queue().failed()) worker_ = Worker::start(device_);
     } catch (...) {
       const Error error = currentError();
-      if (job->handler) job->handler->onComplete(job, error);
+      if (job->handler) job->handler->complete(job, error);
       job->settle(error, {});
       continue;
     }

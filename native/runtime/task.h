@@ -19,8 +19,8 @@ namespace collectives {
 class WorkQueue;
 struct Task;
 
-// Is told when tasks complete. It is called on any thread with the queue's lock held, so it must
-// not call back into a queue.
+// Is told when tasks complete, on any thread. The `on` methods may be called with the queue's lock
+// held, so they must not call back into a queue.
 class CompletionHandler {
  public:
   virtual ~CompletionHandler() = default;
@@ -28,6 +28,15 @@ class CompletionHandler {
   // After an error, a thread that is stuck in a library may still change the task's results.
   virtual void onComplete(const std::shared_ptr<Task>& task, const std::optional<Error>& error) = 0;
   virtual void onWarning(const std::string& message) = 0;
+
+  // Follows the others, with no lock held. A thread that is woken may take over this core at once,
+  // and should not then have to wait for a lock of ours.
+  virtual void wake() {}
+
+  void complete(const std::shared_ptr<Task>& task, const std::optional<Error>& error) {
+    onComplete(task, error);
+    wake();
+  }
 };
 
 struct Task {

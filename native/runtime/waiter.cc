@@ -39,7 +39,9 @@ bool Waiter::waitForMemory(Futex& futex, FunctionRef<bool()> ready, bool oversub
 }
 
 void Waiter::warn(const std::string& message) const {
-  if (handler_) handler_->onWarning(message);
+  if (handler_ == nullptr) return;
+  handler_->onWarning(message);
+  handler_->wake();
 }
 
 void Waiter::block(const Executor::Wait& wait) {

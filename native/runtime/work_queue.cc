@@ -136,8 +136,12 @@ WorkQueue::Backlog WorkQueue::backlog() {
 }
 
 void WorkQueue::warn(const std::string& message) {
-  const std::lock_guard lock(mutex_);
-  if (!pending_.empty() && pending_.front()->handler) pending_.front()->handler->onWarning(message);
+  std::unique_lock lock(mutex_);
+  const auto handler = pending_.empty() ? nullptr : pending_.front()->handler;
+  if (!handler) return;
+  handler->onWarning(message);
+  lock.unlock();
+  handler->wake();
 }
 
 // The executor's whole life: it runs tasks until the queue fails, and then tears the owner down.
@@ -244,6 +248,7 @@ void WorkQueue::completeHead(const std::optional<Error>& error) {
   completed_.fetch_add(1, std::memory_order_release);
   if (task->handler) task->handler->onComplete(task, error);
   lock.unlock();
+  if (task->handler) task->handler->wake();
   task->onEnd(error, false);
 }
 
@@ -260,7 +265,10 @@ void WorkQueue::rejectAll() {
       if (task->handler) task->handler->onComplete(task, failure_);
     }
   }
-  for (const auto& task : tasks) task->onEnd(failure_, true);
+  for (const auto& task : tasks) {
+    if (task->handler) task->handler->wake();
+    task->onEnd(failure_, true);
+  }
 }
 
 void WorkQueue::onAlarm() {
