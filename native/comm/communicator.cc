@@ -68,7 +68,8 @@ void Communicator::publishCallNow(Waiter& waiter) {
 
 void Communicator::onMessage(Message::Kind kind) {
   if (kind == Message::Kind::ProgressQuery) return diagnosis_.answerQueries();
-  queue_.wake();
+  // A task that starts later, or runs on its caller's thread, finds the message for itself.
+  if (!queue_.idle()) queue_.wake();
 }
 
 void Communicator::onDeparture() {

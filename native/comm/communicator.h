@@ -34,7 +34,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   // Runs `task` on this thread, if the backend allows it. Returns false if the task must still be
   // submitted.
   bool tryOnCaller(Task& task, Budget budget) {
-    return runsOnCaller_ && queue_.tryOnCaller(task, budget);
+    return (runsOnCaller_ || mayStartOnCaller(task)) && queue_.tryOnCaller(task, budget);
   }
 
   void abort(const std::string& reason);
@@ -72,6 +72,11 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   }
 
  private:
+  bool mayStartOnCaller(const Task& task) const {
+    const Call* call = task.callToStartEarly();
+    return call != nullptr && backend_->mayStartOnCaller(*call);
+  }
+
   void label(const Call& call, size_t othersInBatch) {
     running_.signature = signatureOf(call);
     if (!call.name.empty() || !running_.name.empty()) running_.name = call.name;

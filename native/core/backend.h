@@ -49,6 +49,10 @@ class Backend {
 
   virtual Threading threading() const = 0;
 
+  // Returns whether this call may start on the JavaScript thread all the same, where `threading`
+  // says otherwise. Any thread may call it.
+  virtual bool mayStartOnCaller(const Call& /*call*/) const { return false; }
+
   // Connects the ranks, all of which call it. `group` outlives the backend.
   virtual void open(Group& group, Waiter& waiter) = 0;
 

@@ -49,7 +49,7 @@ struct Task {
   virtual std::string describe() const { return ""; }
 
   // Returns its call, if a backend may start that now, ahead of the task's turn. The queue's lock
-  // is held.
+  // may be held.
   virtual const Call* callToStartEarly() const { return nullptr; }
 
   // Called once, just after the handler and with no lock held. `interrupted` says that the whole

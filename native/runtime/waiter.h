@@ -68,7 +68,7 @@ class Waiter {
   // watchdog may reject such a task while its thread is still running. This lock keeps that from
   // happening in the middle of a write, and keeps any write from starting afterwards.
   std::unique_lock<std::mutex> lockArrays() {
-    std::unique_lock lock(*arrays_);
+    auto lock = onCaller() ? std::unique_lock<std::mutex>() : std::unique_lock(*arrays_);
     throwIfFailed();
     return lock;
   }

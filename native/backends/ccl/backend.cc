@@ -132,7 +132,14 @@ void CclBackend::requireDistinctCards(Waiter& waiter) const {
   }
 }
 
+// A call that travels in the check needs no library, and handing it to the executor and back would
+// take longer than the check. Beside a card it must first wait for any copy to its arrays.
+bool CclBackend::mayStartOnCaller(const Call& call) const {
+  return !traits_.hasDevices && call.bytes <= RunCheck::kMaxDataBytes;
+}
+
 bool CclBackend::run(const Call& call, Waiter& waiter) {
+  if (waiter.onCaller()) return state_->scheduler.runOnCaller(call, waiter);
   if (call.refusal && !settings_.check) {
     throw Error(ErrorCode::Mismatch,
                 describeRanks({group_->rank()}) + " made " + describeCall(call, group_->size()) +

@@ -39,6 +39,7 @@ class CclBackend final : public Backend {
   Threading threading() const override {
     return traits_.oneThread ? Threading::SharedThread : Threading::OwnThread;
   }
+  bool mayStartOnCaller(const Call& call) const override;
   void open(Group& group, Waiter& waiter) override;
   void attach(CallQueue& queue) override { queue_ = &queue; }
   bool hasTaken(const Call& call) const override;

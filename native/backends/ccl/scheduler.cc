@@ -56,6 +56,22 @@ void Scheduler::run(const Call& call, Waiter& waiter) {
   if (call.issuedAs == CollectiveType::Split) parts_.launchOrder.onSplit();
 }
 
+bool Scheduler::runOnCaller(const Call& call, Waiter& waiter) {
+  if (!isInline(call, Placement::kOnHost)) return false;
+  calls_.push_back({{std::shared_ptr<void>(), &call}});
+  looksAhead_ = false;
+  // The mesh's thread brings the peers' offers, and may need this core to do so.
+  Futex unused;
+  if (!offer(waiter) ||
+      !waiter.waitForMemory(
+          unused, [this] { return check_.poll(); }, true) ||
+      check_.agreed() == 0 || (check_.flagsOf(0) & Placement::kInline) == 0) {
+    return false;
+  }
+  run(call, waiter);
+  return true;
+}
+
 bool Scheduler::isHeadFinished() const {
   return admitted_ > 0 && parts_.pipeline.finished() >= calls_.front().endOfWork;
 }

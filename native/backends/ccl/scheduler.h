@@ -38,6 +38,8 @@ class Scheduler {
 
   // These mean the same as Backend's.
   void run(const Call& call, Waiter& waiter);
+  // Runs a call that needs only the check. If it returns false, `run` goes on with the call.
+  bool runOnCaller(const Call& call, Waiter& waiter);
   bool hasTaken(const Call& call) const {
     return !calls_.empty() && calls_.front().call.get() == &call;
   }
