@@ -6,12 +6,14 @@ import {
   existsSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   statSync,
 } from 'node:fs';
 import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { GLOO_SOURCES, provideGloo } from './gloo.mjs';
 import { all, compileAddon, jobs, main, readJson, root, run, tool } from './tools.mjs';
 
 const ADDON = 'build/Release/collectives.node';
@@ -58,9 +60,14 @@ async function compileTypeScript() {
 }
 
 async function updateAddon() {
+  await provideGloo().catch((error) => {
+    console.error(`${error.message}\nBuilding without the gloo backend.`);
+  });
   const configuredAt = Math.min(changedAt('build/config.gypi'), changedAt('build/Makefile'));
-  const inputs = ['binding.gyp', 'native/sources.txt'];
-  const isConfigured = inputs.every((input) => changedAt(input) <= configuredAt);
+  const inputs = ['binding.gyp', 'native/sources.txt', 'native/sources-gloo.txt', GLOO_SOURCES];
+  const hadGloo = () => readFileSync(join(root, 'build/Makefile')).includes('gloo.target.mk');
+  const isConfigured =
+    inputs.every((input) => changedAt(input) <= configuredAt) && hadGloo() === has(GLOO_SOURCES);
   if (isConfigured) await compileAddon('make', ['-C', 'build', `-j${jobs}`]);
   else await compileAddon(tool('node-gyp'), ['configure', 'build', '--loglevel=error']);
 }

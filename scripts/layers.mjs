@@ -27,9 +27,10 @@ const NODE_API = /^\s*#\s*include\s*[<"](napi|node_api|js_native_api)\w*\.h[>"]/
 function importsOf(file, text) {
   if (file.startsWith('native/')) {
     const paths = [...text.matchAll(/^\s*#\s*include\s*"(.*\/.*)"/gm)].map(([, path]) => path);
-    return paths.map((path) =>
-      posix.join(path.startsWith('.') ? posix.dirname(file) : 'native', path),
-    );
+    // Gloo's headers are not ours, and lie in no layer.
+    return paths
+      .filter((path) => !path.startsWith('gloo/'))
+      .map((path) => posix.join(path.startsWith('.') ? posix.dirname(file) : 'native', path));
   }
   const paths = ts.preProcessFile(text, true, true).importedFiles.map(({ fileName }) => fileName);
   return paths

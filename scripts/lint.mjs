@@ -1,10 +1,12 @@
 // `npm run lint [-- CHECK... FILE...]`: the checks named, or all, on the files named, or all.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { GLOO_SOURCES } from './gloo.mjs';
 import { layerViolations } from './layers.mjs';
 import { all, Failure, jobs, main, nodeFolder, outputOf, root, run, tool } from './tools.mjs';
 
 const lines = (text) => text.split('\n').filter(Boolean);
+const hasGloo = existsSync(join(root, GLOO_SOURCES));
 
 function projectFiles() {
   const args = ['ls-files', '--cached', '--others', '--exclude-standard'];
@@ -22,6 +24,7 @@ async function clangTidy(files) {
     join(nodeFolder() ?? '/usr', 'include', 'node'),
     '-DNAPI_VERSION=8',
     '-DNAPI_CPP_EXCEPTIONS',
+    ...(hasGloo ? ['-DCOLLECTIVES_WITH_GLOO', '-isystem', 'third_party/gloo'] : []),
   ];
   const waiting = [...files];
   const failed = [];
@@ -44,7 +47,9 @@ async function checkLayers(files) {
   if (messages.length > 0) throw new Failure('Some imports go against the order of the layers');
 }
 
-const addonSources = lines(readFileSync(join(root, 'native', 'sources.txt'), 'utf8'));
+const addonSources = ['sources.txt', ...(hasGloo ? ['sources-gloo.txt'] : [])].flatMap((list) =>
+  lines(readFileSync(join(root, 'native', list), 'utf8')),
+);
 
 const CHECKS = {
   prettier: {

@@ -2,6 +2,7 @@
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installPrefix } from '../test/support/programs.mjs';
+import { provideGloo } from './gloo.mjs';
 import { compileAddon, Failure, main, outputOf, root, run, tool } from './tools.mjs';
 
 const GLIBC = '2.28';
@@ -32,6 +33,7 @@ function prebuild(arch, toolchain) {
     ...['--target', process.versions.node, '--strip', '--strip-bin', toolchain('strip')],
   ];
   return compileAddon(tool('prebuildify'), args, {
+    AR: toolchain('ar'),
     CXX: toolchain('g++'),
     CXXFLAGS: '',
     // A private copy of libstdc++ asks nothing of the system's, and clashes with nothing in it.
@@ -51,6 +53,7 @@ function archive(tarball) {
 }
 
 await main(async () => {
+  await provideGloo();
   const toolchains = TARGETS.map(toolchainFor);
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });

@@ -22,4 +22,5 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
           cache: npm
+      - uses: ./.github/actions/gloo
       - run: .ci/run

@@ -21,6 +21,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      - uses: ./.github/actions/gloo
       - run: PATH="$RUNNER_TEMP/bin:$PATH" npm run release
       - uses: actions/upload-artifact@v4
         with:

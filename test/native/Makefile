@@ -23,6 +23,13 @@ comm.sources := $(call in,comm/*.cc transport/*.cc)
 runtime.sources := $(call in,runtime/*.cc core/*.cc util/*.cc)
 kernels.sources := $(call in,kernels/baseline.cc kernels/reduce.cc)
 SHARED_UNITS := ccl cpu comm runtime kernels
+
+GLOO_SOURCES := $(shell cat third_party/gloo/sources.txt 2>/dev/null)
+ifneq ($(GLOO_SOURCES),)
+FLAGS += -DCOLLECTIVES_WITH_GLOO -isystem third_party/gloo
+gloo.sources := $(patsubst native/%,$(NATIVE)/%,$(shell cat native/sources-gloo.txt))
+endif
+SHARED := $(SHARED_UNITS:%=%.o) $(if $(gloo.sources),gloo.o libgloo.a)
 # These are slow to compile and never run here, so the addon's own objects will do.
 WIDE_KERNELS := $(wildcard build/Release/obj.target/collectives/native/kernels/avx*.o)
 
@@ -49,16 +56,28 @@ $(SANITIZERS:%=ranks-%): ranks-%: $(OUT)/%/ranks
 $(SANITIZERS:%=addon-%): addon-%: $(OUT)/%/$(ADDON)
 	MAKEFLAGS= $(RUN) node test/native/addon/run.mjs $* $(OUT)/$* $(VITEST_ARGS)
 
-$(OUT)/%/ranks: $(foreach unit,ranks $(SHARED_UNITS),$(OUT)/%/$(unit).o)
+$(OUT)/%/ranks: $(addprefix $(OUT)/%/,ranks.o $(SHARED))
 	$(CXX) $(FLAGS) $($*.flags) $^ $(WIDE_KERNELS) -ldl -o $@
 
 # Beside ASan's shared library, UBSan's would ignore log_path.
-$(OUT)/%/$(ADDON): $(foreach unit,binding adapters $(SHARED_UNITS),$(OUT)/%/$(unit).o)
+$(OUT)/%/$(ADDON): $(addprefix $(OUT)/%/,binding.o adapters.o $(SHARED))
 	mkdir -p $(@D)
 	$(CXX) $(FLAGS) $($*.flags) -shared -static-libubsan -Wl,-z,nodelete \
 	  -Wl,--version-script=native/exports.map $^ $(WIDE_KERNELS) -ldl -o $@
 
-$(OUT)/%.o: $$($$(*F).sources) test/native/Makefile
+# Gloo's files reuse private names, so they cannot be one unit.
+define gloo_rules
+$(OUT)/$1/libgloo.a: $(GLOO_SOURCES:%.cc=$(OUT)/$1/%.o)
+	rm -f $$@
+	$(AR) qcs $$@ $$^
+
+$(OUT)/$1/third_party/%.o: third_party/%.cc
+	mkdir -p $$(@D)
+	$(CXX) $(FLAGS) $($1.flags) -w -includecstdint -includearray -c $$< -o $$@
+endef
+$(foreach sanitizer,$(SANITIZERS),$(eval $(call gloo_rules,$(sanitizer))))
+
+$(OUT)/%.o: $$($$(*F).sources) test/native/Makefile native/sources-gloo.txt $(GLOO_SOURCES)
 	mkdir -p $(@D)
 	printf '#include "%s"\n' $($(*F).sources) > $(@:.o=.cc)
 	$(CXX) $(FLAGS) $(CXXFLAGS) $($(*D).flags) $($(*F).flags) -I$(NATIVE) -I. -MMD -MP \

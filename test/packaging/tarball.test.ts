@@ -1,5 +1,5 @@
 // What `npm pack` makes, installed with scripts off.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { outputOf, SLOW, useFolder } from '../support/commands.js';
@@ -29,12 +29,18 @@ test('an ordinary user can allreduce', () => project.expectAllreduceWorks());
 test('bkcl builds its bridge for that user', () => project.expectBridgeBuilds(), SLOW);
 
 test('it holds what a source build and the bridge need, and no tests or stand-ins', () => {
-  const sources = readFileSync(join(ROOT, 'native/sources.txt'), 'utf8').trim().split('\n');
+  const hasGloo = existsSync(join(ROOT, 'third_party/gloo'));
+  const lists = ['native/sources.txt', 'native/sources-gloo.txt'];
+  if (hasGloo) lists.push('third_party/gloo/sources.txt');
+  const sources = lists.flatMap(
+    (list) => readFileSync(join(ROOT, list), 'utf8').match(/.+/g) ?? [],
+  );
   const bridge = ['native/backends/ccl/bkcl/bridge.cc', 'native/backends/ccl/bkcl/bridge.h'];
   const needed = [
     ...sources,
     ...bridge,
-    'native/sources.txt',
+    ...lists,
+    ...(hasGloo ? ['third_party/gloo/LICENSE', 'third_party/gloo/gloo/config.h'] : []),
     'binding.gyp',
     'README.md',
     'LICENSE',
@@ -46,9 +52,10 @@ test('it holds what a source build and the bridge need, and no tests or stand-in
     /^dist\/.*\.(js|mjs|cjs|d\.[cm]?ts)$/,
     /^docs\/.*\.(md|svg)$/,
     /^examples\/[\w.-]+\.(ts|mjs)$/,
-    /^native\/(.*\.(cc|h)|sources\.txt|exports\.map)$/,
+    /^native\/(.*\.(cc|h)|sources(-gloo)?\.txt|exports\.map)$/,
     /^prebuilds\/linux-\w+\/collectives\.node$/,
     /^scripts\/(install|tools)\.mjs$/,
+    /^third_party\/gloo\/(gloo\/.*\.(cc|h)|LICENSE|sources\.txt|stamp)$/,
   ];
   expect(files.filter((file) => !allowed.some((pattern) => pattern.test(file)))).toEqual([]);
 });
