@@ -1,5 +1,6 @@
 #include "transport/dissemination.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -23,11 +24,8 @@ int stagesFor(int ranks) {
   return stages;
 }
 
-// Returns how far the nth peer of a stage is from a rank, or 0 if the stage has fewer peers.
-int distanceOf(int stage, int nth, int ranks) {
-  const int distance = strideOf(stage) * (nth + 1);
-  return nth + 1 < kFanOut && distance < ranks ? distance : 0;
-}
+// Returns how many ranks each sends to in a stage. The nth is n strides ahead of it.
+int peersIn(int stage, int ranks) { return std::min(kFanOut - 1, (ranks - 1) / strideOf(stage)); }
 
 }  // namespace
 
@@ -68,7 +66,8 @@ void Dissemination::startAndLeave(std::string state) {
 bool Dissemination::poll(Merge merge) {
   const int size = group_.size();
   while (stage_ < stages_) {
-    for (; const int distance = distanceOf(stage_, received_, size); ++received_) {
+    for (; received_ < peersIn(stage_, size); ++received_) {
+      const int distance = (received_ + 1) * strideOf(stage_);
       if (!receive((group_.rank() + size - distance) % size, merge)) return false;
     }
     received_ = 0;
@@ -85,8 +84,8 @@ void Dissemination::send(int stage) {
     // This pairs with the fence in `await`: either we see the request, or the peer sees the slot.
     std::atomic_thread_fence(std::memory_order_seq_cst);
   }
-  for (int nth = 0; const int distance = distanceOf(stage, nth, group_.size()); ++nth) {
-    const int to = (group_.rank() + distance) % group_.size();
+  for (int nth = 1; nth <= peersIn(stage, group_.size()); ++nth) {
+    const int to = (group_.rank() + nth * strideOf(stage)) % group_.size();
     auto* region = reinterpret_cast<Region*>(memory_.regions[to]);
     if (region == nullptr) {
       group_.send(to, {Message::Kind::Round, Writer().put(round_).take() + state_, {}});
