@@ -67,36 +67,6 @@ struct Call {
   }
 };
 
-// The memory that a call may read and write. That of a list includes the gaps between its arrays.
-struct Footprint {
-  // Returns whether the result depends on which of the two calls runs first.
-  bool conflictsWith(const Footprint& other) const {
-    return written.overlaps(other.written) || written.overlaps(other.read) ||
-           read.overlaps(other.written);
-  }
-
-  Interval read;
-  Interval written;
-};
-
-inline Footprint footprintOf(const Call& call, int ranks) {
-  if (call.list) {
-    Interval hull{UINTPTR_MAX, 0};
-    for (const ListEntry& entry : *call.list) {
-      const Interval array = entry.buffer.interval(entry.bytes);
-      if (entry.bytes > 0)
-        hull = {std::min(hull.begin, array.begin), std::max(hull.end, array.end)};
-    }
-    return {hull, hull};
-  }
-  const auto spanOf = [&](Buffer buffer, size_t blocks) {
-    return buffer.interval(buffer.address ? call.bytes * blocks : 0);
-  };
-  const CollectiveShape shape = shapeOf(call.collective);
-  return {spanOf(call.input, shape.inputBlocks(ranks)),
-          spanOf(call.output, shape.outputBlocks(ranks))};
-}
-
 // A send or a receive. One that fails by itself leaves the rest of its batch to go on.
 struct Transfer {
   Call call;

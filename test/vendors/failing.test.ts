@@ -62,6 +62,19 @@ describe.for(VENDORS)('%s', (vendor) => {
     expect(await job.finish(), job.stderr).toEqual(CLEAN_EXITS);
   });
 
+  test('a full card on one rank and a bad argument on the other cost only that call', async () => {
+    const job = await startJob(2, onStandIn(vendor, { cardBytes: 2 ** 20 }));
+    const seen = await job.run(async ({ communicator, rank, failureOf }) => [
+      (await failureOf(communicator.allreduce(rank ? new Float32Array(2 ** 20) : ('x' as never))))
+        .code,
+      await communicator.allreduce(1),
+    ]);
+    expect(seen).toEqual([
+      ['ERR_INVALID_ARGUMENT', 2],
+      ['ERR_OUT_OF_MEMORY', 2],
+    ]);
+  });
+
   test('a library whose copies or allgather do nothing is caught at joining', async () => {
     const calls = {
       bkcl: ['xpu_memcpy_async', 'bkcl_all_gather'],
@@ -72,6 +85,15 @@ describe.for(VENDORS)('%s', (vendor) => {
       await expect(startJob(2, onStandIn(vendor, { faults }))).rejects.toThrow(/changed/);
     }
   });
+});
+
+test('bkcl: with the check off, a rank may be late for a pair that is refused', async () => {
+  const job = await startJob(2, onStandIn('bkcl', { variant: 'no-product' }, { check: false }));
+  const products = await job.run(async ({ communicator, rank, sleep }) => {
+    await sleep(2500 * rank);
+    return (await communicator.allreduce(new Float32Array(100).fill(3), { op: 'prod' }))[0];
+  });
+  expect(products).toEqual([9, 9]);
 });
 
 test('hccl: nothing is torn down after an internal failure', async () => {

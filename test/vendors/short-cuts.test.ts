@@ -63,14 +63,22 @@ describe.for(VENDORS)('%s', (vendor) => {
         expect(rank).toMatchObject({ sum: 8, short: [], long: { [copy]: 2 } });
     });
 
-    test('calls in flight share their copies', async () => {
-      const seen = await job.run(async ({ communicator, require }) => {
+    test.for([false, true])('calls in flight share their copies (lists: %s)', async (lists) => {
+      const seen = await job.run(async ({ communicator, require }, lists) => {
         const { callsSince, report } = require('../sim/probe.cjs') as Probe;
-        const arrays = Array.from({ length: 200 }, () => new Int32Array(256));
+        // The two arrays of each list lie on either side of the other lists' arrays.
+        const all = new Int32Array(400 * 128);
+        const piece = (index: number) => all.subarray(128 * index, 128 * (index + 1));
         const before = report().calls;
-        await Promise.all(arrays.map((array) => communicator.allreduce(array)));
+        await Promise.all(
+          Array.from({ length: 200 }, (_, call) =>
+            lists
+              ? communicator.allreduce([piece(call), piece(200 + call)])
+              : communicator.allreduce(piece(call)),
+          ),
+        );
         return callsSince(before);
-      });
+      }, lists);
       for (const calls of seen) {
         expect(calls[ALLREDUCE[vendor]]).toBe(200);
         expect(calls[copy]).toBeLessThan(400);

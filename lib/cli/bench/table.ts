@@ -20,6 +20,7 @@ export function describeRun(
     ARRAYS[memory],
     inFlight > 1 ? `${inFlight} calls in flight` : waiting,
     ...(REGISTRY[backend].simulatesCards ? ['simulated cards'] : []),
+    ...(REGISTRY[backend].vendor && ranks.length === 1 ? ['so no collective of the library'] : []),
   ].join(', ');
 }
 

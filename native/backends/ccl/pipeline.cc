@@ -15,6 +15,8 @@ constexpr size_t kMaxBatches = 16;
 // MPI takes memory for each call in flight. Past this, a stream needs only one batch in reserve.
 constexpr size_t kAmpleBytesInFlight = 64 * kMiB;
 
+constexpr size_t kDivideBytes = 64 * kKiB;
+
 bool isStaged(const Work& work) { return work.access >= Work::Access::Staged; }
 
 }  // namespace
@@ -22,7 +24,7 @@ bool isStaged(const Work& work) { return work.access >= Work::Access::Staged; }
 void Pipeline::add(Work work) {
   const Call& call = *work.call;
   const bool inStreamOrder = !isStaged(work) && fallbacks_.runsInStreamOrder(call.collective);
-  items_.push_back({std::move(work), footprintOf(call, fallbacks_.size()), inStreamOrder});
+  items_.push_back({std::move(work), Footprint(call, fallbacks_.size()), inStreamOrder});
 }
 
 bool Pipeline::advance(Waiter& waiter) {
@@ -116,14 +118,11 @@ bool Pipeline::mayStart(size_t index) const {
   // This waits for the peers, and earlier calls must be free to settle meanwhile.
   if (item.work.method != Method::Native) return index == 0;
   if (item.inStreamOrder && unordered_ == 0) return true;
-  bool isSameList = true;
-  for (; index > 0; --index) {
-    const Item& earlier = items_[index - 1];
-    isSameList &= items_[index].work.continuesList;
-    const bool isOrdered = isSameList || (item.inStreamOrder && earlier.inStreamOrder);
-    if (!isOrdered && item.footprint.conflictsWith(earlier.footprint)) return false;
-  }
-  return true;
+  return std::none_of(items_.begin(), items_.begin() + static_cast<ptrdiff_t>(index),
+                      [&](const Item& earlier) {
+                        return !(item.inStreamOrder && earlier.inStreamOrder) &&
+                               item.footprint.conflictsWith(earlier.footprint);
+                      });
 }
 
 // Some libraries need an output for a reduce on every rank. Off the root, a direct reduce gives
@@ -228,11 +227,14 @@ void Pipeline::download(const Batch& batch) {
 void Pipeline::divide(const Chunk& chunk, Waiter& waiter) const {
   const Call& call = *chunk.item->work.call;
   if (!shapeOf(call.collective).isDestination(fallbacks_.rank(), call.root)) return;
-  const auto lock = waiter.lockArrays();
-  forEachFragment(call, chunk.range, [&](const Fragment& fragment) {
-    divideOnHost(call.dtype, fragment.output.address, countOf(call.dtype, fragment.bytes),
-                 fallbacks_.size());
-  });
+  for (size_t index = 0; index * kDivideBytes < chunk.range.length; ++index) {
+    waiter.poll([] { return true; }, 0s);  // which lets the other fibers of a shared thread run
+    const auto lock = waiter.lockArrays();
+    forEachFragment(call, chunk.range.piece(index, kDivideBytes), [&](const Fragment& fragment) {
+      divideOnHost(call.dtype, fragment.output.address, countOf(call.dtype, fragment.bytes),
+                   fallbacks_.size());
+    });
+  }
 }
 
 void Pipeline::finishBatch(Waiter& waiter) {

@@ -8,6 +8,7 @@
 #include "backends/ccl/fallbacks.h"
 #include "backends/ccl/staging.h"
 #include "core/call.h"
+#include "core/footprint.h"
 
 namespace collectives {
 
@@ -27,7 +28,7 @@ struct Work {
   Method method = Method::Native;
   // An average of host arrays, which the library sums. The result is divided where it lies.
   bool dividesAfter = false;
-  // Whether it is a later part of the same list as the work before it, and so shares no memory.
+  // Whether it is a later part of the same list as the work before it.
   bool continuesList = false;
 };
 

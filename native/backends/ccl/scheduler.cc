@@ -196,13 +196,16 @@ bool Scheduler::isInline(const Call& call, uint8_t placement) const {
          call.bytes * blocks <= RunCheck::kMaxDataBytes;
 }
 
-bool Scheduler::dependsOnEarlier(size_t index) const {
-  const int size = parts_.group.size();
-  const Footprint footprint = footprintOf(*calls_[index].call, size);
-  return std::any_of(calls_.begin(), calls_.begin() + static_cast<ptrdiff_t>(index),
-                     [&](const TakenCall& earlier) {
-                       return footprint.conflictsWith(footprintOf(*earlier.call, size));
-                     });
+bool Scheduler::dependsOnEarlier(size_t index) {
+  const auto footprintAt = [&](size_t position) -> const Footprint& {
+    TakenCall& taken = calls_[position];
+    return taken.footprint ? *taken.footprint
+                           : taken.footprint.emplace(*taken.call, parts_.group.size());
+  };
+  for (size_t earlier = 0; earlier < index; ++earlier) {
+    if (footprintAt(index).conflictsWith(footprintAt(earlier))) return true;
+  }
+  return false;
 }
 
 void Scheduler::admitRound(Waiter& waiter) {
@@ -212,8 +215,10 @@ void Scheduler::admitRound(Waiter& waiter) {
   if (check_.reached() == 0) {
     shortage_.reset();
   } else if (shortage_) {
-    mismatched_ = true;  // Even if every rank is short, their reasons are compared.
-    return;
+    mismatched_ = agreed == 0;  // Otherwise every rank has refused the call.
+    if (mismatched_) return;
+    releaseIfIdle();
+    throw Recoverable(*std::exchange(shortage_, std::nullopt));
   }
 
   const uint64_t addedBefore = parts_.pipeline.added();
@@ -268,6 +273,8 @@ void Scheduler::runInline(const Call& call, size_t position, Waiter& waiter) {
 void Scheduler::runAlone(Waiter& waiter) {
   releaseIfIdle();
   if (const auto subject = std::exchange(untested_, std::nullopt)) {
+    // The test has a time limit of its own, and with the check off a peer may not have arrived.
+    parts_.group.allgather("", waiter);
     parts_.launchOrder.acquire(waiter);
     return parts_.selfCheck.test(*subject, waiter);
   }

@@ -50,8 +50,9 @@ class Scheduler {
  private:
   struct TakenCall {
     std::shared_ptr<const Call> call;
-    uint64_t endOfWork = 0;  // in the pipeline's count, once the call is admitted
-    bool needsRoom = false;  // for all of it, because of where the peers' arrays lie
+    uint64_t endOfWork = 0;                // in the pipeline's count, once the call is admitted
+    bool needsRoom = false;                // for all of it, because of where the peers' arrays lie
+    std::optional<Footprint> footprint{};  // once it has been needed
   };
 
   enum class Round { None, Open, Ended };
@@ -65,7 +66,7 @@ class Scheduler {
   bool offerWithoutRound(Waiter& waiter);
   std::optional<uint8_t> prepare(size_t index);
   bool isInline(const Call& call, uint8_t placement) const;
-  bool dependsOnEarlier(size_t index) const;
+  bool dependsOnEarlier(size_t index);
   void admitRound(Waiter& waiter);
   bool admit(uint8_t placement, Waiter& waiter);
   void runInline(const Call& call, size_t position, Waiter& waiter);
