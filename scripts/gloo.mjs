@@ -31,13 +31,13 @@ const MODULES = [
   ...within('gloo', 'broadcast context gather gatherv reduce scatter types'),
   ...within('gloo/common', 'linux logging utils'),
   ...within('gloo/transport', 'address buffer context device pair unbound_buffer'),
-  ...within('gloo/transport/tcp', 'address buffer context device error pair socket unbound_buffer'),
+  ...within('gloo/transport/tcp', 'address buffer context error pair socket unbound_buffer'),
 ];
 const HEADERS = [
   'gloo/math',
   ...within('gloo/common', 'common error linux_devices memory store string'),
-  // The backend defines Listener and Loop itself, so that Gloo has no port and no thread.
-  ...within('gloo/transport/tcp', 'attr helpers listener loop'),
+  // The backend defines Device itself, with no Listener or Loop, so that Gloo has no port and no thread.
+  ...within('gloo/transport/tcp', 'attr device helpers listener loop'),
 ];
 
 const FOLDER = 'third_party/gloo';

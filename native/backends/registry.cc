@@ -2,6 +2,7 @@
 
 #include "backends/ccl/backend.h"
 #include "backends/ccl/bkcl/vendor.h"
+#include "backends/ccl/gloo/vendor.h"
 #include "backends/ccl/hccl/vendor.h"
 #include "backends/ccl/mock/vendor.h"
 #include "backends/ccl/mpi/vendor.h"
@@ -9,6 +10,14 @@
 
 namespace collectives {
 namespace {
+
+Vendor& loadGlooIfBuilt([[maybe_unused]] const std::vector<std::string>& libraries) {
+#ifdef COLLECTIVES_WITH_GLOO
+  return loadGloo(libraries);
+#else
+  throw Error(ErrorCode::Unavailable, "The addon was built without Gloo");
+#endif
+}
 
 // A backend is either an engine of our own, or CclBackend on a vendor's library.
 struct Entry {
@@ -22,7 +31,8 @@ constexpr Entry kBackends[] = {
     {"bkcl", nullptr, loadBkcl},         //
     {"hccl", nullptr, loadHccl},         //
     {"mpi", nullptr, loadMpi},           //
-    {"mock", nullptr, loadMock},
+    {"mock", nullptr, loadMock},         //
+    {"gloo", nullptr, loadGlooIfBuilt},
 };
 
 const Entry& find(const std::string& name) {

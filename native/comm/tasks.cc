@@ -39,6 +39,9 @@ bool OpenTask::run(Waiter& waiter) {
   Group& group = communicator.group();
   return communicator.runInOrder(joining, waiter, [&] {
     if (listener) {
+      Mesh::Hosts hosts{listener->host(), {}};
+      for (const PeerAddress& address : addresses) hosts.byRank.push_back(address.host);
+      group.mesh()->setHosts(std::move(hosts));
       group.mesh()->connect(connectMesh(group.rank(), *listener, addresses, waiter));
       listener.reset();
     }

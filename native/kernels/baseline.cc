@@ -3,8 +3,13 @@
 #include <arm_neon.h>
 #endif
 
+#include <cstring>
+#include <type_traits>
+
 #define COLLECTIVES_VECTOR_BYTES 16
 #include "kernels/loops.h"
+#include "kernels/reduce.h"
+#include "util/float_mode.h"
 
 namespace collectives {
 namespace {
@@ -73,7 +78,61 @@ struct Float16 {
 
 #endif
 
+constexpr size_t kHalves = sizeof(Bits) / 2;
+
+// Returns where the element with this index lies in a FloatPair.
+template <typename Format>
+constexpr size_t laneOf(size_t index) {
+#ifdef __aarch64__
+  if (std::is_same_v<Format, Float16>) return index;
+#endif
+  return index / 2 + index % 2 * (kHalves / 2);
+}
+
+// These convert at most one vector. Memory limits their speed, so one instruction set is enough.
+template <typename Format>
+COLLECTIVES_INLINE void widenVector(const std::byte* from, std::byte* to, size_t count) {
+  std::byte halves[sizeof(Bits)]{};
+  std::memcpy(halves, from, 2 * count);
+  const FloatPair pair = Format::load(halves);
+  for (size_t index = 0; index < count; ++index) {
+    const size_t lane = laneOf<Format>(index);
+    const float value = (lane < kHalves / 2 ? pair.first : pair.second)[lane % (kHalves / 2)];
+    std::memcpy(to + sizeof value * index, &value, sizeof value);
+  }
+}
+
+template <typename Format>
+COLLECTIVES_INLINE void narrowVector(const std::byte* from, std::byte* to, size_t count) {
+  float lanes[kHalves]{};
+  for (size_t index = 0; index < count; ++index)
+    std::memcpy(&lanes[laneOf<Format>(index)], from + sizeof(float) * index, sizeof(float));
+  const auto* bytes = reinterpret_cast<const std::byte*>(lanes);
+  const Bits halves = Format::pack(
+      {readUnaligned<Vector<float>>(bytes), readUnaligned<Vector<float>>(bytes + sizeof(Bits))});
+  std::memcpy(to, &halves, 2 * count);
+}
+
+template <auto convertVector, size_t kFromBytes, size_t kToBytes>
+void convert(const std::byte* from, std::byte* to, size_t count) {
+  const IeeeFloatMode mode;
+  size_t done = 0;
+  for (; done + kHalves <= count; done += kHalves)
+    convertVector(from + done * kFromBytes, to + done * kToBytes, kHalves);
+  convertVector(from + done * kFromBytes, to + done * kToBytes, count - done);
+}
+
 }  // namespace
+
+void widenOnHost(DType dtype, const std::byte* from, std::byte* to, size_t count) {
+  dtype == DType::Float16 ? convert<widenVector<Float16>, 2, 4>(from, to, count)
+                          : convert<widenVector<Bfloat16>, 2, 4>(from, to, count);
+}
+
+void narrowOnHost(DType dtype, const std::byte* from, std::byte* to, size_t count) {
+  dtype == DType::Float16 ? convert<narrowVector<Float16>, 4, 2>(from, to, count)
+                          : convert<narrowVector<Bfloat16>, 4, 2>(from, to, count);
+}
 
 constexpr KernelSet kBaselineKernels = {"baseline", tabulate(kernelsFor<Float16>)};
 

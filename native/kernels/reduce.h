@@ -28,6 +28,10 @@ void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, siz
 // Turns a sum into an average, in place. The dtype is float32, float64 or bfloat16.
 void divideOnHost(DType dtype, std::byte* data, size_t count, int divisor);
 
+// These convert between a 16-bit float dtype and float32, and round as the reductions do.
+void widenOnHost(DType dtype, const std::byte* from, std::byte* to, size_t count);
+void narrowOnHost(DType dtype, const std::byte* from, std::byte* to, size_t count);
+
 // Names the set in use: the best for this CPU, unless COLLECTIVES_INTERNAL_KERNELS chooses one.
 std::string activeKernelSet();
 

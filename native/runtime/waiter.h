@@ -73,6 +73,12 @@ class Waiter {
     return lock;
   }
 
+  // Returns a waiter that stays valid for as long as the queue does, and cannot warn.
+  Waiter forQueue() const { return {failed_, *executor_, *arrays_, nullptr}; }
+
+  // Has an `await` test its condition again. Any thread may call it.
+  void wake() const { executor_->wake(); }
+
   // Has the program emit a CollectiveWarning.
   void warn(const std::string& message) const;
 

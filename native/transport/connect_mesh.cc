@@ -71,9 +71,12 @@ class MeshConnector {
         addresses_(addresses),
         overTcp_(addresses[rank].host.has_value()),
         handshakeBytes_(handshake(rank, addresses[rank].ourToken).size()),
-        links_(addresses.size()),
-        missing_(addresses.size() - 1) {
-    for (int peer = 0; peer < rank; ++peer) toConnect_.push_back(peer);
+        links_(addresses.size()) {
+    for (int peer = 0; peer < static_cast<int>(addresses.size()); ++peer) {
+      if (!isWanted(peer)) continue;
+      ++missing_;
+      if (peer < rank) toConnect_.push_back(peer);
+    }
   }
 
   // Returns whether every link is connected.
@@ -108,6 +111,8 @@ class MeshConnector {
   static std::string handshake(int rank, const std::string& token) {
     return Writer().put(rank).take() + token;
   }
+
+  bool isWanted(int peer) const { return peer != rank_ && !addresses_[peer].theirToken.empty(); }
 
   void connectAll() {
     nextRetry_ = Clock::now() + kRetryInterval;
@@ -171,7 +176,7 @@ class MeshConnector {
   }
 
   bool authenticates(const std::string& received, int peer) const {
-    if (static_cast<size_t>(peer) >= addresses_.size() || peer == rank_ || links_[peer])
+    if (static_cast<size_t>(peer) >= addresses_.size() || !isWanted(peer) || links_[peer])
       return false;
     const std::string expected = handshake(peer, addresses_[peer].theirToken);
     // The comparison takes constant time, so that a wrong guess learns nothing.
@@ -188,7 +193,7 @@ class MeshConnector {
   const bool overTcp_;
   const size_t handshakeBytes_;
   std::vector<FileDescriptor> links_;
-  size_t missing_;
+  size_t missing_ = 0;
   std::list<int> toConnect_;
   Instant nextRetry_{};
   std::list<Attempt> attempts_;
@@ -196,7 +201,7 @@ class MeshConnector {
 
 }  // namespace
 
-Listener::Listener(const std::optional<std::string>& host) {
+Listener::Listener(const std::optional<std::string>& host) : host_(host) {
   SocketAddress address(host, "");
   socket_ = address.openSocket();
   const bool bound = bind(socket(), address.get(), address.length) == 0;

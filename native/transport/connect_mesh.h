@@ -19,11 +19,13 @@ class Listener {
   // `host` is a numeric address.
   explicit Listener(const std::optional<std::string>& host);
 
+  const std::optional<std::string>& host() const { return host_; }
   // Returns the TCP port, or the name that the kernel gave the Unix socket.
   const std::string& port() const { return port_; }
   int socket() const { return socket_.get(); }
 
  private:
+  std::optional<std::string> host_;
   FileDescriptor socket_;
   std::string port_;
 };
@@ -32,10 +34,10 @@ struct PeerAddress {
   std::optional<std::string> host;
   std::string port;
   std::string ourToken;
-  std::string theirToken;  // of the same length
+  std::string theirToken;  // of the same length, or empty for a rank that is to have no link
 };
 
-// Returns a socket for each rank but this. It keeps trying until the Waiter is interrupted, because
+// Returns a socket for each other rank. It keeps trying until the Waiter is interrupted, because
 // the rendezvous is still open and knows better which rank has been lost.
 std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
                                         const std::vector<PeerAddress>& addresses, Waiter& waiter);

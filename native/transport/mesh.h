@@ -11,6 +11,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -38,6 +40,14 @@ class Mesh {
   // `sockets` has one for each rank but this.
   void connect(std::vector<FileDescriptor> sockets);
 
+  // Where a job over TCP can make further connections. It is set before `connect`.
+  struct Hosts {
+    std::optional<std::string> own;                  // on which this rank listens
+    std::vector<std::optional<std::string>> byRank;  // at which it reaches each other rank
+  };
+  void setHosts(Hosts hosts) { hosts_ = std::move(hosts); }
+  const Hosts& hosts() const { return hosts_; }
+
   // Returns the context id by which peers address `receiver`. The first is 0.
   uint32_t open(Receiver& receiver);
 
@@ -62,6 +72,7 @@ class Mesh {
   void onLinkLost(int rank);
 
   const int rank_;
+  Hosts hosts_;
   std::vector<std::unique_ptr<Link>> links_;
   std::atomic<bool> connected_{false};
   FileDescriptor poller_;

@@ -71,7 +71,7 @@ export function conformance(configuration: Configuration): void {
         }),
       };
     });
-    const hasCards = backend !== 'cpu' && backend !== 'mpi';
+    const hasCards = !['cpu', 'mpi', 'gloo'].includes(backend);
     const memories: Memory[] = ['ordinary', 'alloc', 'shared'];
     if (hasCards) memories.push('card');
     const exact = reproducible === true || backend === 'cpu' || backend === 'mock';

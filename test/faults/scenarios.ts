@@ -54,7 +54,7 @@ async function outlive({ api, failureOf }: Context, { id, backend, busy }: Round
 export async function terminateWorkers(backend: TestedBackend, times: number): Promise<void> {
   const job = await startJob(2, on(backend, {}, { join: false }));
   // A vendor's collective cannot be cancelled, and one left stuck would hold up the next round.
-  const cancellable = backend === 'cpu' || backend === 'mock';
+  const cancellable = backend !== 'bkcl' && backend !== 'hccl';
   for (let index = 0; index < times; index++) {
     const id = await rankOf(job, 0).run(({ api }) => api.createId());
     const busy = cancellable && index % 4 < 2;

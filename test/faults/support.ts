@@ -9,7 +9,7 @@ import type { Failure, Job, JobOptions, Rank } from '../support/job.js';
 import { DEADLINE } from '../support/processes.js';
 
 export const VENDORS = ['bkcl', 'hccl'] as const;
-export const BACKENDS = ['cpu', 'mock', ...VENDORS] as const;
+export const BACKENDS = ['cpu', 'mock', 'gloo', ...VENDORS] as const;
 export type TestedBackend = (typeof BACKENDS)[number];
 
 /** Survivors must detect a dead peer within this time. They usually need a few milliseconds. */
@@ -20,7 +20,7 @@ export const DETECTION_MS = 1000;
  */
 export const PROMPT_MS = 4000;
 
-/** A job on `backend`, with a stand-in for a vendor's library. */
+/** A job on `backend`, with a stand-in for a vendor's library. On gloo it has two hosts. */
 export function on(
   backend: TestedBackend,
   options: Options = {},
@@ -29,10 +29,15 @@ export function on(
   const standIn = backend === 'bkcl' || backend === 'hccl' ? simEnvironment(backend) : {};
   return {
     options: { backend, joinTimeout: DEADLINE, ...options },
-    env: { ...standIn, ...env },
+    env: (rank) => ({ ...standIn, ...(backend === 'gloo' && onTwoHosts(rank)), ...env }),
     ...rest,
   };
 }
+
+const onTwoHosts = (rank: number) => ({
+  COLLECTIVES_TOKEN: 'known to both hosts',
+  COLLECTIVES_INTERNAL_HOST: String(rank % 2),
+});
 
 export function rankOf(job: Job, rank: number): Rank {
   return job.ranks[rank]!;

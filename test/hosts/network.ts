@@ -1,5 +1,5 @@
-// Two hosts on one machine, each with a network, a name and an /etc/hosts of its own. One link
-// joins them, and nothing else can be reached.
+// Hosts on one machine, each with a network, a name and an /etc/hosts of its own. They can reach
+// each other, and nothing else.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readdirSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
@@ -9,10 +9,21 @@ import { onTestFinished } from 'vitest';
 import { DEADLINE, signal } from '../support/processes.js';
 
 const NAMESPACES = ['--net', '--uts', '--mount'];
-const HOSTS = [
-  { name: 'alpha', address: '192.0.2.1' },
-  { name: 'beta', address: '192.0.2.2' },
-] as const;
+const NAMES = ['alpha', 'beta'];
+
+interface HostSpec {
+  name: string;
+  address: string;
+}
+
+export interface NetworkOptions {
+  /** How many hosts there are: 2 by default. */
+  count?: number;
+  /** Between two hosts, delays every packet by 5 ms and drops one in a hundred. */
+  lossy?: boolean;
+  /** Takes what must be done when the hosts are no longer needed: by default, after the test. */
+  onFinished?: (cleanUp: () => void) => void;
+}
 
 /** Each host's end of the link. */
 export const INTERFACE = 'link0';
@@ -32,7 +43,7 @@ export interface Host {
 }
 
 export interface Network {
-  hosts: [Host, Host];
+  hosts: [Host, Host, ...Host[]];
   /** A program that takes a host's name and a command, as ssh does. */
   remoteShell: string;
   /** A scratch folder, which is removed with the hosts. */
@@ -41,8 +52,8 @@ export interface Network {
   cut(ports?: readonly number[]): void;
 }
 
-function runOn({ prefix: [program = '', ...args] }: Host, script: string): void {
-  execFileSync(program, [...args, 'sh', '-ec', script], { timeout: DEADLINE });
+export function runOn({ prefix: [program = '', ...args] }: Host, script: string): string {
+  return String(execFileSync(program, [...args, 'sh', '-ec', script], { timeout: DEADLINE }));
 }
 
 function networkOf(pid: number): string | undefined {
@@ -54,9 +65,14 @@ function networkOf(pid: number): string | undefined {
 }
 
 /** The namespaces last while `cat` does, so they cannot outlive the test's own process. */
-async function startHost(spec: (typeof HOSTS)[number], folder: string) {
+async function startHost(
+  spec: HostSpec,
+  all: HostSpec[],
+  folder: string,
+  onFinished: NonNullable<NetworkOptions['onFinished']>,
+) {
   // Debian resolves a host's own name to loopback, which is useless to its peers.
-  const entries = HOSTS.map((it) => `${it === spec ? '127.0.1.1' : it.address} ${it.name}\n`);
+  const entries = all.map((it) => `${it === spec ? '127.0.1.1' : it.address} ${it.name}\n`);
   const hostsFile = join(folder, `hosts-${spec.name}`);
   writeFileSync(hostsFile, ['127.0.0.1 localhost\n', ...entries].join(''));
 
@@ -78,22 +94,43 @@ async function startHost(spec: (typeof HOSTS)[number], folder: string) {
       if (other !== pid && networkOf(other) === network) signal(other, 'SIGKILL');
     }
   };
-  onTestFinished(() => {
+  onFinished(() => {
     halt();
     holder.stdin.end();
   });
   return { ...spec, pid, halt, prefix: ['nsenter', `--target=${pid}`, ...NAMESPACES, '--wd=.'] };
 }
 
-/** Hosts for the current test alone. */
-export async function startNetwork(): Promise<Network> {
+/** Hosts for the current test alone, unless `onFinished` says otherwise. */
+export async function startNetwork(options: NetworkOptions = {}): Promise<Network> {
+  const { count = 2, lossy = false, onFinished = onTestFinished } = options;
   const folder = mkdtempSync(join(tmpdir(), 'collectives-hosts-'));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
-  const first = await startHost(HOSTS[0], folder);
-  const second = await startHost(HOSTS[1], folder);
-  const hosts: Network['hosts'] = [first, second];
+  onFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  const specs = Array.from({ length: count }, (_, index) => ({
+    name: NAMES[index] ?? `host${index}`,
+    address: `192.0.2.${index + 1}`,
+  }));
+  const start = (spec: HostSpec) => startHost(spec, specs, folder, onFinished);
+  const started = await Promise.all(specs.map(start));
+  const hosts = started as Host[] as Network['hosts'];
 
-  runOn(first, `ip link add ${INTERFACE} type veth peer name ${INTERFACE} netns ${second.pid}`);
+  const link = (from: Host, name: string, to: { pid: number }) =>
+    runOn(from, `ip link add ${name} type veth peer name ${INTERFACE} netns ${to.pid}`);
+  if (count === 2 && !lossy) {
+    link(hosts[0], INTERFACE, started[1]!);
+  } else {
+    const middle = await start({ name: 'switch', address: '' });
+    if (!lossy) runOn(middle, 'ip link add switch type bridge; ip link set switch up');
+    for (const [index, host] of started.entries()) {
+      link(middle, `port${index}`, host);
+      runOn(middle, `ip link set port${index} up ${lossy ? '' : 'master switch'}`);
+      // Otherwise the kernel would pass on many packets as one.
+      if (lossy) runOn(host, `ip link set ${INTERFACE} gso_max_segs 1`);
+    }
+    const [program = '', ...args] = middle.prefix;
+    const relay = join(import.meta.dirname, 'lossy-link.py');
+    if (lossy) spawn(program, [...args, 'python3', relay, 'port0', 'port1'], { stdio: 'ignore' });
+  }
   for (const host of hosts) {
     runOn(host, `ip address add ${host.address}/24 dev ${INTERFACE}; ip link set ${INTERFACE} up`);
   }

@@ -181,6 +181,7 @@ std::unique_ptr<Backend> CclBackend::createChild() const {
 }
 
 std::shared_ptr<HostAllocation> CclBackend::allocate(size_t bytes) const {
+  if (!traits_.hasDevices) return vendor_.allocate(bytes);
   const std::shared_ptr<DeviceContext> held = device();
   return held && bytes >= minPinnedBytes() ? held->allocatePinned(bytes) : nullptr;
 }
@@ -203,6 +204,11 @@ void CclBackend::warnOfTrouble(Waiter& waiter) {
   const std::string trouble = state_->fallbacks.library().trouble();
   hasWarned_ = !trouble.empty();
   if (hasWarned_) waiter.warn(trouble);
+}
+
+void CclBackend::wake() {
+  const std::lock_guard lock(mutex_);
+  if (state_) state_->fallbacks.library().wake();
 }
 
 void CclBackend::onFailure() {
@@ -231,6 +237,7 @@ CclBackend::Matching CclBackend::match() noexcept {
 // arrays back. The library is not asked before that, since it might block.
 bool CclBackend::abandonCalls() noexcept {
   if (!state_) return true;
+  state_->fallbacks.library().abandon();
   const bool staged = state_->staging.cancelCopies();
   const bool copied = state_->fallbacks.cancelCopies() && staged;
   const Matching matching = match();

@@ -53,6 +53,7 @@ class CclBackend final : public Backend {
   std::shared_ptr<DeviceContext> device() const override;
   const char* route(DType dtype, ReduceOp op) const override;
   std::string trouble() const override;
+  void wake() override;
   void onFailure() override;
   bool abandonCalls() noexcept override;
   bool needsPeers() noexcept override;

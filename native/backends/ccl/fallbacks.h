@@ -22,7 +22,7 @@ class Fallbacks {
             Matcher& matcher);
 
   const Traits& traits() const { return traits_; }
-  const Collectives& library() const { return *library_; }
+  Collectives& library() const { return *library_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
 

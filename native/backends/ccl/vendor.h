@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/host_allocation.h"
 #include "core/types.h"
 #include "device/copier.h"
 #include "device/device.h"
@@ -75,6 +76,11 @@ class Collectives {
   virtual bool hasEvents() const { return false; }
   virtual void recordEvent() {}
   virtual bool pollEvent() { return poll(); }
+
+  // These are for an engine that shares memory with other ranks, and mean the same as Backend::wake
+  // and Backend::abandonCalls.
+  virtual void wake() {}
+  virtual void abandon() noexcept {}
 
   // Describes a fault that polling has found and that may be harmless, such as a link that is down,
   // or returns nothing. It is worth a warning, and may explain a timeout. Any thread may call it.
@@ -144,6 +150,9 @@ class Vendor {
   // Acquires a card, or adopts it from a framework. The caller keeps one Device per number, and
   // calls this on the thread that will call connect. It is needed only with Traits::hasDevices.
   virtual std::shared_ptr<Device> openDevice(const CardId& /*card*/) { return nullptr; }
+
+  // Means the same as Backend::allocate. It is used only without Traits::hasDevices.
+  virtual std::shared_ptr<HostAllocation> allocate(size_t /*bytes*/) const { return nullptr; }
 
   // Returns why the library cannot serve ranks placed on these hosts, or nothing if it can.
   virtual std::string checkTopology(const std::vector<int>& /*hosts*/) const { return {}; }

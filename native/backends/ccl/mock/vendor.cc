@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 #include <string_view>
 #include <utility>
-#include <variant>
 
 #include "backends/ccl/mock/device.h"
+#include "backends/ccl/queued_collectives.h"
 #include "core/call.h"
 #include "kernels/reduce.h"
 #include "transport/group.h"
@@ -33,7 +32,7 @@ bool contains(const std::vector<Value>& values, Value value) {
 }
 
 // Every source sends each destination its block, and the destination reduces them in rank order.
-class MockCollectives final : public Collectives {
+class MockCollectives final : public QueuedCollectives {
  public:
   MockCollectives(const Limits& limits, const SimulatedDevice& device, Group& group)
       : limits_(limits), device_(device), group_(group) {}
@@ -42,19 +41,6 @@ class MockCollectives final : public Collectives {
 
   bool supports(DType dtype, ReduceOp op) const override {
     return !contains(limits_.missingDTypes, dtype) && !contains(limits_.missingOps, op);
-  }
-
-  void enqueue(const Request& request) override { queued_.emplace_back(request); }
-  void enqueue(const std::vector<P2pRequest>& requests) override { queued_.emplace_back(requests); }
-
-  bool poll() override { return runUntil(finished_ + queued_.size()); }
-
-  bool hasEvents() const override { return true; }
-  void recordEvent() override { events_.push_back(finished_ + queued_.size()); }
-  bool pollEvent() override {
-    if (!runUntil(events_.front())) return false;
-    events_.pop_front();
-    return true;
   }
 
  private:
@@ -66,17 +52,15 @@ class MockCollectives final : public Collectives {
     bool whole = false;
   };
 
-  // Work runs one piece at a time, as on a stream.
-  bool runUntil(uint64_t count) {
-    for (; finished_ < count; ++finished_) {
-      if (!std::exchange(started_, true))
-        std::visit([this](const auto& work) { start(work); }, queued_.front());
-      if (!finish()) return false;
-      queued_.pop_front();
-      started_ = false;
-    }
-    // Otherwise a rank that exits after this call would take its data with it.
-    return group_.mesh()->flushed();
+  bool run(const Request& request) override { return startAndPoll(request); }
+  bool run(const std::vector<P2pRequest>& requests) override { return startAndPoll(requests); }
+
+  template <typename Work>
+  bool startAndPoll(const Work& work) {
+    if (!std::exchange(started_, true)) start(work);
+    // Until the mesh is flushed, a rank that exits would take its data with it.
+    started_ = !finish() || !group_.mesh()->flushed();
+    return !started_;
   }
 
   void start(const Request& request) {
@@ -159,11 +143,6 @@ class MockCollectives final : public Collectives {
   const Limits& limits_;
   const SimulatedDevice& device_;
   Group& group_;
-  std::deque<std::variant<Request, std::vector<P2pRequest>>> queued_;
-  uint64_t finished_ = 0;
-  std::deque<uint64_t> events_;  // each is reached when that many have finished
-
-  // Of the first that is queued.
   bool started_ = false;
   std::vector<Block> expected_;
   std::string toSelf_;

@@ -1,0 +1,73 @@
+// What is particular to the gloo backend.
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { useJob } from '../support/job.js';
+import { onNamedHosts } from './layouts.js';
+
+/** The sockets of a process that listen, by TCP or by a Unix name. */
+function listenersOf(pid: number): string[] {
+  const own = readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
+  const rows = (table: string) =>
+    readFileSync(`/proc/net/${table}`, 'utf8')
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/));
+  return [
+    ...[...rows('tcp'), ...rows('tcp6')].filter((row) => row[3] === '0A').map((row) => row[9]),
+    ...rows('unix')
+      .filter((row) => row[3] === '00010000')
+      .map((row) => row[6]),
+  ].flatMap((inode) => own.filter((target) => target === `socket:[${inode}]`));
+}
+
+describe.for(['abc', 'aab'])('on hosts %s', (layout) => {
+  const job = useJob(3, onNamedHosts(layout));
+
+  test('16-bit floats are rounded once, and not at each hop', async () => {
+    const results = await job.run(async ({ communicator, rank }) => {
+      // These are 1, and half of its last place: either half alone would be rounded away.
+      const formats = { float16: [0x3c00, 0x1000], bfloat16: [0x3f80, 0x3b80] } as const;
+      const sums = [];
+      for (const dtype of ['float16', 'bfloat16'] as const) {
+        const data = Uint16Array.from(
+          { length: 300_001 },
+          (_, index) => formats[dtype][index % 3 === rank ? 0 : 1],
+        );
+        sums.push([...new Set(await communicator.allreduce(data, { dtype }))]);
+      }
+      return sums;
+    });
+    expect(results).toEqual(Array(3).fill([[0x3c01], [0x3f81]]));
+  });
+
+  test('every rank gets the same bits, every time', async () => {
+    const digests = await job.run(async ({ communicator, rank, require }) => {
+      const reduce = async () => {
+        const data = Float32Array.from(
+          { length: 1_200_001 },
+          (_, index) => Math.sin(index + rank) * 10 ** (index % 7),
+        );
+        return require('node:crypto').hash('sha1', await communicator.allreduce(data)) as string;
+      };
+      return [await reduce(), await reduce()];
+    });
+    expect(new Set(digests.flat()).size).toBe(1);
+  });
+
+  test('nothing listens once a communicator has been made, also by split', async () => {
+    await job.run(async ({ communicator, state }) => {
+      state.child = await communicator.split({ color: 0 });
+    });
+    expect(job.ranks.flatMap(({ pid }) => listenersOf(pid))).toEqual([]);
+  });
+
+  test('alloc gives shared memory', async () => {
+    const grown = await job.run(({ communicator, require, state }) => {
+      const status = () => require('node:fs').readFileSync('/proc/self/status', 'utf8') as string;
+      const sharedKiB = () => Number(/RssShmem:\s+(\d+)/.exec(status())![1]);
+      const before = sharedKiB();
+      state.array = communicator.alloc('uint8', 2 ** 23).fill(1);
+      return sharedKiB() - before >= 2 ** 12;
+    });
+    expect(grown).toEqual([true, true, true]);
+  });
+});
