@@ -68,7 +68,7 @@ export async function init(options: Options = {}): Promise<Communicator> {
 }
 
 function joinDefault(settings: Settings): NonNullable<typeof joining> {
-  const place = placement();
+  const place = placement(process.env, settings.backend);
   hasAskedToJoin = true;
   const calls: ((joined: Communicator) => void)[] = [];
   const done = join(place, settings).then(

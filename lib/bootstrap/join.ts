@@ -71,7 +71,7 @@ class JoinAttempt {
 
     const hosts = hostsOf(peers);
     const oneHost = hosts.every((host) => host === 0);
-    const backend = agreeOn(peers, oneHost);
+    const backend = agreeOn(peers, { oneHost, mpi: place.mpi });
     requireSuitable(backend, place, oneHost);
     const { localRank, localSize } = place;
     const locality =

@@ -1,6 +1,7 @@
 // What ranks tell each other at the rendezvous, and what they conclude from it. All ranks receive
 // the same list, so they reach the same conclusions without a further exchange.
 import { autoWithoutCards } from '../vendors/registry.js';
+import type { JobLayout } from '../vendors/types.js';
 import { addon } from '../addon/index.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
@@ -37,9 +38,9 @@ export function hostsOf(peers: PeerInfo[]): number[] {
  * Checks that the ranks' settings agree, and returns the backend to use. If they differ, every rank
  * throws the same error.
  */
-export function agreeOn(peers: PeerInfo[], oneHost: boolean): Backend {
+export function agreeOn(peers: PeerInfo[], job: Pick<JobLayout, 'oneHost' | 'mpi'>): Backend {
   const backends = peers.map(({ backend }) =>
-    backend === 'auto' ? autoWithoutCards({ oneHost }) : backend,
+    backend === 'auto' ? autoWithoutCards(job) : backend,
   );
   requireSame(
     'version of node-collectives',

@@ -1,8 +1,10 @@
 // Works out this process's rank, its job's size and the rendezvous endpoint from the environment.
 import { isLoopback, type Endpoint } from './endpoint.js';
+import { backendLacks, lacksOf, together } from './lacks.js';
 import { type Launcher, LAUNCHERS } from './launchers.js';
 import { type Sourced, Variables } from './variables.js';
 import { CollectiveError } from '../common/errors.js';
+import type { Backend } from '../common/options.js';
 
 export type { Endpoint } from './endpoint.js';
 
@@ -25,8 +27,14 @@ export interface Placement {
 
 const ALONE = { rank: 0, size: 1, localRank: 0, localSize: 1, endpoint: 'alone' } as const;
 
-/** Reads the variables of whichever launcher started this process. */
-export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
+/**
+ * Reads the variables of whichever launcher started this process. If they are incomplete, the error
+ * also says what keeps `backend` from serving the job.
+ */
+export function placement(
+  env: NodeJS.ProcessEnv = process.env,
+  backend: Backend | 'auto' = 'auto',
+): Placement {
   const vars = new Variables(env);
   const launcher = LAUNCHERS.find(
     ({ detectedBy, unless }) => vars.find(...detectedBy) && !unless?.(vars),
@@ -37,9 +45,15 @@ export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
   const size = vars.integer(launcher.size, 1);
   const rank = vars.integer(launcher.rank, 0);
   if (size?.value === 1 && !rank?.value) return { ...origin, ...ALONE };
+  const refusal = (first: CollectiveError, ...others: CollectiveError[]) => {
+    const launch = { ...origin, rank: rank?.value ?? 0, size: size?.value ?? 2 };
+    return together(first, ...others, ...backendLacks(backend, launch));
+  };
   if (!size || !rank) {
     const unset = [!rank && launcher.rank[0], !size && launcher.size[0]].filter(Boolean);
-    throw incomplete(launcher, vars, unset.join(' and '));
+    const error = incomplete(launcher, vars, unset.join(' and '));
+    const { host = 'localhost' } = launcher.address?.(vars) ?? {};
+    throw isLoopback(host) ? error : refusal(error, ...networkLacks(launcher, vars));
   }
   requireBelow(rank, size);
 
@@ -53,19 +67,23 @@ export function placement(env: NodeJS.ProcessEnv = process.env): Placement {
   if (localRank) requireBelow(localRank, localSize ?? size);
   if (localSize && localSize.value > size.value) throw contradiction(localSize, 'at most', size);
 
-  const { host, port: givenPort } = launcher.address?.(vars) ?? {};
-  const address = { host, port: vars.port('COLLECTIVES_PORT') ?? givenPort };
+  const { host, port } = addressOf(launcher, vars);
   const oneHost = localSize ? localSize.value === size.value : isLoopback(host ?? '');
+  const [lack, ...more] = oneHost ? [] : networkLacks(launcher, vars);
+  if (lack) throw refusal(lack, ...more);
   return {
     ...origin,
     rank: rank.value,
     size: size.value,
     localRank: localRank?.value ?? (oneHost ? rank.value : undefined),
     localSize: oneHost ? size.value : localSize?.value,
-    endpoint: oneHost
-      ? localEndpoint(launcher, vars, address.port)
-      : networkEndpoint(launcher, vars, address),
+    endpoint: oneHost ? localEndpoint(launcher, vars, port) : networkEndpoint(launcher, vars),
   };
+}
+
+function addressOf(launcher: Launcher, vars: Variables): { host?: string; port?: number } {
+  const { host, port } = launcher.address?.(vars) ?? {};
+  return { host, port: vars.port('COLLECTIVES_PORT') ?? port };
 }
 
 function identityOf(launcher: Launcher, vars: Variables): (string | undefined)[] {
@@ -83,16 +101,29 @@ function localEndpoint(launcher: Launcher, vars: Variables, port: number | undef
   return { name, secret: name };
 }
 
-function networkEndpoint(
-  launcher: Launcher,
-  vars: Variables,
-  { host, port }: { host?: string; port?: number },
-): Endpoint | 'mpi' {
+function networkEndpoint(launcher: Launcher, vars: Variables): Endpoint | 'mpi' {
   if (launcher.mpi) return 'mpi';
+  return { ...networkAddress(launcher, vars), secret: networkSecret(launcher, vars) };
+}
+
+function networkLacks(launcher: Launcher, vars: Variables): CollectiveError[] {
+  if (launcher.mpi) return [];
+  return lacksOf(
+    () => networkAddress(launcher, vars),
+    () => networkSecret(launcher, vars),
+  );
+}
+
+function networkAddress(launcher: Launcher, vars: Variables): { hosts: string[]; port: number } {
+  const { host, port } = addressOf(launcher, vars);
   if (!host || !port) throw incomplete(launcher, vars);
+  return { hosts: [host], port };
+}
+
+/** It includes the job's identity, so that two jobs with one token cannot join each other. */
+function networkSecret(launcher: Launcher, vars: Variables): string {
   const token = launcher.secret ? vars.text(launcher.secret) : vars.token();
-  // The secret includes the job's identity, so that two jobs with one token cannot join each other.
-  return { hosts: [host], port, secret: JSON.stringify([token, ...identityOf(launcher, vars)]) };
+  return JSON.stringify([token, ...identityOf(launcher, vars)]);
 }
 
 function requireBelow(rank: Sourced<number>, size: Sourced<number>): void {

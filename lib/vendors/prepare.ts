@@ -13,7 +13,8 @@ export interface CardRequest {
 }
 
 const OVERRIDE = 'COLLECTIVES_SKIP_HOST_CHECKS';
-const USE_CPU = 'To run without cards, ask for the cpu backend (COLLECTIVES_BACKEND=cpu).';
+const USE_CPU =
+  'To run without cards, ask for the cpu backend (COLLECTIVES_BACKEND=cpu), or gloo on several hosts.';
 const ASSUMED_CARDS = 64;
 
 const warned = new Set<string>();

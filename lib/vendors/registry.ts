@@ -23,6 +23,14 @@ export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
     setUp: async ({ backend }) => withoutCard(backend, []),
     inspect: inspectAddon,
   },
+  gloo: {
+    requireBuiltIn: glooVersion,
+    async setUp({ backend }) {
+      glooVersion();
+      return withoutCard(backend, []);
+    },
+    inspect: async () => ({ version: glooVersion(), ...(await inspectAddon()) }),
+  },
   mpi: {
     requireSuitable: requireMpiLauncher,
     ownLauncherMessage: 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js',
@@ -69,8 +77,9 @@ export function autoVendor(): Backend | undefined {
 }
 
 /** The backend that `auto` picks where `autoVendor` finds no cards. */
-export function autoWithoutCards({ oneHost }: Pick<JobLayout, 'oneHost'>): Backend {
-  return oneHost ? 'cpu' : 'mpi';
+export function autoWithoutCards({ oneHost, mpi }: Pick<JobLayout, 'oneHost' | 'mpi'>): Backend {
+  if (oneHost) return 'cpu';
+  return mpi ? 'mpi' : 'gloo';
 }
 
 /** Joins words as a sentence does: "a, b or c". */
@@ -125,13 +134,29 @@ async function inspectAddon(): Promise<Inspection> {
   return { devices: [], checks: [] };
 }
 
+/** Throws, with the fix, if the addon was built without Gloo. */
+function glooVersion(): string {
+  const native = addon();
+  try {
+    return native.libraryVersion('gloo', []);
+  } catch (cause) {
+    throw new CollectiveError(
+      'ERR_UNAVAILABLE',
+      "The gloo backend is not in this build of the package, which did not have Gloo's source. " +
+        'Install a release tarball, or build the package again on Debian or with ' +
+        'COLLECTIVES_GLOO_SOURCE set to the archive that docs/install.md names',
+      { cause },
+    );
+  }
+}
+
 const MPIRUN = 'mpirun -n RANKS --host HOSTS node PROGRAM';
 
 function requireOneHost({ oneHost }: JobLayout): void {
   if (oneHost) return;
   throw new CollectiveError(
     'ERR_UNAVAILABLE',
-    `The cpu backend serves one host, but this job has several. Use the mpi backend: ${MPIRUN}`,
+    'The cpu backend serves one host, but this job has several. Use the gloo backend',
   );
 }
 
@@ -139,15 +164,15 @@ function requireMpiLauncher({ launcher, size, mpi, oneHost }: JobLayout): void {
   if (launcher === 'connect') {
     throw new CollectiveError(
       oneHost ? 'ERR_INVALID_ARGUMENT' : 'ERR_UNAVAILABLE',
-      `connect() cannot use the mpi backend, which a job of several CPU hosts needs. ` +
-        `Call init() and then split(), in a program started with: ${MPIRUN}`,
+      'connect() cannot use the mpi backend. Use the gloo backend, ' +
+        `or call init() and then split(), in a program started with: ${MPIRUN}`,
     );
   }
   if (size > 1 && !mpi) {
-    const subject = oneHost ? 'The mpi backend' : 'A job of several CPU hosts uses MPI, so it';
     throw new CollectiveError(
       'ERR_UNAVAILABLE',
-      `${subject} must be started by MPI's own launcher, not by ${launcher}: ${MPIRUN}`,
+      `The mpi backend must be started by MPI's own launcher, not by ${launcher}. ` +
+        `Use the gloo backend, or: ${MPIRUN}`,
     );
   }
 }

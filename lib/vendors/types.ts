@@ -9,6 +9,8 @@ import type { Library } from './libraries.js';
 export interface BackendEntry<Name extends Backend = Backend> {
   /** Throws unless the backend can serve this job. Without it, any job can be served. */
   requireSuitable?: (job: JobLayout) => void;
+  /** Throws if the addon was built without the backend. Most backends are always in it. */
+  requireBuiltIn?: () => void;
   /** Finds this rank's library and chooses its card. The addon then acquires that card. */
   setUp: (request: SetupRequest) => Promise<BackendSetup>;
   /**

@@ -228,6 +228,7 @@ test('backends() lists cards and reasons, and acquires nothing', async () => {
         ],
       },
       { name: 'cpu', available: true, devices: [] },
+      expect.objectContaining({ name: 'gloo' }),
       expect.objectContaining({ name: 'mpi' }),
       { name: 'mock', available: true, devices: [] },
     ],

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { hasGloo } from '../support/gloo.js';
 import { systemOpenMpi } from '../support/programs.mjs';
 import { cutDuringCalls, expectToWork, startByVariables, startUnderMpirun } from './jobs.js';
 import { canMakeHosts, startNetwork } from './network.js';
@@ -20,9 +21,17 @@ describe.skipIf(!canMakeHosts)('two hosts whose names resolve to loopback', () =
     expect(await job.finish()).toEqual(Array(4).fill({ status: 0, signal: null }));
   });
 
-  test('are told to use mpirun for a job with no cards', async () => {
+  test.skipIf(!hasGloo)('get gloo with no cards and no mpirun', async () => {
+    await expectToWork(await startByVariables(await startNetwork()), 'gloo');
+  });
+
+  test('are told to use gloo if they ask for cpu', async () => {
     const job = await startByVariables(await startNetwork(), undefined, { join: false });
-    const failures = await job.run(({ api, failureOf }) => failureOf(api.init()));
-    for (const { message } of failures) expect(message).toContain('mpirun');
+    const failures = await job.run(({ api, failureOf }) => failureOf(api.init({ backend: 'cpu' })));
+    const refusal = {
+      code: 'ERR_UNAVAILABLE',
+      message: expect.stringContaining('the gloo backend'),
+    };
+    expect(failures).toMatchObject(Array(4).fill(refusal));
   });
 });

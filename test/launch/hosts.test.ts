@@ -91,3 +91,10 @@ test('without a token, the line that sets one is shown', async () => {
   expect((await launcher.exited).status).toBe(1);
   expect(launcher.stderr).toContain('export COLLECTIVES_TOKEN=');
 });
+
+test('the first error lists all that the job lacks', async () => {
+  const args = ['--nnodes', '2', '--backend', 'cpu', 'true'];
+  const launcher = startRun(args, { COLLECTIVES_TOKEN: undefined });
+  expect((await launcher.exited).status).toBe(2);
+  expect(launcher.stderr).toMatch(/--master-addr.*--node-rank.*TOKEN=.*Use the gloo backend/s);
+});

@@ -128,3 +128,15 @@ test.each([
     }),
   );
 });
+
+test.each([
+  [{ RANK: '0', WORLD_SIZE: '4', LOCAL_WORLD_SIZE: '2' }, /MASTER_ADDR.*TOKEN=.*the gloo backend/s],
+  [{ WORLD_SIZE: '4', MASTER_ADDR: 'n0' }, /needs RANK.*MASTER_PORT.*TOKEN=.*the gloo backend/s],
+])('the error for %j lists all that a job of several hosts lacks', (env, message) => {
+  expect(() => placement(env, 'cpu')).toThrow(
+    expect.objectContaining({
+      code: 'ERR_INVALID_ARGUMENT',
+      message: expect.stringMatching(message),
+    }),
+  );
+});

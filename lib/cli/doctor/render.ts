@@ -31,12 +31,14 @@ export function render(report: Report, width = 10_000): string {
 
 function describeAuto(backend: Backend): string {
   if (REGISTRY[backend].vendor) return `picks ${backend}`;
-  return `picks ${backend}, or ${autoWithoutCards({ oneHost: false })} for a job of several hosts`;
+  const across = autoWithoutCards({ oneHost: false });
+  const underMpirun = autoWithoutCards({ oneHost: false, mpi: 'openmpi' });
+  return `picks ${backend}, or for a job of several hosts ${across} (${underMpirun} under mpirun)`;
 }
 
 function summarise(backend: BackendReport, { addon }: Report): string {
   const { available, reason, library, version, checks } = backend;
-  const software = library ? `, with ${version} (${library})` : '';
+  const software = version ? `, with ${version}${library ? ` (${library})` : ''}` : '';
   if (available) return `available${software}`;
   if (checks.length > 0) return `unavailable${software}`;
   return `unavailable: ${!addon.loaded && reason === addon.reason ? 'needs the addon' : reason}`;

@@ -6,7 +6,10 @@ import { CollectiveError, describeRanks, invalidArgument } from '../../common/er
 import { rendezvous } from '../../bootstrap/rendezvous/index.js';
 import { Variables } from '../../bootstrap/variables.js';
 import { isLoopback } from '../../bootstrap/endpoint.js';
+import { backendLacks, lacksOf, together } from '../../bootstrap/lacks.js';
 import { resolveOptions } from '../../common/options.js';
+import { cardListIn } from '../../vendors/card-list.js';
+import { REGISTRY } from '../../vendors/registry.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
 import { printNotice } from './output.js';
 import type { StopReason } from './attempt.js';
@@ -48,14 +51,31 @@ export async function hostPlacement(options: LaunchOptions): Promise<HostPlaceme
   }
   if (count === 1) return undefined;
 
-  if (options.maxRestarts) throw usageError('--max-restarts works only for a job of one host');
-  const address = ips?.[0] ?? masterAddr;
-  if (!address) throw usageError(`--nnodes ${count} needs --master-addr, the address of host 0`);
-  const index = nodeRank ?? (ips && (await findSelf(ips)));
-  if (index === undefined)
-    throw usageError(`--nnodes ${count} needs --node-rank, 0 to ${count - 1}`);
-  const port = new Variables(process.env).port('COLLECTIVES_PORT') ?? masterPort;
-  return { index, count, address, port };
+  const vars = new Variables(process.env);
+  const address = ips?.[0] ?? masterAddr ?? '';
+  const selves = nodeRank === undefined ? await findSelf(ips ?? []) : [nodeRank];
+  const { backend = 'auto' } = options;
+  const wrongLauncher = backend !== 'auto' && REGISTRY[backend].ownLauncherMessage;
+  const problems = [
+    options.maxRestarts && '--max-restarts works only for a job of one host',
+    !address && `--nnodes ${count} needs --master-addr, the address of host 0`,
+    selves.length !== 1 &&
+      (ips ? notFound(selves) : `--nnodes ${count} needs --node-rank, 0 to ${count - 1}`),
+    wrongLauncher,
+  ];
+  const [lack, ...more] = [
+    ...problems.flatMap((problem) => (problem ? usageError(problem) : [])),
+    ...lacksOf(() => vars.token()),
+  ];
+  if (lack) throw together(lack, ...more, ...(wrongLauncher ? [] : ranksWouldLack(options, count)));
+  return { index: selves[0]!, count, address, port: vars.port('COLLECTIVES_PORT') ?? masterPort };
+}
+
+/** What would stop the ranks next, unless their program chooses another backend. */
+function ranksWouldLack(options: LaunchOptions, size: number): CollectiveError[] {
+  const { backend } = resolveOptions({ backend: options.backend });
+  if (cardListIn(options)) return [];
+  return backendLacks(backend, { launcher: 'collectives run', rank: 0, size });
 }
 
 /** Waits for the other launchers. The port is free again for rank 0 when this resolves. */
@@ -115,18 +135,19 @@ function withRanksOf(error: CollectiveError, each: number): CollectiveError {
   return new CollectiveError(error.code, message, { ranks, cause: error });
 }
 
-/** The position in --ips of the one entry that leads to this host. */
-async function findSelf(ips: string[]): Promise<number> {
+/** The positions in --ips of the entries that lead to this host. */
+async function findSelf(ips: string[]): Promise<number[]> {
+  if (ips.length === 0) return [];
   const own = Object.values(networkInterfaces()).flatMap((list = []) => list);
   const isOwn = ({ address }: { address: string }) =>
     isLoopback(address) || own.some((ours) => ours.address === address);
   const resolved = await Promise.all(ips.map((ip) => lookup(ip, { all: true }).catch(() => [])));
-  const [match, secondMatch] = resolved.flatMap((addresses, at) =>
-    addresses.some(isOwn) ? [at] : [],
-  );
-  if (match !== undefined && secondMatch === undefined) return match;
-  const problem = match === undefined ? 'no entry of --ips is' : 'several entries of --ips are';
-  throw usageError(`${problem} this host. Give its position in the list with --node-rank, from 0`);
+  return resolved.flatMap((addresses, at) => (addresses.some(isOwn) ? [at] : []));
+}
+
+function notFound(selves: number[]): string {
+  const problem = selves.length === 0 ? 'no entry of --ips is' : 'several entries of --ips are';
+  return `${problem} this host. Give its position in the list with --node-rank, from 0`;
 }
 
 function usageError(message: string): CollectiveError {

@@ -73,7 +73,7 @@ async function prepare(
   const local = await assignRanks(options, defaultRanks);
   const { backend = 'auto' } = options;
   const message = backend === 'auto' ? undefined : REGISTRY[backend].ownLauncherMessage;
-  if (message && (placement || local.length > 1)) {
+  if (message && local.length > 1) {
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
   }
   const program = await findProgram(command);

@@ -10,6 +10,7 @@ const EXAMPLES = `
 Examples:
   collectives selftest               (every card, or two ranks on cpu)
   collectives selftest --hpus 0,1 --report report.txt
+  collectives selftest --ips 10.0.0.1,10.0.0.2 -n 4    (on each host)
   mpirun -n 4 collectives selftest --backend mpi`;
 
 export function register(program: Command): void {

@@ -7,6 +7,7 @@ import { Option, type Command } from 'commander';
 import { init, type Communicator } from '../../index.js';
 import { placement, type Placement } from '../../bootstrap/placement.js';
 import { messageOf } from '../../common/errors.js';
+import { resolveOptions } from '../../common/options.js';
 import { addLaunchOptions, launch, type LaunchObserver, type LaunchOptions } from '../run/index.js';
 
 /** `asRank` is set in a process that this command has started. */
@@ -48,7 +49,7 @@ export function runAsJob<Settings, Observer extends JobObserver>(
     const launchOption = launchOptions.find(
       (it) => command.getOptionValue(it.attributeName()) !== undefined,
     );
-    const place = placement();
+    const place = placement(process.env, resolveOptions({ backend: options.backend }).backend);
     if (launchOption && place.size > 1) {
       command.error(
         `error: ${launchOption.long} starts ranks, but ${place.launcher} has started these already`,
