@@ -107,7 +107,7 @@ export class Contenders {
       : undefined;
   }
 
-  gloo() {
+  gloo(options) {
     const torch = pytorch();
     if (!torch || !this.#peers.includes('gloo')) return undefined;
     return new Job({
@@ -115,6 +115,7 @@ export class Contenders {
       program: () => [torch.python, join(root, 'bench/ranks/gloo.py')],
       env: { ...torch.env, OMP_NUM_THREADS: '1' },
       bind: this.bind,
+      ...options,
     });
   }
 }

@@ -7,6 +7,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Failure } from '../scripts/tools.mjs';
+import { allowedCpus } from './machine.mjs';
 
 const NAMESPACES = ['--net', '--uts', '--mount'];
 const LINK = 'link0';
@@ -40,6 +41,8 @@ class Host {
       stdio: ['pipe', 'pipe', 'inherit'],
     });
     this.name = name;
+    /** What a rank on this host needs to find the others. */
+    this.env = { MASTER_ADDR: ADDRESSES.alpha, GLOO_SOCKET_IFNAME: LINK };
     this.pid = this.#holder.pid;
     this.prefix = ['nsenter', `--target=${this.pid}`, ...NAMESPACES, '--wd=.'];
   }
@@ -139,5 +142,42 @@ export async function withHosts(use) {
   } finally {
     for (const host of hosts) host.end();
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+}
+
+/** Fails unless our job runs on `backend`, and sees half of its ranks on each host. */
+export async function requirePlaces(job, backend) {
+  const places = await job.ask({ task: 'place' });
+  const isRight = (it) =>
+    it.backend === backend && it.size === job.size && 2 * it.localSize === job.size;
+  if (!places.every(isRight)) {
+    throw new Failure(`The ranks are not on ${backend} and two hosts: ${JSON.stringify(places)}`);
+  }
+}
+
+/** No allreduce of two hosts can send less than the array from each, so less means a short cut. */
+export async function requireLink(hosts, entry) {
+  const calls = Math.min(entry.work.mostCalls, Math.ceil(2 ** 22 / entry.work.bytes));
+  const before = hosts.map(({ sent }) => sent);
+  await entry.run({ calls, batches: 1 });
+  if (hosts.some(({ sent }, index) => sent - before[index] < calls * entry.work.bytes)) {
+    throw new Failure(`${entry.title} did not send its data over the link`);
+  }
+}
+
+/** An MPI may bind ranks again as it starts, so this looks at the running threads. */
+export function requireOwnCores(hosts, isRank, ranksEach) {
+  const cores = hosts.map((host) => {
+    const ranks = host.processes(isRank);
+    if (ranks.length !== ranksEach) {
+      throw new Failure(`${host.name} has ${ranks.length} ranks, not ${ranksEach}`);
+    }
+    const threads = ranks.flatMap((pid) => readdirSync(`/proc/${pid}/task`));
+    return [...new Set(threads.flatMap((thread) => allowedCpus(thread)))];
+  });
+  if (cores.some(({ length }) => length !== 1) || cores[0][0] === cores[1][0]) {
+    throw new Failure(
+      `Each host needs a core of its own, but they have CPUs ${cores.join(' and ')}`,
+    );
   }
 }

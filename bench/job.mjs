@@ -41,7 +41,8 @@ export class Job {
    * `program(rank)` gives a rank's command, which gets the path of the socket as its last argument.
    * If there is a `launcher`, it starts all the ranks. Ranks are bound alternately to the first two
    * cores. With `bind: false` they are left to the scheduler, which may use any core, or only those
-   * two if the job is `oversubscribed`.
+   * two if the job is `oversubscribed`. With `hosts`, each gets an equal run of the ranks, and those
+   * of one host are bound to the same core.
    */
   constructor({ title, size = 2, ...options }) {
     this.title = title;
@@ -104,13 +105,17 @@ export class Job {
   }
 
   #spawnRanks(path) {
-    const { program, launcher, bind, oversubscribed } = this.#options;
+    const { program, launcher, bind, oversubscribed, hosts } = this.#options;
+    const slotOf = (rank) => (hosts ? Math.floor((rank * hosts.length) / this.size) : rank);
     const pair = CORES.slice(0, 2);
-    const cores = this.ranks.map((rank) => (bind ? pair[rank % pair.length] : pair.join()));
+    const cores = this.ranks.map((rank) => (bind ? pair[slotOf(rank) % pair.length] : pair.join()));
     const binding = bind || oversubscribed ? [...BIND, cores.join(' ')] : [];
     const command = (rank) => [...binding, ...program(rank), path];
-    if (launcher) this.#spawn([...launcher, ...command(0)]);
-    else rankEnvironments(this.size).forEach((place, rank) => this.#spawn(command(rank), place));
+    if (launcher) return this.#spawn([...launcher, ...command(0)]);
+    rankEnvironments(this.size).forEach((place, rank) => {
+      const { prefix = [], env } = hosts?.[slotOf(rank)] ?? {};
+      this.#spawn([...prefix, ...command(rank)], { ...place, ...env });
+    });
   }
 
   #spawn([program, ...args], place) {

@@ -1,13 +1,11 @@
-import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import { formatSize } from '../../dist/cli/bench/sizes.js';
 import { Failure } from '../../scripts/tools.mjs';
 import { simEnvironment } from '../../test/sim/index.mjs';
 import { systemMpich } from '../contenders.mjs';
 import { sizesOf } from '../grid.mjs';
-import { canMakeHosts, withHosts } from '../hosts.mjs';
+import { canMakeHosts, requireLink, requireOwnCores, requirePlaces, withHosts } from '../hosts.mjs';
 import { stopJobs } from '../job.mjs';
-import { allowedCpus } from '../machine.mjs';
 import { Entry, median, race, ratios } from '../race.mjs';
 import { atLeast, atMost, formatNumber } from '../report.mjs';
 
@@ -124,33 +122,6 @@ async function onStandIns(run) {
   ];
 }
 
-/** No allreduce of two ranks can send less than the array from each, so less means a short cut. */
-async function requireLink(hosts, entry) {
-  const calls = Math.min(entry.work.mostCalls, Math.ceil(2 ** 22 / entry.work.bytes));
-  const before = hosts.map(({ sent }) => sent);
-  await entry.run({ calls, batches: 1 });
-  if (hosts.some(({ sent }, index) => sent - before[index] < calls * entry.work.bytes)) {
-    throw new Failure(`${entry.title} did not send its data over the link`);
-  }
-}
-
-/** An MPI may bind ranks again as it starts, so this looks at the running threads. */
-function requireOwnCores(hosts, mpi) {
-  const isRank = (path = '') => path === process.execPath || basename(path) === mpi.name;
-  const cores = hosts.map((host) => {
-    const ranks = host.processes(isRank);
-    if (ranks.length !== 2) throw new Failure(`${host.name} does not have one rank of each side`);
-    const threads = ranks.flatMap((pid) => readdirSync(`/proc/${pid}/task`));
-    return [...new Set(threads.flatMap((thread) => allowedCpus(thread)))];
-  });
-  if (cores.some(({ length }) => length !== 1) || cores[0][0] === cores[1][0]) {
-    const found = cores.join(' and ');
-    throw new Failure(
-      `Under ${mpi.title}, each rank needs a core of its own, but has CPUs ${found}`,
-    );
-  }
-}
-
 function targetAcrossHosts(bytes) {
   if (bytes === 8) return 4;
   return bytes >= 2 ** 20 ? 1.15 : undefined;
@@ -159,10 +130,8 @@ function targetAcrossHosts(bytes) {
 async function compareAcross({ contenders, sizes, pace }, hosts, mpi) {
   const ours = contenders.ours({ mpi, env: { COLLECTIVES_CHECK: 1 } });
   const inC = contenders.inC(mpi);
-  const places = await ours.ask({ task: 'place' });
-  if (places.some((it) => it.backend !== 'mpi' || it.size !== 2 || it.localSize !== 1)) {
-    throw new Failure(`The ranks are not on mpi and two hosts: ${JSON.stringify(places)}`);
-  }
+  await requirePlaces(ours, 'mpi');
+  const isRank = (path = '') => path === process.execPath || basename(path) === mpi.name;
   const rows = [];
   for (const bytes of sizes) {
     const entries = [
@@ -171,7 +140,7 @@ async function compareAcross({ contenders, sizes, pace }, hosts, mpi) {
     ];
     await race(entries, pace);
     for (const entry of entries) await requireLink(hosts, entry);
-    if (contenders.bind) requireOwnCores(hosts, mpi);
+    if (contenders.bind) requireOwnCores(hosts, isRank, 2);
     rows.push(
       comparison(`${mpi.title}, ${formatSize(bytes)}`, ...entries, targetAcrossHosts(bytes)),
     );
