@@ -9,12 +9,6 @@ import { randomFrom } from '../random.mjs';
 const MOST_COMMUNICATORS = 5;
 const HUGE_BYTES = 6 * 2 ** 20;
 
-/**
- * A vendor's library cannot cancel its work, and work that an abort leaves stuck can hold up the
- * card's other communicators.
- */
-const mayAbortDuringCardWork = (backend) => backend !== 'bkcl' && backend !== 'hccl';
-
 const anyCommunicator = ({ random, communicators }) => random.pick(communicators);
 const anyRank = ({ random, everyone }) => random.pick(everyone);
 
@@ -56,22 +50,20 @@ function addMeeting(builder) {
 }
 
 function addAbort(builder) {
-  const { random, everyone } = builder;
+  const { random } = builder;
   if (builder.communicators.length === 1) return;
   const victim = anyCommunicator(builder);
   const abortedBy = random.below(victim.members.length);
-  const isBusy = mayAbortDuringCardWork(builder.backend);
 
   // The meeting keeps the abort from failing any call before it.
   addMeeting(builder);
   builder.aborting = Object.assign(victim, { abortedBy });
-  for (let count = isBusy ? random.below(6) : 0; count > 0; count--) {
+  for (let count = random.below(6); count > 0; count--) {
     if (random.chance(0.5)) addCollective(builder, victim);
     else addAny(builder, CALLS);
   }
   if (random.chance(0.5)) builder.compute(victim.members[abortedBy]);
   builder.add('abort', [victim.members[abortedBy]], { on: victim.id });
-  if (!isBusy) builder.add('meet', everyone);
   victim.isAborted = true;
   builder.communicators = builder.communicators.filter((it) => it !== victim);
   addCollective(builder, victim);
