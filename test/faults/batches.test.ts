@@ -45,7 +45,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
   });
 
   // The rest needs a card.
-  if (backend === 'cpu') return;
+  if (backend === 'cpu' || backend === 'gloo') return;
 
   test('a batch goes on across copies of its arrays', async () => {
     const received = await job.run(async ({ communicator, rank }) => {

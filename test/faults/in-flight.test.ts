@@ -25,8 +25,8 @@ async function queueAll({ communicator, rank, state }: Context, { calls, longerA
   const arrays = await Promise.all(
     Array.from({ length: count }, async (_, call) => {
       const host = new Float32Array(rank === 1 && call === longerAt ? 101 : 100).fill(call + 1);
-      if (call % 20 < 10) return host;
-      const card = group.device!.alloc('float32', host.length);
+      if (call % 20 < 10 || !group.device) return host;
+      const card = group.device.alloc('float32', host.length);
       await card.write(host);
       return card;
     }),
@@ -63,7 +63,7 @@ function expectFailureBy(
   return first;
 }
 
-describe.for(['mock', ...VENDORS] as const)('%s', (backend) => {
+describe.for(['mock', 'gloo', ...VENDORS] as const)('%s', (backend) => {
   describe('in one job', () => {
     const job = useJob(2, () => on(backend));
 

@@ -1,5 +1,6 @@
 // The conformance suite on `cpu` and on each real adapter.
 import { conformance } from '../../conformance/suite.js';
+import { onNamedHosts } from '../../gloo/layouts.js';
 import { under } from '../../mpi/launcher.js';
 import { systemOpenMpi } from '../../support/programs.mjs';
 import { onStandIn, VENDORS } from '../../vendors/stand-in.js';
@@ -12,3 +13,4 @@ const common = { size: 2, chunkBytes: 1024, kernels: 'baseline' };
 conformance({ ...common, backend: 'cpu' });
 for (const backend of VENDORS) conformance({ ...common, backend, start: () => onStandIn(backend) });
 conformance({ ...common, backend: 'mpi', start: () => under(mpi, 2) });
+conformance({ ...common, backend: 'gloo', size: 3, start: () => onNamedHosts('aba') });

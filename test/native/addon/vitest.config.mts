@@ -3,7 +3,10 @@
 import { defineConfig } from 'vitest/config';
 import ordinary from '../../../vitest.config.mjs';
 
-const ALWAYS = ['test/native/addon/*.sanitized.ts', 'test/faults/{batches,copies}.test.ts'];
+const ALWAYS = [
+  'test/native/addon/*.sanitized.ts',
+  'test/faults/{batches,copies,in-flight}.test.ts',
+];
 /** These free arrays and end threads in the middle of calls, which matters most to ASan. */
 const LIFETIMES = ['test/faults/node.test.ts'];
 const SLOWER = [
