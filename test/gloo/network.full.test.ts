@@ -89,7 +89,7 @@ describe.skipIf(!canMakeHosts)('between namespaces', { timeout: 300_000 }, () =>
       const failures = Promise.all(others.map((rank) => rank.run(failure)));
       expect(await timeOf(failures)).toBeLessThan(30_000);
       for (const { code, ranks } of await failures)
-        expect([code, ranks.map((rank) => hostIndexOf(layout, rank))]).toEqual([
+        expect([code, ranks?.map((rank) => hostIndexOf(layout, rank))]).toEqual([
           'ERR_PEER_LOST',
           [lost],
         ]);
