@@ -4,9 +4,12 @@
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/tcp/pair.h>
 #include <gloo/transport/tcp/unbound_buffer.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -40,8 +43,8 @@ namespace {
 
 namespace tcp = gloo::transport::tcp;
 
-// An answer from a peer on a fast network usually comes within this time.
-constexpr Duration kSpinFor = 200us;
+// Every rank has reached the call, so on a fast network an answer comes within this time.
+constexpr Duration kSpinFor = 1ms;
 // A longer wait looks for a failure of the communicator this often.
 constexpr int kSleepMs = 40;
 
@@ -69,6 +72,28 @@ class SocketPair final : public tcp::Pair {
     if ((ready.revents & ~POLLOUT) != 0 && !ex_) handleEvents(EPOLLIN);
     if (ex_ && (rx_.nread > 0 || isSending())) std::rethrow_exception(ex_);
   }
+
+  // Sends the notices that `write` has held back.
+  void push() {
+    const int enabled = 1;
+    if (std::exchange(holdsNotices_, false))
+      setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled);
+  }
+
+ private:
+  // Gloo announces each send and each receive. A packet costs as much as tens of kilobytes of data,
+  // so the notices wait in the kernel for the next data or the next wait.
+  bool write(tcp::Op& op) override {
+    holdsNotices_ = op.getOpcode() != tcp::Op::SEND_UNBOUND_BUFFER;
+    if (holdsNotices_ && op.nwritten == 0 && state_ == CONNECTED) {
+      const ssize_t sent = ::send(fd_, &op.preamble, sizeof op.preamble, MSG_MORE | MSG_NOSIGNAL);
+      op.nwritten = std::max<ssize_t>(sent, 0);
+      if (op.nwritten == sizeof op.preamble) return true;
+    }
+    return tcp::Pair::write(op);
+  }
+
+  bool holdsNotices_ = false;
 };
 
 class Transport final : public tcp::Context {
@@ -91,7 +116,9 @@ class Transport final : public tcp::Context {
 
   // Reads and writes the sockets until `done` holds.
   void progressUntil(FunctionRef<bool()> done) {
-    for (Instant sleepAt = Clock::now() + kSpinFor; !done();) {
+    for (Instant sleepAt = Clock::now() + kSpinFor;;) {
+      for (SocketPair* pair : peers_) pair->push();
+      if (done()) return;
       waiter_.throwIfFailed();
       const bool spinning = Clock::now() < sleepAt;
       if (progress(spinning ? 0 : kSleepMs)) {

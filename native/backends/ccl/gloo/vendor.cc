@@ -8,6 +8,7 @@
 #include <gloo/config.h>
 #include <gloo/types.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -23,9 +24,10 @@ namespace {
 
 // Gloo's ring takes four round trips between two ranks, and its allgather one. So up to this size,
 // counted over all ranks, each rank gets every array and reduces them itself.
-constexpr size_t kAllgatherBytes = 256 * kKiB;
-// The ring receives into two segments of this size, which then stay in cache.
-constexpr size_t kSegmentBytes = 512 * kKiB;
+constexpr size_t kAllgatherBytes = 512 * kKiB;
+// The ring has two segments in flight. Short ones stay in cache, and long ones fill a slow link.
+constexpr size_t kMinSegmentBytes = 128 * kKiB;
+constexpr size_t kMaxSegmentBytes = 512 * kKiB;
 // Gloo's own collectives use the first few prefixes.
 constexpr uint8_t kP2pSlotPrefix = 0x80;
 // A peer that fails closes its sockets. Its reason travels on another link, and may come later.
@@ -120,7 +122,8 @@ class GlooNetwork final : public hierarchical::Network {
     if (request.input != request.output)
       options.setInput(reinterpret_cast<Element*>(bytesAt(request.input)), request.count);
     options.setOutput(reinterpret_cast<Element*>(request.output), request.count);
-    options.setMaxSegmentSize(kSegmentBytes);
+    options.setMaxSegmentSize(
+        std::clamp(request.count * sizeof(Element) / 8, kMinSegmentBytes, kMaxSegmentBytes));
     options.setReduceFunction([&](void* to, const void* a, const void* b, size_t count) {
       const std::array sources{static_cast<const std::byte*>(a), static_cast<const std::byte*>(b)};
       auto* target = static_cast<std::byte*>(to);
