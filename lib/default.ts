@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { isMainThread } from 'node:worker_threads';
 import { endpointOf } from './bootstrap/endpoint.js';
 import { join } from './bootstrap/join.js';
+import { JOB_VARIABLE } from './bootstrap/launchers.js';
 import { placement } from './bootstrap/placement.js';
 import type * as C from './api/call-types.js';
 import type { Communicator } from './api/communicator-type.js';
@@ -14,6 +15,11 @@ import type { CommunicatorState } from './api/state.js';
 import { CollectiveType, MAX_RANKS } from './addon/packed-args.js';
 import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
+import { disarmUserSignals } from './common/user-signals.js';
+
+// `collectives run` cannot preload anything into a rank that a script or a wrapper starts, and it
+// sends the user signals to no Node process that has not made this call.
+if (isMainThread && process.env[JOB_VARIABLE]) disarmUserSignals();
 
 /** The options of `connect`. */
 export interface ConnectOptions extends Options {

@@ -4,6 +4,7 @@
 //
 // The exit status is 2 for a usage error and 1 for another error of ours. `run` and `container`
 // pass on the status of the program that they ran.
+import './no-debugger.js';
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../common/errors.js';
 import { packageVersion } from '../common/system.js';

@@ -88,7 +88,7 @@ test('a rank has time to save its work, even if it was stopped', async () => {
 
 test('in the end, ranks that ignore signals are killed, and so is what a rank left running', async () => {
   // These jobs run at the same time, since each takes the whole grace period.
-  const deaf = startRun(['-n', '2', ...IGNORES_SIGNALS]);
+  const deaf = startRun(['-n', '2', '--grace', '5', ...IGNORES_SIGNALS]);
   const untidy = startRun(['sh', '-c', 'sleep 300 & echo pid $!']);
   const pids = [...(await announcedPids(deaf, 2)), ...(await announcedPids(untidy, 1))];
   signal(deaf.pid, 'SIGTERM');

@@ -1,6 +1,6 @@
 // Runs this host's ranks once, works out which of them failed first, and stops the rest.
 import { statusOf } from '../../common/system.js';
-import { GRACE_MS, type ProcessGroups } from './process-groups.js';
+import { type ProcessGroups } from './process-groups.js';
 import { printNotice } from './output.js';
 import type { Program } from './program.js';
 import { type Failure, type RankSetup, runRank } from './rank.js';
@@ -54,18 +54,15 @@ export class Attempt {
   /**
    * Signals the ranks, kills any that are still running after the grace period, and waits for all.
    */
-  async stop(signal: NodeJS.Signals): Promise<void> {
+  async stop(signal: NodeJS.Signals, graceMs: number): Promise<void> {
     // A rank that is already exiting is not signalled, since it may still be printing its error.
     const exiting = [...this.#failed].filter((pid) => pid && statusOf(pid));
     this.groups.signal(signal, new Set(exiting));
     // A stopped process would not handle the signal until it is continued.
     this.groups.signal('SIGCONT');
-    const timer = setTimeout(() => {
-      void printNotice(`killing what is still running ${GRACE_MS / 1000} s after ${signal}`);
-      this.groups.signal('SIGKILL');
-    }, GRACE_MS);
-    await this.ended;
-    clearTimeout(timer);
+    await this.groups.killAfter(graceMs, this.ended, () => {
+      void printNotice(`killing what is still running ${graceMs / 1000} s after ${signal}`);
+    });
     clearTimeout(this.#timer);
   }
 

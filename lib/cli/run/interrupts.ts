@@ -10,6 +10,11 @@ const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
  */
 const DUPLICATE_SIGNAL_MS = 500;
 
+/** Whether a signal to any host's launcher is the reason. Only its message passes between hosts. */
+export function isSignalToLauncher({ message }: StopReason): boolean {
+  return /^the launcher.* received SIG[A-Z]+$/.test(message);
+}
+
 export class Interrupts {
   /** The first reason to stop, once there is one. */
   stop?: StopReason;

@@ -6,10 +6,12 @@ import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { REGISTRY } from '../../vendors/registry.js';
 import { Attempt, type StopReason } from './attempt.js';
 import { assignRanks } from './cards.js';
-import { ProcessGroups } from './process-groups.js';
+import { forwardUserSignals } from './forward-signals.js';
+import { GRACE_MS, ProcessGroups } from './process-groups.js';
 import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
-import { Interrupts } from './interrupts.js';
-import type { LaunchOptions } from './options.js';
+import { Interrupts, isSignalToLauncher } from './interrupts.js';
+import { onNpmShellKilled } from './npm-shell.js';
+import { DEFAULT_GRACE_SECONDS, type LaunchOptions } from './options.js';
 import { RankLog, print, printNotice } from './output.js';
 import { findProgram, type Program } from './program.js';
 import type { RankSetup } from './rank.js';
@@ -36,6 +38,8 @@ interface Job {
   where: string;
   hosts?: HostGroup;
   maxRestarts: number;
+  /** How long the ranks may take to end after a signal to a launcher. */
+  graceMs: number;
 }
 
 /** After a signal, the launcher waits at most this long for its remaining output to be read. */
@@ -50,9 +54,17 @@ export async function launch(
   command: readonly string[],
   settings: LaunchSettings = {},
 ): Promise<number> {
-  const job = await prepare(options, command, settings);
   const groups = new ProcessGroups();
+  forwardUserSignals(groups);
+  let isStopping = false;
+  // A second signal would cut the grace period short, and the first may have come to us as well.
+  onNpmShellKilled(() => isStopping || process.kill(process.pid, 'SIGTERM'));
+  const job = await prepare(options, command, settings).catch(async (error: unknown) => {
+    await groups.close();
+    throw error;
+  });
   const interrupts = new Interrupts(groups, `the launcher${job.where}`);
+  void interrupts.first.then(() => (isStopping = true));
   const stop = await runWithRestarts(job, groups, interrupts).finally(() => groups.close());
   settings.observer?.onEnd(stop?.message ?? 'Every rank exited with status 0');
   interrupts.release();
@@ -101,7 +113,8 @@ async function prepare(
   };
   try {
     const ranks = local.map(setUp);
-    return { program, ranks, where, hosts, maxRestarts: options.maxRestarts ?? 0 };
+    const { maxRestarts = 0, grace = DEFAULT_GRACE_SECONDS } = options;
+    return { program, ranks, where, hosts, maxRestarts, graceMs: Math.round(grace * 1000) };
   } catch (error) {
     hosts?.report({ message: `the launcher${where} failed: ${messageOf(error)}`, status: 1 });
     throw error;
@@ -117,7 +130,7 @@ async function runWithRestarts(job: Job, groups: ProcessGroups, interrupts: Inte
 }
 
 async function runOnce(
-  { program, ranks, hosts }: Job,
+  { program, ranks, hosts, graceMs }: Job,
   groups: ProcessGroups,
   interrupts: Interrupts,
 ): Promise<StopReason | undefined> {
@@ -132,7 +145,7 @@ async function runOnce(
   const stop = await Promise.race([finished, interrupts.first, ...(hosts ? [hosts.failure] : [])]);
   if (stop) {
     hosts?.report(stop);
-    await attempt.stop(stop.signal ?? 'SIGTERM');
+    await attempt.stop(stop.signal ?? 'SIGTERM', isSignalToLauncher(stop) ? graceMs : GRACE_MS);
   }
   return stop;
 }

@@ -5,6 +5,8 @@ import { type Backend, BACKENDS } from '../../common/options.js';
 import { vendors } from '../../vendors/registry.js';
 
 export const DEFAULT_PORT = 29500;
+export const DEFAULT_GRACE_SECONDS = 30;
+const MAX_GRACE_SECONDS = 1_000_000;
 const MAX_RANKS_PER_HOST = 1024;
 const MAX_HOSTS = 4096;
 
@@ -14,6 +16,7 @@ export interface LaunchOptions {
   backend?: Backend | 'auto';
   logDir?: string;
   maxRestarts?: number;
+  grace?: number;
   nnodes?: number;
   nodeRank?: number;
   masterAddr?: string;
@@ -39,6 +42,11 @@ export function addLaunchOptions(command: Command): Command {
   }
   add('--log-dir <folder>', "also write each rank's output to rank-N.log there");
   add('--max-restarts <count>', 'start a failed job again, up to this often', integer(0, 1e6));
+  add(
+    '--grace <seconds>',
+    `time for ranks to end after a signal (${DEFAULT_GRACE_SECONDS})`,
+    seconds,
+  );
   add('--nnodes <count>', 'hosts in the job', integer(1, MAX_HOSTS));
   add('--node-rank <index>', "this host's number, from 0", integer(0, MAX_HOSTS - 1));
   add('--master-addr <host>', 'the address of host 0', host);
@@ -62,6 +70,12 @@ export function integer(min: number, max: number): (text: string) => number {
     if (value >= min && value <= max) return value;
     throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
   };
+}
+
+function seconds(text: string): number {
+  const value = Number(/^(\d+\.?\d*|\.\d+) ?s?$/.exec(text.normalize('NFKC').trim())?.[1]);
+  if (value <= MAX_GRACE_SECONDS) return value;
+  throw new InvalidArgumentError(`It must be a number of seconds from 0 to ${MAX_GRACE_SECONDS}.`);
 }
 
 function host(text: string): string {

@@ -1,9 +1,11 @@
 // The launcher loads this file into each rank that is a Node program, before the program itself.
 import { isMainThread } from 'node:worker_threads';
+import { disarmUserSignals } from '../../common/user-signals.js';
 import { LAUNCHER_VARIABLE, reportOnExit } from './exit-report.js';
 
 // The rank's workers and child processes inherit the flag that loads this file, and must not act.
 if (isMainThread && process.env[LAUNCHER_VARIABLE] === String(process.ppid)) {
+  disarmUserSignals();
   makeOutputBlocking();
   reportOnExit();
 }

@@ -1,24 +1,26 @@
 // Each rank leads a process group, so that a signal also reaches whatever it has started.
 import { spawn } from 'node:child_process';
-import { readdirSync } from 'node:fs';
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { statusOf } from '../../common/system.js';
 import { printNotice } from './output.js';
+import { liveProcesses } from './procfs.js';
 
-/** How long a process is given to exit by itself before it is killed. */
+/** How long a process is given to exit after a failure, or after the rank that started it. */
 export const GRACE_MS = 5000;
 
 /**
  * A shell that kills the ranks if the launcher dies. The launcher writes it a line with the
  * remaining groups whenever they change. Its input closes when the launcher ends, even by SIGKILL,
- * and it then kills the groups on the last line.
+ * and it then kills the groups on the last line. A scheduler may signal every process of a job, and
+ * the shell must outlast that.
  */
-const REAPER_SCRIPT = 'while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left';
+const REAPER_SCRIPT = `trap '' HUP INT TERM USR1 USR2
+while read -r line; do left=$line; done; [ -z "$left" ] || kill -9 $left`;
 
 /** The process groups of this launcher's ranks, none of which outlives it. */
 export class ProcessGroups {
   readonly #leaders = new Set<number>();
+  #isGraceRunning = false;
   readonly #reaper = spawn('/bin/sh', ['-c', REAPER_SCRIPT, 'collectives-guard'], {
     stdio: ['pipe', 'ignore', 'ignore'],
     detached: true,
@@ -38,16 +40,38 @@ export class ProcessGroups {
   }
 
   signal(name: NodeJS.Signals, except: ReadonlySet<number | undefined> = new Set()): void {
-    for (const leader of this.#leaders) if (!except.has(leader)) signalGroup(leader, name);
+    for (const leader of this.#leaders) if (!except.has(leader)) trySignal(-leader, name);
+  }
+
+  /** The ids of the processes in each group. */
+  members(): number[][] {
+    const live = liveProcesses();
+    return [...this.#leaders].map((leader) =>
+      live.filter(({ group }) => group === leader).map(({ pid }) => pid),
+    );
+  }
+
+  /** Waits for `ended`, and kills every group if that takes longer than `graceMs`. */
+  async killAfter(graceMs: number, ended: Promise<unknown>, onKill: () => void): Promise<void> {
+    this.#isGraceRunning = true;
+    const timer = setTimeout(() => {
+      onKill();
+      this.signal('SIGKILL');
+    }, graceMs);
+    await ended;
+    clearTimeout(timer);
+    this.#isGraceRunning = false;
   }
 
   /**
    * After a rank has exited, waits for the rest of its group, and kills it after the grace period.
+   * That of `killAfter` takes precedence: a shell dies of a signal at once, while the program that it
+   * started is still saving its work.
    */
   async reap(leader: number): Promise<void> {
     const deadline = performance.now() + GRACE_MS;
     for (let pause = 5; hasLiveMembers(leader); pause = Math.min(2 * pause, 200)) {
-      if (performance.now() > deadline) signalGroup(leader, 'SIGKILL');
+      if (!this.#isGraceRunning && performance.now() > deadline) trySignal(-leader, 'SIGKILL');
       await sleep(pause);
     }
     // The system may now give this id to another process, so it must not be signalled again.
@@ -70,20 +94,15 @@ export function statusForSignal(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal];
 }
 
-/** Signals a process group. Returns false if it has no process that we may signal. */
-function signalGroup(leader: number, name: NodeJS.Signals | 0): boolean {
+/** Signals a process, or with a negative id a group. Returns false if there is none that we may. */
+export function trySignal(id: number, name: NodeJS.Signals | 0): boolean {
   try {
-    return process.kill(-leader, name);
+    return process.kill(id, name);
   } catch {
     return false;
   }
 }
 
-/** Zombies do not count: in a container with no init process, nothing ever collects them. */
 function hasLiveMembers(leader: number): boolean {
-  if (!signalGroup(leader, 0)) return false;
-  return readdirSync('/proc').some((entry) => {
-    const status = /^\d/.test(entry) ? statusOf(Number(entry)) : undefined;
-    return status?.group === leader && status.state !== 'Z';
-  });
+  return trySignal(-leader, 0) && liveProcesses().some(({ group }) => group === leader);
 }
