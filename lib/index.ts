@@ -1,5 +1,9 @@
 // The package's entry point. It only re-exports, and what it exports is the public surface that the
 // reports in api/ record. Importing it does not load the addon: the first use does.
+import { lendRequire, takeBackRequire } from './common/bundle.js';
+
+lendRequire();
+
 export { connect, init, type ConnectOptions } from './default.js';
 export { CollectiveError, type ErrorCode } from './common/errors.js';
 export {
@@ -41,3 +45,5 @@ export type { Device, DeviceArray } from './api/device.js';
 export type { DType, Op } from './common/dtypes.js';
 export type { MockWorld } from './mock/world.js';
 export type { Backend, Options } from './common/options.js';
+
+takeBackRequire();

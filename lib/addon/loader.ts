@@ -1,6 +1,7 @@
 // Finds and loads the native addon, or says why it cannot and what to do.
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { BUNDLE_FIX } from '../common/bundle.js';
 import { CollectiveError, messageOf } from '../common/errors.js';
 
 const PACKAGE = 'node-collectives';
@@ -53,12 +54,7 @@ function fix(root: string | undefined): string {
   if (process.platform !== 'linux') {
     return 'It runs on Linux only: use a Linux container, a virtual machine or WSL 2.';
   }
-  if (root === undefined || !isOurPackage(root)) {
-    return (
-      'Its code has been moved out of its package, most likely by a bundler. ' +
-      `Mark ${PACKAGE} as external (for esbuild, --external:${PACKAGE}) and install it beside the bundle.`
-    );
-  }
+  if (root === undefined || !isOurPackage(root)) return BUNDLE_FIX;
   if (existsSync(join(root, 'tsconfig.json'))) {
     return `Run "npm run build" in ${root} (${TOOLS}).`;
   }

@@ -4,4 +4,10 @@
 // The ranks are real communicators on the `mock` backend, and all live on the JavaScript thread
 // that calls createMockWorld(). world.ts creates them and injects faults. group.ts observes their
 // calls, to record them and to refuse a Sync call that would block the shared thread for ever.
+import { lendRequire, takeBackRequire } from '../common/bundle.js';
+
+lendRequire();
+
 export { createMockWorld, type MockWorld } from './world.js';
+
+takeBackRequire();

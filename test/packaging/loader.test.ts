@@ -1,9 +1,10 @@
 // What a user is told when the addon cannot load.
 import { cpSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { outputOf, useFolder } from '../support/commands.js';
-import { ROOT, type Environment } from '../support/processes.js';
+import { execute, ROOT, type Environment } from '../support/processes.js';
 
 const ADDON = join(ROOT, 'build/Release/collectives.node');
 const PREBUILDS = `prebuilds/linux-${process.arch}`;
@@ -106,4 +107,24 @@ test.each([
   expect(await complaintOf(bundle)).toMatch(/bundler.*--external:node-collectives/);
   await outputOf([...esbuild, '--external:node-collectives']);
   expect(await outcomeOf(bundle)).toEqual({ code: 'joined' });
+});
+
+test('a plain ES module bundle can be imported, and gains no global', async () => {
+  const { app } = application();
+  const source = `
+    import { init } from 'node-collectives';
+    import { createMockWorld } from 'node-collectives/mock';
+    const messages = await Promise.all([init(), createMockWorld(1)].map((it) => it.catch(String)));
+    console.log(JSON.stringify({ messages, lent: 'require' in globalThis }));`;
+  writeFileSync(join(app, 'main.mjs'), source);
+  const outfile = join(app, 'out/bundle.mjs');
+  const entryPoints = [join(app, 'main.mjs')];
+  await build({ entryPoints, outfile, bundle: true, platform: 'node', format: 'esm' });
+  const fix = expect.stringMatching(/^CollectiveError[^]*--external:node-collectives/);
+  expect(await outcomeOf(outfile)).toEqual({ messages: [fix, fix], lent: false });
+
+  // Node before 20.16 lacks this function, so there the import itself gives the fix.
+  const old = ['--import', 'data:text/javascript,delete process.getBuiltinModule', outfile];
+  const { stderr } = await execute([process.execPath, ...old]);
+  expect(stderr).toMatch(/^Error: .*--external:node-collectives/m);
 });
