@@ -35,15 +35,15 @@ async function installDependencies() {
 }
 
 /** tsc neither removes the output of a deleted source nor restores deleted output. */
-function discardStaleOutput() {
+function discardStaleOutput(source, output) {
   const modules = (folder, suffix) =>
     (has(folder) ? readdirSync(join(root, folder), { recursive: true }) : [])
       .filter((file) => file.endsWith(suffix) && !file.endsWith('.d.ts'))
       .map((file) => file.slice(0, -suffix.length));
-  const sources = modules('lib', '.ts');
-  const outputs = modules('dist', '.js');
-  for (const name of outputs.filter((output) => !sources.includes(output))) {
-    for (const suffix of ['.js', '.d.ts'])
+  const sources = modules('lib', source);
+  const outputs = modules('dist', output);
+  for (const name of outputs.filter((each) => !sources.includes(each))) {
+    for (const suffix of [output, `.d${source}`])
       rmSync(join(root, 'dist', name + suffix), { force: true });
   }
   if (!sources.every((name) => outputs.includes(name))) {
@@ -52,7 +52,8 @@ function discardStaleOutput() {
 }
 
 async function compileTypeScript() {
-  discardStaleOutput();
+  discardStaleOutput('.ts', '.js');
+  discardStaleOutput('.mts', '.mjs');
   await run(tool('tsc'), []);
   for (const command of Object.values(readJson('package.json').bin)) {
     if (has(command)) chmodSync(join(root, command), 0o755);

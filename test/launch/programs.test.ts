@@ -1,9 +1,10 @@
 // What `collectives run` starts, with which variables, and what it refuses.
 import { readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { splitWords } from '../../dist/cli/run/shell-words.js';
 import { createFakeHost } from '../host/fake-host.mjs';
 import { COLLECTIVES, execute } from '../support/processes.js';
-import { folderWith, run, sortedLines } from './support.js';
+import { folderWith, programWithWorker, run, sortedLines } from './support.js';
 
 const COMMONJS = { 'package.json': '{ "name": "app", "type": "commonjs" }' };
 
@@ -62,11 +63,52 @@ describe('TypeScript', () => {
     expect((await run(['app.ts'], { cwd })).stdout).toBe(`[0] true ${cwd}\n`);
   });
 
+  test.each([
+    ['CommonJS', '', "__dirname + '/loader.ts'"],
+    ['an ES module', 'await 0;', "new URL('./loader.ts', import.meta.url)"],
+  ])('runs in the worker threads of %s', async (_kind, start, path) => {
+    const cwd = folderWith({ ...COMMONJS, ...programWithWorker(start, path) });
+    expect(await run(['app.ts'], { cwd })).toMatchObject({ status: 0, stdout: '[0] 21\n' });
+  });
+
   test('with a syntax error fails with its place', async () => {
     const cwd = folderWith({ ...COMMONJS, 'app.ts': 'await 1;\nconst = 3;' });
     const { status, stderr } = await run(['app.ts'], { cwd });
     expect(stderr).toContain('app.ts:2:6');
     expect(status).toBe(1);
+  });
+});
+
+describe('--node-options', () => {
+  const files = {
+    'my "set up\\".js': 'globalThis.marks = [process.title];',
+    'app.js':
+      'console.log(JSON.stringify([...marks, Error.stackTraceLimit, process.noDeprecation]));',
+  };
+  const flags = [
+    `--node-options=--require './my "set up\\".js'  --title="$HOME; *"`,
+    ...['--node_options', '--stack-trace-limit=7'],
+  ];
+
+  test.each([
+    ['a Node program', ['app.js']],
+    ['Node behind a shell', ['sh', '-c', '"$0" app.js', process.execPath]],
+  ])('reach %s, along with NODE_OPTIONS', async (_kind, program) => {
+    const env = { NODE_OPTIONS: '--no-deprecation' };
+    const { stdout, stderr } = await run([...flags, ...program], { cwd: folderWith(files), env });
+    expect(stdout, stderr).toBe('[0] ["$HOME; *",7,true]\n');
+  });
+
+  test.each([
+    ['', []],
+    [' -a\t-b\r\n', ['-a', '-b']],
+    [`a"b c"'d e'f ''`, ['ab cd ef', '']],
+    [String.raw`a\ b "\"\\\n" '\' it\'s`, ['a b', '"\\\\n', '\\', "it's"]],
+    ['-a \\\n -b', ['-a', '-b']],
+    [`-a "b`, undefined],
+    ['-a \\', undefined],
+  ])('%j is split as a shell would', (text, words) => {
+    expect(splitWords(text)).toEqual(words);
   });
 });
 
@@ -108,6 +150,8 @@ test.each([
   ['--grace 2m true', 'a number of seconds'],
   ['--grace -1 true', 'a number of seconds'],
   ['--grace= true', 'a number of seconds'],
+  ['--node-options="-a true', 'an open quote'],
+  ['--node-options max-old-space-size=64 true', 'neither a flag of Node'],
   ['--backend nccl true', 'Allowed choices are'],
   ['--backend mpi -n 2 true', 'mpirun -n 2'],
   ['--xpus 0 --hpus 0 true', 'cannot be used with'],

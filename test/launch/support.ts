@@ -100,3 +100,15 @@ export function isRunning(pid: number): boolean {
 export function sortedLines(text: string): string[] {
   return text.split('\n').slice(0, -1).sort();
 }
+
+/** The files of app.ts, which begins with `start` and prints the 21 that its worker at `path` posts. */
+export function programWithWorker(start: string, path: string): Record<string, string> {
+  return {
+    'app.ts': `import { Worker } from 'node:worker_threads'; ${start}
+      new Worker(${path}).on('message', console.log);`,
+    'loader.ts': `import { parentPort } from 'node:worker_threads';
+      import { Batch } from './data.js'; ${start}
+      parentPort!.postMessage(Batch.Size);`,
+    'data.ts': 'export enum Batch { Size = 21 }',
+  };
+}

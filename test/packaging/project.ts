@@ -13,7 +13,7 @@ const NOBODY = 65534;
 const isRoot = process.getuid?.() === 0;
 
 /** Prints `rank R of N on BACKEND: SUM`. Its annotation and its await both need the TS loader. */
-const APP = `
+export const APP = `
 import { allreduce, init } from 'node-collectives';
 const { rank, size, backend } = await init();
 const data: Float32Array = Float32Array.of(1, 10).map((value) => value * (rank + 1));

@@ -73,7 +73,7 @@ describe.runIf(process.arch === 'x64' && condaClient())('the release', { timeout
 
   const run = ['node_modules/.bin/collectives', 'run', '-n', '2'];
 
-  test.each([20, 22, 24])('allreduces on Node %i', async (major) => {
+  test.each([20, 22, 24, 26])('allreduces on Node %i', async (major) => {
     const onNode = (command: string[]) => withRuntime(`node${major}`, [`nodejs=${major}`], command);
     expect(await onNode(['node', '--version'])).toMatch(`v${major}.`);
     expectTwoRanksSummed(await onNode([...run, 'app.ts']));

@@ -1,6 +1,7 @@
 // This folder is the launcher, `collectives run`. main.ts registers it, and `bench` and `selftest`
 // call it to start their own ranks. It runs on the launcher's main thread, except for preload.ts,
-// exit-report.ts and as-modules.ts, which are loaded into the ranks.
+// exit-report.ts, as-modules.ts, module-hooks.ts and register-tsx.mts, which are loaded into the
+// ranks.
 //
 // launch.ts runs a job as one or more attempts (attempt.ts), and each attempt starts a process for
 // every rank of this host (rank.ts).

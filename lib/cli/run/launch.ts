@@ -5,7 +5,8 @@ import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { REGISTRY } from '../../vendors/registry.js';
 import { Attempt, type StopReason } from './attempt.js';
-import { assignRanks } from './cards.js';
+import { bindingCommands } from './binding.js';
+import { type Assignment, assignRanks } from './cards.js';
 import { forwardUserSignals } from './forward-signals.js';
 import { GRACE_MS, ProcessGroups } from './process-groups.js';
 import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
@@ -88,12 +89,13 @@ async function prepare(
   if (message && local.length > 1) {
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
   }
-  const program = await findProgram(command);
+  const program = await findProgram(command, options.nodeOptions);
+  const bindings = options.bind ? bindingCommands(local.map(({ card }) => card)) : [];
   const hosts = placement && (await connectHosts(placement, local.length));
   const where = placement ? ` on ${describeHost(placement)}` : '';
   const { firstRank = 0, size = local.length } = hosts ?? {};
 
-  const setUp = (assigned: NodeJS.ProcessEnv, localRank: number): RankSetup => {
+  const setUp = ({ env: assigned }: Assignment, localRank: number): RankSetup => {
     const rank = firstRank + localRank;
     return {
       name: `rank ${rank}${where}`,
@@ -105,6 +107,7 @@ async function prepare(
         LOCAL_RANK: String(localRank),
         LOCAL_WORLD_SIZE: String(local.length),
       },
+      prefix: bindings[localRank] ?? [],
       tag: tagged ? `[${String(rank).padStart(String(size - 1).length)}] ` : '',
       log: options.logDir === undefined ? undefined : new RankLog(options.logDir, rank),
       onErrorOutput: observer && ((lines) => observer.onErrorOutput(rank, lines)),

@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_PORT } from '../../bootstrap/variables.js';
 import { type Backend, BACKENDS } from '../../common/options.js';
 import { vendors } from '../../vendors/registry.js';
+import { splitWords } from './shell-words.js';
 
 export const DEFAULT_PORT = 29500;
 export const DEFAULT_GRACE_SECONDS = 30;
@@ -17,6 +18,8 @@ export interface LaunchOptions {
   logDir?: string;
   maxRestarts?: number;
   grace?: number;
+  nodeOptions?: string[];
+  bind?: true;
   nnodes?: number;
   nodeRank?: number;
   masterAddr?: string;
@@ -25,7 +28,11 @@ export interface LaunchOptions {
 }
 
 export function addLaunchOptions(command: Command): Command {
-  const add = (flags: string, description: string, parse?: (text: string) => unknown) => {
+  const add = <Value>(
+    flags: string,
+    description: string,
+    parse?: (text: string, earlier?: Value) => Value,
+  ) => {
     const option = new Option(flags, description);
     for (const spelling of [option, ...underscored(option)]) {
       command.addOption(parse ? spelling.argParser(parse) : spelling);
@@ -40,6 +47,8 @@ export function addLaunchOptions(command: Command): Command {
     add(`--${flag} <list>`, `one rank on each of these ${title} cards${syntax}`).conflicts(earlier);
     earlier.push(flag);
   }
+  add('--bind', 'give each rank its own share of the cores');
+  add('--node-options <flags>', "flags for the ranks' Node, in quotes", nodeFlags);
   add('--log-dir <folder>', "also write each rank's output to rank-N.log there");
   add('--max-restarts <count>', 'start a failed job again, up to this often', integer(0, 1e6));
   add(
@@ -76,6 +85,18 @@ function seconds(text: string): number {
   const value = Number(/^(\d+\.?\d*|\.\d+) ?s?$/.exec(text.normalize('NFKC').trim())?.[1]);
   if (value <= MAX_GRACE_SECONDS) return value;
   throw new InvalidArgumentError(`It must be a number of seconds from 0 to ${MAX_GRACE_SECONDS}.`);
+}
+
+function nodeFlags(text: string, earlier: string[] = []): string[] {
+  const words = splitWords(text);
+  if (!words) throw new InvalidArgumentError('It has an open quote, or ends in a backslash.');
+  // Node would run such a word as the program. One that follows a flag may be that flag's value.
+  const stray = words.find(
+    (word, at) =>
+      /^--?$/.test(word) || !(word.startsWith('-') || /^-[^=]*$/.test(words[at - 1] ?? '')),
+  );
+  if (stray === undefined) return [...earlier, ...words];
+  throw new InvalidArgumentError(`"${stray}" is neither a flag of Node nor the value of one.`);
 }
 
 function host(text: string): string {

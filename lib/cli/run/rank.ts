@@ -13,6 +13,8 @@ export interface RankSetup {
   /** What messages call it, such as "rank 3". */
   name: string;
   env: NodeJS.ProcessEnv;
+  /** The words that go before the program's command line. */
+  prefix: string[];
   /** The prefix of each line that the rank prints. */
   tag: string;
   log?: RankLog;
@@ -40,7 +42,7 @@ const CANNOT_EXECUTE = 126;
  */
 export async function runRank(
   program: Program,
-  { env, tag, log, onErrorOutput, readsInput }: RankSetup,
+  { env, prefix, tag, log, onErrorOutput, readsInput }: RankSetup,
   groups: ProcessGroups,
   onFailure: (failure: Failure) => void,
 ): Promise<void> {
@@ -49,7 +51,8 @@ export async function runRank(
   const listener = program.sendsExitReport ? String(process.pid) : undefined;
   let child: ChildProcess;
   try {
-    child = spawn(program.file, program.args, {
+    const [file = '', ...args] = [...prefix, program.file, ...program.args];
+    child = spawn(file, args, {
       env: { ...process.env, ...program.env, ...env, [LAUNCHER_VARIABLE]: listener },
       stdio,
       detached: true,
