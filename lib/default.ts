@@ -15,6 +15,7 @@ import type { CommunicatorState } from './api/state.js';
 import { CollectiveType, MAX_RANKS } from './addon/packed-args.js';
 import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
+import { publishIfStall } from './common/stalls.js';
 import { disarmUserSignals } from './common/user-signals.js';
 
 // `collectives run` cannot preload anything into a rank that a script or a wrapper starts, and it
@@ -80,6 +81,7 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
   const done = join(place, settings).then(
     (communicator) => {
       current = { communicator, state: stateOf(communicator) };
+      current.state.config.isLaunchersJob = true;
       joining = undefined;
       // The waiting calls start in the same tick that sets `current`, so no later call overtakes
       // them.
@@ -88,6 +90,7 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
     },
     (error: unknown) => {
       joining = undefined;
+      publishIfStall(error, (rank) => rank);
       throw error;
     },
   );

@@ -102,7 +102,7 @@ export interface Addon {
   ): CompletionId;
 
   // A communicator's properties and lifetime, and the mock's fault injection (`injectFault`).
-  membership(handle: CommunicatorHandle): { rank: number; hosts: number[] };
+  membership(handle: CommunicatorHandle): { rank: number; hosts: number[]; jobRanks: number[] };
   allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
   alias(array: ArrayBufferView, dtype: number): Maybe<ArrayBuffer>;
   abort(handle: CommunicatorHandle, reason: string): void;

@@ -21,6 +21,7 @@ import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/
 import { waitAtMost } from '../addon/timers.js';
 import { CollectiveError, messageOf, refusalOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
+import { publishIfStall } from '../common/stalls.js';
 
 /** How long `close` waits for a refused call to take its turn, so that the peers learn of it. */
 const REFUSAL_GRACE_MS = 500;
@@ -36,6 +37,8 @@ export interface CommunicatorConfig {
   libraries: string[];
   settings: Settings;
   device: OpenDevice | undefined;
+  /** Set for `init`, whose ranks the launcher numbered. Those of `connect` may be any others. */
+  isLaunchersJob?: true;
 }
 
 /**
@@ -71,6 +74,7 @@ export class CommunicatorState {
   /** Whether the call that is being issued is a Sync one. */
   blocking = false;
 
+  readonly #jobRanks: readonly number[];
   #unsettled = 0;
   #lastCompletion?: Promise<unknown>;
   #lastRefusal?: Promise<unknown>;
@@ -82,7 +86,11 @@ export class CommunicatorState {
     readonly handle: CommunicatorHandle,
     readonly config: CommunicatorConfig,
   ) {
-    ({ rank: this.rank, hosts: this.hosts } = this.native.membership(handle));
+    ({
+      rank: this.rank,
+      hosts: this.hosts,
+      jobRanks: this.#jobRanks,
+    } = this.native.membership(handle));
     this.size = this.hosts.length;
     this.device = config.device;
     this.device?.addTimeout(config.settings.timeout);
@@ -131,8 +139,12 @@ export class CommunicatorState {
     const result = this.#start(type, start, data, options, true);
     if (!(result instanceof Pending)) return result;
     const { source } = result;
-    if (typeof source === 'number') return result.finish(resultOf(blockOn(source)));
-    return result.finish(resultInBatch(this.#flush(BLOCKING), source));
+    try {
+      if (typeof source === 'number') return result.finish(resultOf(blockOn(source)));
+      return result.finish(resultInBatch(this.#flush(BLOCKING), source));
+    } catch (error) {
+      this.#fail(error);
+    }
   }
 
   /**
@@ -243,11 +255,20 @@ export class CommunicatorState {
 
   async #await<Result>(pending: Pending<Result>): Promise<Result> {
     const { source } = pending;
-    return pending.finish(
-      typeof source === 'number'
-        ? resultOf(await this.#track(source))
-        : resultInBatch(await source.batch.completion, source),
-    );
+    try {
+      return pending.finish(
+        typeof source === 'number'
+          ? resultOf(await this.#track(source))
+          : resultInBatch(await source.batch.completion, source),
+      );
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #fail(error: unknown): never {
+    if (this.config.isLaunchersJob) publishIfStall(error, (rank) => this.#jobRanks[rank]!);
+    throw error;
   }
 
   async #close(): Promise<void> {

@@ -60,6 +60,8 @@ Napi::Value membership(const Arguments& arguments) {
   membership.Set("rank", group.rank());
   membership.Set(
       "hosts", arrayOf(arguments.Env(), group.members(), [](auto& member) { return member.host; }));
+  membership.Set("jobRanks", arrayOf(arguments.Env(), group.members(),
+                                     [](auto& member) { return member.jobRank; }));
   return membership;
 }
 

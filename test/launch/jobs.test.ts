@@ -3,18 +3,8 @@ import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { simEnvironment } from '../sim/index.mjs';
-import { ROOT } from '../support/processes.js';
 import { announcedPids, cluster, expectedReports, folderWith, REPORT } from './support.js';
-import { reportsIn, run, sortedLines, startRun, until } from './support.js';
-
-/** An ES module that has the package as `api`, and its own rank as `rank`. */
-function program(body: string): string {
-  const header = `import api from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
-    import fs from 'node:fs';
-    import { setTimeout as sleep } from 'node:timers/promises';
-    const rank = Number(process.env.RANK);`;
-  return join(folderWith({ 'app.mjs': header + body }), 'app.mjs');
-}
+import { program, reportsIn, run, sortedLines, startRun, until } from './support.js';
 
 /** The inodes of a process's sockets. */
 function socketsOf(pid: number): string[] {
@@ -149,4 +139,13 @@ test('both hosts name the rank that died, and not those that lost it', async () 
     expect((await launcher.exited).status, launcher.stderr).toBe(137);
     expect(launcher.stderr).toMatch(/rank 3 on host 1 .* failed first: it was killed by SIGKILL/);
   }
+});
+
+test('the last line names a stuck rank, and not one that timed out on it', async () => {
+  const app = program(`
+    const world = await api.init({ timeout: 500 });
+    await (rank === 1 ? sleep(300_000) : world.barrier());`);
+  const { status, stderr } = await run(['-n', '2', app]);
+  expect(stderr).toMatch(/\ncollectives: rank 1 stalled the job: other ranks timed out.*\n$/);
+  expect(status).toBe(1);
 });

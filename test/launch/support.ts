@@ -112,3 +112,12 @@ export function programWithWorker(start: string, path: string): Record<string, s
     'data.ts': 'export enum Batch { Size = 21 }',
   };
 }
+
+/** An ES module that has the package as `api`, and its own rank as `rank`. */
+export function program(body: string): string {
+  const header = `import api from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+    import fs from 'node:fs';
+    import { setTimeout as sleep } from 'node:timers/promises';
+    const rank = Number(process.env.RANK);`;
+  return join(folderWith({ 'app.mjs': header + body }), 'app.mjs');
+}

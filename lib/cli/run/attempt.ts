@@ -1,5 +1,6 @@
 // Runs this host's ranks once, works out which of them failed first, and stops the rest.
 import { statusOf } from '../../common/system.js';
+import { type FailedRank, likelyCause } from './blame.js';
 import { type ProcessGroups } from './process-groups.js';
 import { printNotice } from './output.js';
 import type { Program } from './program.js';
@@ -14,30 +15,19 @@ export interface StopReason {
   signal?: NodeJS.Signals;
 }
 
-/**
- * How long the launcher waits before it names a failure as the cause. The more likely a failure is
- * to be the result of another, the longer it waits, so that the true cause is reported first even
- * if it happened on another host. The other ranks use this time to print what they saw.
- */
-const BLAME_DELAY_MS: Record<Failure['kind'], number> = {
-  killed: 250,
-  own: 500,
-  consequence: 2000,
-};
-
 export class Attempt {
   /** Resolves when every rank, and every process that a rank started, has exited. */
   readonly ended: Promise<unknown>;
   /** Resolves to the first failure, or to `undefined` once every rank has succeeded. */
   readonly result: Promise<StopReason | undefined>;
-  readonly #failed = new Set<number | undefined>();
-  #likelyCause?: StopReason & { due: number };
+  readonly #failures: FailedRank[] = [];
+  #likelyCause?: StopReason;
   #timer?: NodeJS.Timeout;
   #resolve!: (result: StopReason | undefined) => void;
 
   constructor(
     program: Program,
-    ranks: readonly RankSetup[],
+    private readonly ranks: readonly RankSetup[],
     private readonly groups: ProcessGroups,
     isWholeJob: boolean,
   ) {
@@ -56,7 +46,7 @@ export class Attempt {
    */
   async stop(signal: NodeJS.Signals, graceMs: number): Promise<void> {
     // A rank that is already exiting is not signalled, since it may still be printing its error.
-    const exiting = [...this.#failed].filter((pid) => pid && statusOf(pid));
+    const exiting = this.#failures.map(({ pid }) => pid).filter((pid) => pid && statusOf(pid));
     this.groups.signal(signal, new Set(exiting));
     // A stopped process would not handle the signal until it is continued.
     this.groups.signal('SIGCONT');
@@ -66,12 +56,12 @@ export class Attempt {
     clearTimeout(this.#timer);
   }
 
-  #recordFailure({ name }: RankSetup, { pid, kind, status, how }: Failure): void {
-    this.#failed.add(pid);
-    const due = performance.now() + BLAME_DELAY_MS[kind];
-    if (this.#likelyCause && this.#likelyCause.due <= due) return;
-    this.#likelyCause = { message: `${name} failed first: it ${how}`, status, due };
+  #recordFailure(setup: RankSetup, failure: Failure): void {
+    const at = performance.now();
+    this.#failures.push({ ...failure, setup, at });
+    const { due, ...cause } = likelyCause(this.#failures, this.ranks);
+    this.#likelyCause = cause;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#resolve(this.#likelyCause), BLAME_DELAY_MS[kind]);
+    this.#timer = setTimeout(() => this.#resolve(cause), Math.max(0, due - at));
   }
 }

@@ -1,12 +1,16 @@
 // The exit report is what a Node rank tells its launcher as it begins to exit with an error.
 // Exiting takes time, and peers that fail because this rank has left may exit sooner. So the
 // launcher orders failures by these reports, and not by when the processes end.
+import { subscribe } from 'node:diagnostics_channel';
 import { writeSync } from 'node:fs';
+import { type Stall, STALL_CHANNEL } from '../../common/stalls.js';
 
 /** This variable holds the launcher's process id, if the launcher listens for an exit report. */
 export const LAUNCHER_VARIABLE = 'COLLECTIVES_INTERNAL_LAUNCHER';
 export const EXIT_REPORT_FD = 3;
 const MAX_ERROR_LENGTH = 500;
+/** A program that catches a timeout, and fails within this time, is taken to have failed of it. */
+const STALL_EXPIRY_MS = 5000;
 
 /** The report is written to `EXIT_REPORT_FD` as one line of JSON. */
 export interface ExitReport {
@@ -15,18 +19,26 @@ export interface ExitReport {
   error?: string;
   /** Whether that error puts the fault on another rank. */
   blamesPeer?: boolean;
+  /** The job's numbers of the ranks that this one timed out on. */
+  stalled?: number[];
 }
 
 /** Makes this process, which is a rank, send a report if it exits with an error. */
 export function reportOnExit(): void {
   let cause: Omit<ExitReport, 'status'> = {};
+  let stall: (Stall & { expiry: number }) | undefined;
+  subscribe(STALL_CHANNEL, (message) => {
+    stall = { ...(message as Stall), expiry: performance.now() + STALL_EXPIRY_MS };
+  });
   process.on('uncaughtExceptionMonitor', (thrown: unknown) => {
     if (process.listenerCount('uncaughtException') > 0 || !(thrown instanceof Error)) return;
+    if (thrown === stall?.error) stall.expiry = Infinity;
     const [error = ''] = `${thrown.name}: ${thrown.message}`.split(/:?\n/);
     cause = { error: error.slice(0, MAX_ERROR_LENGTH), blamesPeer: blamesPeer(thrown) };
   });
   process.on('exit', (status) => {
     if (status % 256 === 0) return;
+    if (stall && performance.now() < stall.expiry) cause.stalled = stall.ranks;
     try {
       writeSync(EXIT_REPORT_FD, `${JSON.stringify({ status: status & 255, ...cause })}\n`);
     } catch {

@@ -98,6 +98,7 @@ async function prepare(
   const setUp = ({ env: assigned }: Assignment, localRank: number): RankSetup => {
     const rank = firstRank + localRank;
     return {
+      rank,
       name: `rank ${rank}${where}`,
       env: {
         ...assigned,

@@ -10,6 +10,7 @@ import { type RankLog, LineRelay } from './output.js';
 import type { Program } from './program.js';
 
 export interface RankSetup {
+  rank: number;
   /** What messages call it, such as "rank 3". */
   name: string;
   env: NodeJS.ProcessEnv;
@@ -32,6 +33,8 @@ export interface Failure {
   status: number;
   /** What happened, such as "exited with status 3". */
   how: string;
+  /** The ranks that it had timed out on. */
+  stalled?: number[];
 }
 
 const CANNOT_EXECUTE = 126;
@@ -103,9 +106,9 @@ function onExitReport(reportPipe: Readable, listener: (report: ExitReport) => vo
   });
 }
 
-function exited({ status, error, blamesPeer }: ExitReport): Failure {
+function exited({ status, error, blamesPeer, stalled }: ExitReport): Failure {
   const how = `exited with status ${status}${error ? ` after ${error}` : ''}`;
-  return { kind: blamesPeer ? 'consequence' : 'own', status, how };
+  return { kind: blamesPeer || stalled ? 'consequence' : 'own', status, how, stalled };
 }
 
 function killed(signal: NodeJS.Signals): Failure {
