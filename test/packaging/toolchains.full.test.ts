@@ -67,7 +67,13 @@ describe("Yarn's Plug'n'Play", { timeout: SLOW }, () => {
   beforeAll(async () => {
     await outputOf(['npm', 'install', '--prefix', folder, '--no-audit', '@yarnpkg/cli-dist@4']);
     mkdirSync(cwd);
-    const files = { ...MANIFEST, ...ES_MODULE, 'sum.ts': APP, 'yarn.lock': '' };
+    const files = {
+      ...MANIFEST,
+      ...ES_MODULE,
+      'sum.ts': APP,
+      'old.ts': 'console.log((require.main === module) as boolean);',
+      'yarn.lock': '',
+    };
     for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
     const registry = (await outputOf(['npm', 'config', 'get', 'registry'])).trim();
     await yarn(['add', `node-collectives@file:${(await pack(folder)).tarball}`], 'this', {
@@ -78,10 +84,11 @@ describe("Yarn's Plug'n'Play", { timeout: SLOW }, () => {
   }, SLOW);
 
   test.each(condaClient() ? ['this', '22', '26'] : ['this'])(
-    'has top-level await and workers on Node %s',
+    'has top-level await, workers and CommonJS on Node %s',
     async (release) => {
       expectTwoRanksSummed(await yarn(['collectives', 'run', '-n', '2', 'sum.ts'], release));
       expect(await yarn(['collectives', 'run', 'app.ts'], release)).toBe('[0] 21\n');
+      expect(await yarn(['collectives', 'run', 'old.ts'], release)).toBe('[0] true\n');
     },
   );
 });
