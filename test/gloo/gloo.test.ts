@@ -1,7 +1,7 @@
 // What is particular to the gloo backend.
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { useJob } from '../support/job.js';
+import { startJob, useJob, type Failure, type Rank } from '../support/job.js';
 import { onNamedHosts } from './layouts.js';
 
 /** The sockets of a process that listen, by TCP or by a Unix name. */
@@ -70,4 +70,26 @@ describe.for(['abc', 'aab'])('on hosts %s', (layout) => {
     });
     expect(grown).toEqual([true, true, true]);
   });
+});
+
+test('a write to a rank that has died raises no SIGPIPE', async () => {
+  const job = await startJob(2, onNamedHosts('aa'));
+  const [sender, receiver] = job.ranks as [Rank, Rank];
+  await sender.run(({ communicator, state, failureOf }) => {
+    // This gives the signal its default action, which ends the process.
+    const listener = () => {};
+    process.on('SIGPIPE', listener).off('SIGPIPE', listener);
+    const data = new Uint8Array(2 ** 28);
+    state.failure = failureOf(() => communicator.send(data, { to: 1 }));
+  });
+  await receiver
+    .settle(({ communicator }) => {
+      const data = new Uint8Array(new SharedArrayBuffer(2 ** 28)).fill(1, 0, 1);
+      void communicator.recv(data, { from: 0 });
+      while (Atomics.load(data, 0) === 1);
+      process.kill(process.pid, 'SIGKILL');
+    })
+    .catch(() => {});
+  const { code, ranks } = await sender.run(({ state }) => state.failure as Promise<Failure>);
+  expect([code, ranks]).toEqual(['ERR_PEER_LOST', [1]]);
 });

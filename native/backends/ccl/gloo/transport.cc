@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <csignal>
 #include <stdexcept>
 #include <utility>
 
@@ -47,6 +48,15 @@ namespace tcp = gloo::transport::tcp;
 constexpr Duration kSpinFor = 1ms;
 // A longer wait looks for a failure of the communicator this often.
 constexpr int kSleepMs = 40;
+
+// Gloo writes with writev(), which raises SIGPIPE once a peer has gone. Node ignores that signal
+// only until a program listens for it. The thread is ours, so the signal can stay blocked on it.
+void blockSigpipe() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
 
 class SocketPair final : public tcp::Pair {
  public:
@@ -102,6 +112,7 @@ class Transport final : public tcp::Context {
       : tcp::Context(std::make_shared<tcp::Device>(tcp::attr()), rank,
                      static_cast<int>(sockets.size())),
         waiter_(waiter) {
+    blockSigpipe();
     for (int peer = 0; peer < size; ++peer) {
       if (peer == rank) continue;
       auto pair = std::make_unique<SocketPair>(*this, *device_, peer, std::move(sockets[peer]));
