@@ -93,3 +93,20 @@ test('a write to a rank that has died raises no SIGPIPE', async () => {
   const { code, ranks } = await sender.run(({ state }) => state.failure as Promise<Failure>);
   expect([code, ranks]).toEqual(['ERR_PEER_LOST', [1]]);
 });
+
+test('with check: false, calls that differ within a host fail the communicator', async () => {
+  const job = await startJob(5, onNamedHosts('ababb', { check: false, timeout: 10_000 }));
+  await job.run(
+    async ({ communicator }) => void (await communicator.allreduce(new Float32Array(9))),
+  );
+  for (const odd of [900, 1000]) {
+    const failures = await job.run(
+      ({ communicator, rank, failureOf }, odd) =>
+        failureOf(() => communicator.allreduce(new Float32Array(rank === 3 ? odd : 1000))),
+      odd,
+    );
+    expect(failures.map(({ code, ranks }) => [code, ranks])).toEqual(
+      Array(5).fill(['ERR_MISMATCH', [3]]),
+    );
+  }
+});

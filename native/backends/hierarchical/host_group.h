@@ -19,13 +19,14 @@ class HostGroup final : private Group::Observer {
   HostGroup(Group& whole, const std::vector<int>& ranks, Waiter& waiter);
   ~HostGroup() override { group_->leave(); }
 
-  void run(const Call& call) { backend_->run(call, waiter_); }
+  void run(const Call& call);
   Backend& backend() const { return *backend_; }
 
  private:
   void onMessage(Message::Kind /*kind*/) override { waiter_.wake(); }
   void onDeparture() override {}  // The whole group sees it too.
 
+  const std::vector<int>& ranks_;
   Waiter& waiter_;
   std::unique_ptr<Group> group_;
   const std::unique_ptr<Backend> backend_;
