@@ -113,6 +113,18 @@ describe.skipIf(!canMakeHosts)('between namespaces', { timeout: 300_000 }, () =>
     for (const share of [loopbackA, loopbackB]) expect(share).toBeLessThan(0.001);
   });
 
+  test("in an allgather, a host sends only its own ranks' arrays", async () => {
+    const network = await startNetwork();
+    const job = await startJob(4, onNetwork(network, 'abaa'));
+    const counts = () => network.hosts.map((host) => sentBy(host, INTERFACE));
+    const before = counts();
+    await job.run(async ({ communicator }) => {
+      await communicator.allgather(new Uint8Array(4 * 2 ** 20));
+    });
+    const arrays = counts().map((count, index) => (count - before[index]!) / (4 * MIB));
+    expect(arrays.map(Math.round)).toEqual([3, 1]);
+  });
+
   test.for(['ab', 'aabb'])(
     'on hosts %s, calls on 256 MiB take at most 32 MiB more',
     async (layout) => {

@@ -202,22 +202,25 @@ class TwoLevels final : public QueuedCollectives {
     }
   }
 
-  // The blocks travel host by host, with room for the same number from each.
+  // The blocks travel host by host, and are then put in rank order.
   void allgather(const Request& request) {
-    const size_t places = layout_.mostOnHost * layout_.leaders.size();
-    const size_t most = std::max(chunk_ / places, kCacheLine);
+    const size_t most = std::max(chunk_ / size_, kCacheLine);
     for (size_t done = 0; done < request.count; done += most) {
       const size_t bytes = std::min(most, request.count - done);
-      const size_t perHost = bytes * layout_.mostOnHost;
-      std::byte* all = scratch(bytes * places + perHost);
-      std::byte* ours = isLeader() ? all + bytes * places : nullptr;
-      withinHost(moving(CollectiveType::Gather, 0, request.input + done, ours, bytes));
-      betweenHosts(moving(CollectiveType::Allgather, 0, ours, all, perHost));
-      withinHost(moving(CollectiveType::Broadcast, 0, all, all, bytes * places));
-      for (int rank = 0; rank < size_; ++rank) {
-        std::memcpy(request.output + rank * request.count + done,
-                    all + layout_.hostOf[rank] * perHost + layout_.localRankOf[rank] * bytes,
-                    bytes);
+      std::vector<size_t> byHost;
+      byHost.reserve(layout_.ranksOn.size());
+      for (const std::vector<int>& ranks : layout_.ranksOn) byHost.push_back(ranks.size() * bytes);
+      std::byte* all = scratch(bytes * size_);
+      std::byte* ours = all + std::accumulate(byHost.begin(), byHost.begin() + host_, size_t{0});
+      withinHost(moving(CollectiveType::Gather, 0, request.input + done,
+                        isLeader() ? ours : nullptr, bytes));
+      if (isLeader()) leaders_->allgatherv(all, byHost);
+      withinHost(moving(CollectiveType::Broadcast, 0, all, all, bytes * size_));
+      for (const std::vector<int>& ranks : layout_.ranksOn) {
+        for (const int rank : ranks) {
+          std::memcpy(request.output + rank * request.count + done, all, bytes);
+          all += bytes;
+        }
       }
     }
   }

@@ -24,6 +24,8 @@ class Network {
   // An allreduce with any op but avg, a broadcast, an allgather or an alltoall.
   virtual void run(const Request& request) = 0;
   virtual void run(const std::vector<P2pRequest>& requests) = 0;
+  // `all` has a block for each rank, of these sizes. Each rank gives its own and gets the others.
+  virtual void allgatherv(std::byte* all, const std::vector<size_t>& bytes) = 0;
 };
 
 // Makes an engine for ranks that these sockets connect. There is none for `rank` itself.

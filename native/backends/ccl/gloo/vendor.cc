@@ -1,6 +1,7 @@
 #include "backends/ccl/gloo/vendor.h"
 
 #include <gloo/allgather.h>
+#include <gloo/allgatherv.h>
 #include <gloo/allreduce.h>
 #include <gloo/alltoall.h>
 #include <gloo/broadcast.h>
@@ -69,6 +70,14 @@ class GlooNetwork final : public hierarchical::Network {
       }
       for (size_t index = 0; index < requests.size(); ++index)
         requests[index].outgoing ? buffers[index]->waitSend() : buffers[index]->waitRecv();
+    });
+  }
+
+  void allgatherv(std::byte* all, const std::vector<size_t>& bytes) override {
+    guarded([&] {
+      gloo::AllgathervOptions options(context_);
+      options.setOutput(bytesAt(all), bytes);
+      gloo::allgatherv(options);
     });
   }
 
