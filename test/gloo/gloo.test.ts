@@ -110,3 +110,25 @@ test('with check: false, calls that differ within a host fail the communicator',
     );
   }
 });
+
+test('a split that runs out of descriptors leaves its parent usable', async () => {
+  const prefix = (rank: number) => (rank === 1 ? ['prlimit', '--nofile=100'] : []);
+  const job = await startJob(3, { ...onNamedHosts('aab'), prefix });
+  const results = await job.run(async ({ communicator, failureOf, require, state }) => {
+    const kept: unknown[] = (state.kept = []);
+    const failures = new Set<string>();
+    const splitAll = async () => {
+      for (;;) kept.push(await communicator.split({ color: 0 }));
+    };
+    const fs = require('node:fs');
+    const spare = Array.from({ length: 8 }, () => fs.openSync('/dev/null'));
+    // With one more descriptor each time, the split gets one step further.
+    for (const descriptor of spare) {
+      const { code, ranks } = await failureOf(splitAll);
+      failures.add(`${code} ${ranks}`);
+      fs.closeSync(descriptor);
+    }
+    return [...failures, await communicator.allreduce(1)];
+  });
+  expect(results).toEqual(Array(3).fill(['ERR_OUT_OF_MEMORY 1', 3]));
+});

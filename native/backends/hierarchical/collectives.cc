@@ -253,7 +253,14 @@ std::shared_ptr<HostAllocation> allocate(size_t bytes) {
 }
 
 std::unique_ptr<Collectives> connect(const ConnectInfo& info, CreateNetwork createNetwork) {
-  return std::make_unique<TwoLevels>(info, createNetwork);
+  try {
+    return std::make_unique<TwoLevels>(info, createNetwork);
+  } catch (Error& error) {
+    // The ranks have met already, so a socket can fail only for lack of descriptors or ports. With
+    // this code, a split leaves its parent usable.
+    if (error.code == ErrorCode::Rendezvous) error.code = ErrorCode::OutOfMemory;
+    throw;
+  }
 }
 
 }  // namespace collectives::hierarchical
