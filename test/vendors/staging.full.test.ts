@@ -36,6 +36,6 @@ test.for(VENDORS)('%s stages in under 256 MiB a rank', { timeout: 300_000 }, asy
   expect(peak).toBeGreaterThan(0);
   expect(peak).toBeLessThan(256 * MIB);
   expect(await peakBytes(vendor, 2, 640 * MIB)).toBe(peak);
-  // Each rank's slice is padded to a cache line.
-  expect(await peakBytes(vendor, 8, 160 * MIB)).toBeLessThanOrEqual(peak + 8 * 64);
+  // The padding of eight ranks' slices fits the same cache line as that of two.
+  expect(await peakBytes(vendor, 8, 160 * MIB)).toBeLessThanOrEqual(peak);
 });

@@ -36,7 +36,7 @@ void Staging::reserve(CollectiveType collective, size_t bytes) {
   if (need <= capacity_) return;
   size_t grown = kMinCapacity;
   while (grown < need) grown *= 2;
-  const size_t bufferBytes = fallbacks_.paddedBytes(grown);
+  const size_t bufferBytes = roundUp(fallbacks_.paddedBytes(grown), kCacheLine);
   for (Slot& slot : slots_) {
     slot.input.reserve(bufferBytes);
     slot.output.reserve(bufferBytes);
