@@ -4,6 +4,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isMainThread } from 'node:worker_threads';
 import { endpointOf } from './bootstrap/endpoint.js';
+import { joinLaunched } from './bootstrap/join-launched.js';
 import { join } from './bootstrap/join.js';
 import { JOB_VARIABLE } from './bootstrap/launchers.js';
 import { placement } from './bootstrap/placement.js';
@@ -78,7 +79,7 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
   const place = placement(process.env, settings.backend);
   hasAskedToJoin = true;
   const calls: ((joined: Communicator) => void)[] = [];
-  const done = join(place, settings).then(
+  const done = joinLaunched(place, settings).then(
     (communicator) => {
       current = { communicator, state: stateOf(communicator) };
       current.state.config.isLaunchersJob = true;

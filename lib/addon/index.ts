@@ -42,12 +42,23 @@ export interface CommunicatorSpec {
   deviceNumber: number;
   /** The PCI address by which the addon checks that number. */
   busId?: string;
+  /** What tells the card from the others of its host. */
+  cardKey: string;
   rank: number;
   /** For each rank, a number that it shares with the ranks of its host. */
   hosts: number[];
   check: boolean;
   reproducible: boolean;
   timeout: number;
+}
+
+/** This rank's end of its links over TCP. */
+export interface LinkSettings {
+  /** The IP address on which it listens. */
+  host: string;
+  firstPort: number;
+  lastPort: number;
+  hostTimeout: number;
 }
 
 /** How to reach one other rank, and how each end of that link proves who it is. */
@@ -84,7 +95,10 @@ export interface Addon {
   // Bootstrap. `create` is local, and `open` then connects the ranks and starts the backend.
   libraryVersion(backend: Backend, libraries: string[]): string;
   peerCredentials(fd: number): Maybe<{ pid: number; uid: number }>;
-  listen(host?: string): { handle: ListenerHandle; port: string };
+  /** Has the kernel end a TCP connection whose peer has been silent for that long. */
+  startProbing(fd: number, hostTimeout: number): void;
+  /** With no settings, this listens on a Unix socket. */
+  listen(settings?: LinkSettings): { handle: ListenerHandle; port: string };
   stopListening(listener: ListenerHandle): void;
   create(spec: CommunicatorSpec): CommunicatorHandle;
   open(
@@ -93,12 +107,15 @@ export interface Addon {
     listener?: ListenerHandle,
     peers?: PeerAddress[],
   ): CompletionId;
+  /** Describes the TCP links that `open` is still making, if there are any. */
+  missingLinks(handle: CommunicatorHandle): string;
+  mpiWorldSize(library: string, timeout: number): CompletionId;
   shareThroughMpi(
     library: string,
+    timeout: number,
     text: string,
     rank: number,
     size: number,
-    timeout: number,
   ): CompletionId;
 
   // A communicator's properties and lifetime, and the mock's fault injection (`injectFault`).

@@ -71,6 +71,7 @@ export class CommunicatorState {
   readonly hosts: readonly number[];
   readonly device: OpenDevice | undefined;
   observer?: CallObserver;
+  onClose?: () => void;
   /** Whether the call that is being issued is a Sync one. */
   blocking = false;
 
@@ -272,6 +273,7 @@ export class CommunicatorState {
   }
 
   async #close(): Promise<void> {
+    this.onClose?.();
     this.flush();
     await this.#lastCompletion;
     if (this.#lastRefusal) await waitAtMost(REFUSAL_GRACE_MS, this.#lastRefusal);

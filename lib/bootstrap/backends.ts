@@ -7,7 +7,7 @@ import { messageOf } from '../common/errors.js';
 import { BACKENDS, type Backend, type Settings } from '../common/options.js';
 import type { CardInfo } from '../vendors/cards.js';
 import { REGISTRY } from '../vendors/registry.js';
-import type { BackendSetup, Inspection, InspectRequest } from '../vendors/types.js';
+import type { BackendSetup, Inspection, InspectRequest, SetupRequest } from '../vendors/types.js';
 import { placement, type Placement } from './placement.js';
 
 /** Whether a backend can run on this host. */
@@ -57,12 +57,14 @@ export function setUpBackend(
   job: JoinPlacement,
   locality: Locality,
   { deviceIndex }: Settings,
+  claimCard: SetupRequest['claimCard'],
 ): Promise<BackendSetup> {
   return REGISTRY[backend].setUp({
     backend,
     job,
     ...locality,
     deviceIndex,
+    claimCard,
     like: job.like,
     indexHeld: (vendor) => OpenDevice.indexHeld(vendor),
     indexUsed: (vendor) => OpenDevice.indexUsed(vendor),

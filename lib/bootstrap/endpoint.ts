@@ -1,5 +1,6 @@
 // The endpoint of a rendezvous, and the ids from createId(), which encode one as a string.
 import { randomBytes } from 'node:crypto';
+import { formatAddress, isLoopback, parseAddress } from './address.js';
 import { MAX_PORT } from './variables.js';
 import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../common/errors.js';
 
@@ -8,28 +9,34 @@ import { CollectiveError, integerIn, invalidArgument, optionsWith } from '../com
  * is an abstract Unix socket that accepts only this user. Otherwise rank 0 listens on a TCP port,
  * and the other ranks try each of `hosts`.
  */
-export type Endpoint = { secret: string } & ({ name: string } | { hosts: string[]; port: number });
+export type Endpoint = {
+  secret: string;
+  /**
+   * Rank 0 has a loopback address, but other hosts may have been given its real one. If ranks are
+   * still missing after a moment, it listens on this port of all its interfaces.
+   */
+  publicPort?: number;
+} & ({ name: string } | { hosts: string[]; port: number });
 
-/**
- * Tells whether `host` is literally a loopback address or `localhost`. Other names are not
- * resolved, because a real host's name often resolves to loopback on that host itself.
- */
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|::1)$/i.test(host);
+/** The endpoint of a job that is known to have several hosts. */
+export function tcpEndpoint(hosts: string[], port: number, secret: string): Endpoint {
+  return { hosts, port, secret, ...(hosts.every(isLoopback) && { publicPort: port }) };
 }
+
+const MAX_HOSTS_SHOWN = 4;
 
 export function describeEndpoint(endpoint: Endpoint): string {
   if ('name' in endpoint) return "this job's socket on this host";
-  return endpoint.hosts
-    .map((host) => `${host.includes(':') ? `[${host}]` : host}:${endpoint.port}`)
-    .join(' or ');
+  const { hosts, port } = endpoint;
+  const shown = hosts.slice(0, MAX_HOSTS_SHOWN).map((host) => formatAddress(host, port));
+  const rest = hosts.length - shown.length;
+  return [...shown, ...(rest > 0 ? [`${rest} more`] : [])].join(' or ');
 }
 
 /**
  * An id is "collectives-" and the secret, followed by ":PORT:HOST" for a group of several hosts.
  */
 const ID = /^collectives-([\da-f]{48})(?::(\d{1,5}):(\S+))?$/;
-const HOST = /^[\w.:%-]{1,253}$/;
 
 /**
  * Makes an opaque id for one new group, which the caller hands to its ranks for `connect`. It
@@ -40,11 +47,11 @@ export function createId(address?: { host: string; port: number }): string {
   const id = `collectives-${randomBytes(24).toString('hex')}`;
   if (address === undefined) return id;
   const { host, port } = optionsWith(address, ['host', 'port']);
-  const bare = typeof host === 'string' ? host.replace(/^\[(.*)\]$/, '$1') : '';
-  if (!HOST.test(bare) || bare.split(':').length === 2) {
+  const parsed = typeof host === 'string' ? parseAddress(host) : undefined;
+  if (!parsed || parsed.port) {
     throw invalidArgument('host', 'a host name or an IP address, with no port', host);
   }
-  return `${id}:${integerIn('port', port, 1, MAX_PORT)}:${bare}`;
+  return `${id}:${integerIn('port', port, 1, MAX_PORT)}:${parsed.host}`;
 }
 
 export function endpointOf(id: unknown): Endpoint {

@@ -11,8 +11,11 @@
 // The rendezvous stays connected until the end, so that a failure on one rank reaches all of them.
 // Under a launcher, the placement comes from environment variables (placement.ts, launchers.ts).
 import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
+import { claim, type Claim } from './claim.js';
+import { hostTimeout, listeningAddress, portRange } from './network.js';
 import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 import { rendezvous, type Rendezvous } from './rendezvous/index.js';
+import { WaitNotice } from './wait-notice.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { createCommunicator, localityOf } from '../api/communicator.js';
 import { OpenDevice } from '../api/device.js';
@@ -22,6 +25,7 @@ import type { BackendSetup } from '../vendors/types.js';
 import { completionOf, resultOf } from '../addon/completions.js';
 import {
   addon,
+  type LinkSettings,
   type PeerAddress,
   type ListenerHandle,
   type CommunicatorHandle,
@@ -37,8 +41,16 @@ import type { Settings } from '../common/options.js';
  */
 const FAILURE_REPORT_GRACE_MS = 100;
 
-export async function join(place: JoinPlacement, settings: Settings): Promise<Communicator> {
-  const attempt = new JoinAttempt(place, settings);
+export function newWaitNotice(): WaitNotice {
+  return new WaitNotice((message) => process.emitWarning(message, 'CollectiveWarning'));
+}
+
+export async function join(
+  place: JoinPlacement,
+  settings: Settings,
+  notice = newWaitNotice(),
+): Promise<Communicator> {
+  const attempt = new JoinAttempt(place, settings, notice);
   try {
     return await attempt.join();
   } catch (thrown) {
@@ -54,10 +66,12 @@ class JoinAttempt {
   readonly #listeners: { local?: ListenerHandle; network?: ListenerHandle } = {};
   #rendezvous?: Rendezvous<PeerInfo>;
   #handle?: CommunicatorHandle;
+  #cardClaim?: Claim;
 
   constructor(
     private readonly place: JoinPlacement,
     private readonly settings: Settings,
+    private readonly notice: WaitNotice,
   ) {}
 
   async join(): Promise<Communicator> {
@@ -79,14 +93,25 @@ class JoinAttempt {
         ? { localRank, localSize }
         : localityOf(place.rank, hosts);
     const setup = await this.#unlessFailed(
-      this.#localStep(() => setUpBackend(backend, place, locality, settings)),
+      this.#localStep(() =>
+        setUpBackend(backend, place, locality, settings, (key) => this.#claimCard(key)),
+      ),
     );
 
-    const { libraries, vendor, index, number, busId } = setup;
+    const { libraries, vendor, index, number, busId, key: cardKey = String(number) } = setup;
     const { check, reproducible, timeout } = settings;
-    const spec = { backend, libraries, deviceNumber: number, busId, rank: place.rank, hosts };
+    const spec = {
+      backend,
+      libraries,
+      deviceNumber: number,
+      busId,
+      cardKey,
+      rank: place.rank,
+      hosts,
+    };
     this.#native.setVariables(Object.entries(process.env));
     const handle = (this.#handle = this.#native.create({ ...spec, check, reproducible, timeout }));
+    this.notice.describe = () => this.#native.missingLinks(handle);
     await this.#open(handle, oneHost, setup);
     const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, setup.name));
     return createCommunicator(
@@ -115,6 +140,8 @@ class JoinAttempt {
   }
 
   leave(): void {
+    this.notice.cancel();
+    this.#cardClaim?.release();
     this.#rendezvous?.leave();
     for (const listener of Object.values(this.#listeners)) this.#native.stopListening(listener);
   }
@@ -122,17 +149,15 @@ class JoinAttempt {
   async #exchangePeerInfo(info: PeerInfo): Promise<PeerInfo[]> {
     const { endpoint, rank, size } = this.place;
     if (endpoint === 'alone') return [info];
+    const network = { ...portRange(), hostTimeout: hostTimeout() };
     const options = {
       rank,
       size,
       timeout: this.settings.joinTimeout,
+      notice: this.notice,
       // Ranks whose rendezvous is over TCP may still turn out to share a host. That is not known
       // yet, so each listens on a Unix socket as well.
-      info: (address: string | undefined) => ({
-        ...info,
-        unixName: this.#listen('local'),
-        tcpPort: address && this.#listen('network', address),
-      }),
+      info: (address: string | undefined) => ({ ...info, ...this.#listen(address, network) }),
     };
     this.#rendezvous =
       endpoint === 'mpi'
@@ -143,14 +168,26 @@ class JoinAttempt {
     return this.#rendezvous.peers;
   }
 
-  #listen(kind: 'local' | 'network', address?: string): string {
-    try {
-      const { handle, port } = this.#native.listen(address);
+  #listen(address: string | undefined, network: Omit<LinkSettings, 'host'>) {
+    const listen = (kind: 'local' | 'network', settings?: LinkSettings) => {
+      const { handle, port } = this.#native.listen(settings);
       this.#listeners[kind] = handle;
       return port;
+    };
+    try {
+      const tcpHost = address && listeningAddress(address);
+      const tcpPort = tcpHost && listen('network', { ...network, host: tcpHost });
+      return { unixName: listen('local'), tcpHost, tcpPort };
     } catch (thrown) {
       throw this.#blameSelf(thrown);
     }
+  }
+
+  /** No rank finishes joining before all have chosen their cards, so the claim lasts long enough. */
+  async #claimCard(key: string): Promise<boolean> {
+    const job = this.#rendezvous?.sign('cards').toString('hex');
+    this.#cardClaim = await claim(`${job} ${key}`);
+    return this.#cardClaim.holder === undefined;
   }
 
   async #open(
@@ -179,8 +216,10 @@ class JoinAttempt {
     const { rank } = this.place;
     const token = (from: number, to: number) =>
       joined.sign(`link ${from} ${to}`).toString('base64');
-    return joined.peers.map(({ unixName, tcpPort }, peer) => ({
-      host: local ? undefined : joined.addresses[peer],
+    // A link-local address ends in the name of its owner's interface, and is reached through ours.
+    const [zone = ''] = /%.*/.exec(joined.peers[rank]?.tcpHost ?? '') ?? [];
+    return joined.peers.map(({ unixName, tcpHost, tcpPort }, peer) => ({
+      host: local ? undefined : tcpHost?.replace(/%.*/, zone),
       port: (local ? unixName : tcpPort) ?? '',
       ourToken: token(rank, peer),
       theirToken: token(peer, rank),

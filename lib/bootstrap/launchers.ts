@@ -1,9 +1,13 @@
 // The launchers that are recognised, and the environment variables that each sets. To support
 // another, add an entry to LAUNCHERS.
+import { type Address, parseAddress } from './address.js';
+import * as slurm from './slurm.js';
 import { MAX_PORT, type Sourced, type Variables } from './variables.js';
+import { HYDRA_DAEMON } from '../vendors/mpi/pmi.js';
+import type { Launch } from '../vendors/types.js';
 import { addon } from '../addon/index.js';
 import { invalidArgument } from '../common/errors.js';
-import { statusOf } from '../common/system.js';
+import { lineage, processIdentity } from '../common/lineage.js';
 
 /**
  * `collectives run` sets this variable to a value that identifies one attempt at a job and is also
@@ -20,17 +24,23 @@ export interface Launcher {
   /** The launcher is detected if any of these variables is set, subject to `unless`. */
   detectedBy: string[];
   /** Rules the launcher out when another one has set the same variables. */
-  unless?: (vars: Variables) => boolean;
+  unless?: (vars: Variables) => unknown;
+  /** Matches the name of the launcher's process that starts the ranks. */
+  daemon?: RegExp;
+  /** Set if the variables come from a script or an image, and not from any one program. */
+  isHandSet?: true;
   rank: string[];
   size: string[];
+  /** Tells whether MPI can give the size, when no variable does. */
+  sizeIsInMpi?: (vars: Variables) => boolean;
   localRank: string[];
   localSize: string[];
   /** Works out the local rank and size, where no variable simply holds them. */
   deriveLocal?: (vars: Variables, rank: number) => Local | undefined;
-  /** The MPI through which rank 0 sends its address to other hosts. It makes `address` needless. */
-  mpi?: 'openmpi' | 'mpich';
+  /** Returns what the launcher offers MPI, through which rank 0 can send its address to others. */
+  mpi?: (vars: Variables) => Launch['mpi'];
   /** Returns the address at which rank 0 can listen. */
-  address?: (vars: Variables) => { host?: string; port?: number };
+  address?: (vars: Variables) => Master;
   /** The variables that the error asks for when the job has no address or no identity. */
   needs: string;
   /** Variables that tell this job from others, and are the same on all its hosts. */
@@ -39,6 +49,12 @@ export interface Launcher {
   localIdentity?: (vars: Variables) => string | undefined;
   /** The variable that holds the secret, if not COLLECTIVES_TOKEN. */
   secret?: string;
+}
+
+/** Rank 0 is on one of `hosts`. */
+export interface Master {
+  hosts: string[];
+  port?: number;
 }
 
 interface Local {
@@ -56,9 +72,47 @@ const TORCH_STYLE = {
   identity: [],
 };
 
+const PMIX = {
+  needs: 'PMIX_NAMESPACE',
+  // The namespace is made of a process id, which two containers may share. The daemon's address has
+  // a port, which they cannot.
+  localIdentity: (vars: Variables) => vars.text('PMIX_SERVER_URI2'),
+};
+
+const PARTIAL = ['WORLD_SIZE', 'LOCAL_RANK', 'LOCAL_WORLD_SIZE'];
+
+export const HAND_SET: Launcher = {
+  ...TORCH_STYLE,
+  name: 'RANK and WORLD_SIZE',
+  detectedBy: ['RANK'],
+  isHandSet: true,
+};
+
+export const SLURM: Launcher = {
+  name: 'Slurm',
+  detectedBy: ['SLURM_STEP_ID'],
+  unless: (vars) => !slurm.inStep(vars),
+  daemon: slurm.STEP_DAEMON,
+  rank: ['SLURM_PROCID'],
+  size: ['SLURM_STEP_NUM_TASKS', 'SLURM_NTASKS'],
+  localRank: ['SLURM_LOCALID'],
+  localSize: [],
+  deriveLocal(vars) {
+    const size = slurm.tasksOnNode(vars);
+    return size && { size };
+  },
+  mpi: slurm.mpiPlugin,
+  address(vars) {
+    const { hosts, port = slurm.stepPort(vars) } = masterAddress(vars);
+    return { hosts: hosts.length > 0 ? hosts : slurm.nodesOfTaskZero(vars), port };
+  },
+  needs: 'SLURM_STEP_NODELIST',
+  identity: slurm.STEP_IDENTITY,
+};
+
 /**
- * The first entry that is detected wins. One launcher may run inside another, as torchrun does
- * under Slurm, and its processes then see the variables of both. So inner launchers come first.
+ * One launcher may run inside another, as torchrun does under Slurm, and its processes then see the
+ * variables of both. Those that are usually the inner one come first. detect.ts has the exceptions.
  */
 export const LAUNCHERS: readonly Launcher[] = [
   {
@@ -77,8 +131,8 @@ export const LAUNCHERS: readonly Launcher[] = [
     localIdentity: (vars) => vars.text('TORCHELASTIC_RESTART_COUNT'),
     address(vars) {
       // torchrun's own store listens on MASTER_PORT, so the rendezvous takes the port next to it.
-      const { host, port } = masterAddress(vars);
-      return { host, port: port && (port < MAX_PORT ? port + 1 : port - 1) };
+      const { hosts, port } = masterAddress(vars);
+      return { hosts, port: port && (port < MAX_PORT ? port + 1 : port - 1) };
     },
   },
   {
@@ -91,20 +145,22 @@ export const LAUNCHERS: readonly Launcher[] = [
     deriveLocal: paddleLocal,
     address(vars) {
       const found = vars.find('PADDLE_MASTER', 'PADDLE_TRAINER_ENDPOINTS');
-      return (found && endpoints(found)[0]) ?? {};
+      const [first] = found ? endpoints(found) : [];
+      return { hosts: first ? [first.host] : [], port: first?.port };
     },
     needs: 'PADDLE_MASTER or PADDLE_TRAINER_ENDPOINTS',
     identity: ['PADDLE_TRAINER_ENDPOINTS'],
   },
   {
+    ...PMIX,
     name: 'Open MPI',
     detectedBy: ['OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE'],
+    daemon: /^(mpi(run|exec).*|orte(run|d)|prte(run|d)?)$/,
     rank: ['OMPI_COMM_WORLD_RANK'],
     size: ['OMPI_COMM_WORLD_SIZE'],
     localRank: ['OMPI_COMM_WORLD_LOCAL_RANK'],
     localSize: ['OMPI_COMM_WORLD_LOCAL_SIZE'],
-    mpi: 'openmpi',
-    needs: 'PMIX_NAMESPACE',
+    mpi: () => 'openmpi',
     // In Open MPI 4, only 16 bits of the namespace differ between jobs. The second variable is a
     // random key, which makes a clash unlikely.
     identity: ['PMIX_NAMESPACE', 'OMPI_MCA_orte_precondition_transports'],
@@ -112,49 +168,71 @@ export const LAUNCHERS: readonly Launcher[] = [
   {
     name: 'MPICH',
     detectedBy: ['PMI_RANK', 'PMI_SIZE', 'PMI_ID'],
-    // `srun --mpi=pmi2` sets these too.
-    unless: (vars) => inSlurmStep(vars) && !vars.find('MPI_LOCALNRANKS'),
+    unless: isPmiOfSlurm,
+    daemon: HYDRA_DAEMON,
     rank: ['PMI_RANK', 'PMI_ID'],
     size: ['PMI_SIZE'],
+    // With -pmi-port, Hydra sets this in place of PMI_FD, and no size.
+    sizeIsInMpi: (vars) => vars.find('PMI_PORT') !== undefined,
     localRank: ['MPI_LOCALRANKID'],
     localSize: ['MPI_LOCALNRANKS'],
-    mpi: 'mpich',
+    mpi: () => 'mpich',
     needs: 'PMI_FD',
     identity: [],
-    localIdentity: hydraProxy,
+    localIdentity: hydraDaemon,
   },
-  { ...TORCH_STYLE, name: 'RANK and WORLD_SIZE', detectedBy: ['RANK'] },
+  HAND_SET,
   {
-    name: 'Slurm',
-    detectedBy: ['SLURM_STEP_ID'],
-    unless: (vars) => !inSlurmStep(vars),
-    rank: ['SLURM_PROCID'],
-    size: ['SLURM_STEP_NUM_TASKS', 'SLURM_NTASKS'],
-    localRank: ['SLURM_LOCALID'],
+    ...PMIX,
+    name: 'a PMIx launcher',
+    detectedBy: ['PMIX_RANK'],
+    unless: (vars) =>
+      vars.find('OMPI_COMM_WORLD_RANK') ||
+      (vars.find('SLURM_STEP_ID') && !vars.find('PRTE_LAUNCHED')),
+    rank: ['PMIX_RANK'],
+    size: [],
+    sizeIsInMpi: () => true,
+    localRank: [],
     localSize: [],
-    deriveLocal: slurmLocal,
-    address: slurmAddress,
-    needs: 'SLURM_STEP_NODELIST',
-    identity: ['SLURM_JOB_ID', 'SLURM_STEP_ID', 'SLURM_RESTART_COUNT'],
+    mpi: () => 'pmix',
+    identity: ['PMIX_NAMESPACE'],
   },
+  SLURM,
   {
     // This matches a Kubernetes Indexed Job. It also catches an incomplete set of variables, which
     // must be an error rather than silently run as a job of one rank.
-    ...TORCH_STYLE,
-    name: 'RANK and WORLD_SIZE',
-    detectedBy: ['WORLD_SIZE', 'LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'MASTER_ADDR'],
+    ...HAND_SET,
+    detectedBy: [...PARTIAL, 'MASTER_ADDR'],
+    // A batch script exports the address for the steps that it will start.
+    unless: (vars) => vars.find('SLURM_JOB_ID') && !vars.find(...PARTIAL),
     rank: ['RANK', 'JOB_COMPLETION_INDEX'],
+  },
+  {
+    // Nor may the ranks of a launcher that cannot be read each run alone. These variables are those
+    // of Cray's PALS and ALPS, Flux, MVAPICH's mpirun_rsh and Horovod.
+    ...HAND_SET,
+    detectedBy: [
+      'PALS_RANKID',
+      'ALPS_APP_PE',
+      'FLUX_TASK_RANK',
+      'MV2_COMM_WORLD_RANK',
+      'HOROVOD_RANK',
+    ],
+    size: ['WORLD_SIZE', 'FLUX_JOB_SIZE', 'MV2_COMM_WORLD_SIZE', 'HOROVOD_SIZE'],
   },
 ];
 
-function masterAddress(vars: Variables) {
-  return { host: vars.text('MASTER_ADDR'), port: vars.port('MASTER_PORT') };
+/** A malformed address is passed on as it is, since a job on one host has no use for it. */
+function masterAddress(vars: Variables): Master {
+  const text = vars.text('MASTER_ADDR');
+  const { host = text, port } = parseAddress(text ?? '') ?? {};
+  return { hosts: host ? [host] : [], port: vars.port('MASTER_PORT') ?? port };
 }
 
-function endpoints({ value, source }: Sourced<string>): { host: string; port: number }[] {
+function endpoints({ value, source }: Sourced<string>): Address[] {
   return value.split(',').map((endpoint) => {
-    const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(endpoint.trim()) ?? [];
-    if (host && Number(port) >= 1 && Number(port) <= MAX_PORT) return { host, port: Number(port) };
+    const address = parseAddress(endpoint);
+    if (address?.port) return address;
     throw invalidArgument(source, 'host:port, or several with commas between', value);
   });
 }
@@ -176,53 +254,22 @@ function paddleLocal(vars: Variables, rank: number): Local | undefined {
 }
 
 /**
- * MPICH's launcher, Hydra, sets no variable that identifies the job. All the ranks of one host
- * descend from one proxy process, so its pid serves instead.
+ * Hydra sets no variable that identifies the job. All the ranks of one host descend from one daemon,
+ * which serves instead, unless a container hides it.
  */
-function hydraProxy(vars: Variables): string | undefined {
+function hydraDaemon(vars: Variables): string | undefined {
   // The ancestors are searched before PMI_FD is tried, because wrappers such as npx close that
   // descriptor, and its number may then belong to something else.
-  for (let pid = process.ppid; pid > 0;) {
-    const status = statusOf(pid);
-    if (status?.command === 'hydra_pmi_proxy') return `proxy ${pid}`;
-    pid = status?.parent ?? 0;
-  }
   const fd = vars.integer(['PMI_FD'], 0);
-  const peer = fd && addon().peerCredentials(fd.value);
-  return peer && `proxy ${peer.pid}`;
+  const daemon =
+    lineage().find(({ command }) => HYDRA_DAEMON.test(command)) ??
+    (fd && addon().peerCredentials(fd.value));
+  return daemon?.pid ? processIdentity(daemon.pid) : undefined;
 }
 
-/**
- * Tells whether `srun` started this process. The shell of `sbatch` or `salloc` also has Slurm's
- * variables, but its step id is unset, or is one of the reserved numbers just below 2^32.
- */
-function inSlurmStep(vars: Variables): boolean {
-  const step = Number(vars.text('SLURM_STEP_ID'));
-  return step >= 0 && step < 0xfffffff0;
-}
-
-/** Reads this node's entry in a list such as `2(x3),1`. */
-function slurmLocal(vars: Variables): Local | undefined {
-  const found = vars.find('SLURM_STEP_TASKS_PER_NODE');
-  let node = vars.integer(['SLURM_NODEID'], 0)?.value;
-  if (!found || node === undefined) return undefined;
-  for (const entry of found.value.split(',')) {
-    const [, tasks, repeats = 1] = /^(\d+)(?:\(x(\d+)\))?$/.exec(entry) ?? [];
-    if (!tasks) break;
-    node -= Number(repeats);
-    if (node < 0) return { size: { value: Number(tasks), source: found.source } };
-  }
-  const expected = 'a list such as 2(x3),1 with an entry for SLURM_NODEID';
-  throw invalidArgument(found.source, expected, found.value);
-}
-
-function slurmAddress(vars: Variables) {
-  // Rank 0 runs on the first host of a list such as `rack[1-2]n[01-04,07],spare`.
-  const nodes = vars.text('SLURM_STEP_NODELIST');
-  const first = nodes?.replace(/\[(\d+)[^\]]*\]/g, '$1').split(',')[0];
-  // Slurm gives no port. This one differs between steps, and is below the ephemeral range.
-  const number = (name: string) => vars.integer([name], 0, 2 ** 32)?.value ?? 0;
-  const derived = 20000 + ((number('SLURM_JOB_ID') * 101 + number('SLURM_STEP_ID')) % 9000);
-  const { host = first, port = derived } = masterAddress(vars);
-  return { host, port };
+/** `srun --mpi=pmi2` sets the same variables as Hydra, apart from the local ones. */
+function isPmiOfSlurm(vars: Variables): boolean {
+  if (!vars.find('SLURM_STEP_ID') || vars.find('MPI_LOCALNRANKS')) return false;
+  const size = vars.text('PMI_SIZE');
+  return size === undefined || size === vars.text(...SLURM.size);
 }

@@ -19,6 +19,8 @@ export interface PeerInfo {
   unixName?: string;
   /** The TCP port on which it listens too, if the rendezvous is over TCP. */
   tcpPort?: string;
+  /** The IP address of that port. */
+  tcpHost?: string;
 }
 
 export function ownPeerInfo(

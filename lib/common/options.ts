@@ -17,7 +17,8 @@ export const BACKENDS = Object.keys(NAMES) as readonly Backend[];
 export interface Options {
   /**
    * The default, `auto`, picks the backend of the vendor whose cards are present. With no cards, it
-   * picks `cpu` if all ranks share a host, else `mpi` under `mpirun`, and else `gloo`. Also
+   * picks `cpu` if all ranks share a host, else `mpi` under `mpirun` or `srun --mpi`, and
+   * else `gloo`. Also
    * `COLLECTIVES_BACKEND`.
    */
   backend?: Backend | 'auto';
@@ -94,6 +95,12 @@ export const OPTION_NAMES = Object.keys(RULES) as (keyof Options)[];
 
 function parseLimit(text: string): number {
   return /^i/i.test(text) ? Infinity : Number(text);
+}
+
+/** Reads a time limit from a variable that belongs to no option. */
+export function millisecondsIn(variable: string): number | undefined {
+  const text = process.env[variable]?.trim();
+  return text ? MILLISECONDS.check(variable, MILLISECONDS.read?.(text)) : undefined;
 }
 
 /** Fills in what `options` leaves out from the variables, and then from the defaults. */

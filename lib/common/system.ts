@@ -8,15 +8,24 @@ interface ProcessStatus {
   state: string;
   parent: number;
   group: number;
+  /** When it started, in clock ticks since the host did. */
+  startTime: number;
 }
 
 /** Reads a process's status from /proc. Returns `undefined` if there is no such process. */
 export function statusOf(pid: number): ProcessStatus | undefined {
   try {
     const line = readFileSync(`/proc/${pid}/stat`, 'utf8');
-    const [, command = '', state, parent, group] =
-      /^\d+ \((.*)\) (\S) (\d+) (\d+)/s.exec(line) ?? [];
-    return state ? { command, state, parent: Number(parent), group: Number(group) } : undefined;
+    const [, command = '', state, parent, group, start] =
+      /^\d+ \((.*)\) (\S) (\d+) (\d+)(?: \S+){16} (\d+)/s.exec(line) ?? [];
+    if (!state) return undefined;
+    return {
+      command,
+      state,
+      parent: Number(parent),
+      group: Number(group),
+      startTime: Number(start),
+    };
   } catch {
     return undefined;
   }

@@ -4,13 +4,12 @@ import { findCards } from './card-list.js';
 import { assumedCard, describeCards, type HostCard, type Inventory } from './cards.js';
 import { asSentence, checkNoCards, describeCheck, type Check } from './checks.js';
 import { isBackendError } from './libraries.js';
-import type { BackendSetup, Vendor } from './types.js';
+import type { BackendSetup, SetupRequest, Vendor } from './types.js';
 
-export interface CardRequest {
-  deviceIndex?: number;
-  localRank: number;
-  localSize: number;
-}
+export type CardRequest = Pick<
+  SetupRequest,
+  'deviceIndex' | 'localRank' | 'localSize' | 'claimCard'
+>;
 
 const OVERRIDE = 'COLLECTIVES_SKIP_HOST_CHECKS';
 const USE_CPU =
@@ -32,7 +31,7 @@ export async function prepareCard(
   const cards = foundNone
     ? Array.from({ length: ASSUMED_CARDS }, (_, index) => assumedCard(index))
     : found.cards;
-  const card = chooseCard(vendor, { ...found, cards }, request);
+  const card = await chooseCard(vendor, { ...found, cards }, request);
   const number = vendor.numberOf(card, cards);
 
   const checks = foundNone ? [checkNoCards(vendor, found)] : vendor.checkHost(found, [card]);
@@ -49,6 +48,7 @@ export async function prepareCard(
   return {
     libraries: library.libraries,
     index: card.index,
+    key: keyOf(card),
     name: foundNone ? undefined : card.name,
     number,
     busId: skipsChecks() ? undefined : card.busId,
@@ -60,7 +60,11 @@ export async function prepareCard(
  * The program's `deviceIndex` comes first, then a card that a launcher has assigned. Otherwise
  * local ranks take the visible cards in order.
  */
-function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest): HostCard {
+async function chooseCard(
+  vendor: Vendor,
+  inventory: Inventory,
+  request: CardRequest,
+): Promise<HostCard> {
   const { deviceIndex, localRank, localSize } = request;
   if (deviceIndex !== undefined) return findCards(vendor, inventory, [deviceIndex])[0]!;
 
@@ -70,12 +74,19 @@ function chooseCard(vendor: Vendor, inventory: Inventory, request: CardRequest):
   const cards = assigned?.cards ?? findCards(vendor, inventory, 'all');
   const card = cards[localRank];
   if (card && localSize <= cards.length) return card;
+  // A scheduler may show each task only the card that it has given to that task.
+  if (cards.length === 1 && (await request.claimCard(keyOf(cards[0]!)))) return cards[0]!;
   throw new CollectiveError(
     'ERR_UNAVAILABLE',
     `This host runs ${localSize} ranks, each of which needs a ${vendor.title} card of its own, but ` +
       `${setting ? `${setting} gives` : 'it has'} only ${describeCards(cards)}. ` +
       `Start at most ${cards.length} here. ${USE_CPU}`,
   );
+}
+
+/** A process that is confined to some of the cards may number them from 0. */
+function keyOf({ busId, minor, index }: HostCard): string {
+  return busId ?? String(minor ?? index);
 }
 
 /**

@@ -35,14 +35,14 @@ export const REGISTRY: { [Name in Backend]: BackendEntry<Name> } = {
     requireSuitable: requireMpiLauncher,
     ownLauncherMessage: 'only an MPI launcher can start ranks on mpi: mpirun -n 2 node app.js',
     async setUp({ backend, job }) {
-      const { findMpi } = await import('./mpi/library.js');
-      return withoutCard(backend, (await findMpi(job.mpi)).libraries);
+      const { findMpiToStart } = await import('./mpi/library.js');
+      return withoutCard(backend, (await findMpiToStart(job)).libraries);
     },
     async inspect({ job }) {
       const inspection = await inspectAddon();
       const { findMpi } = await import('./mpi/library.js');
       // A process keeps the first MPI that it loads, so this must be the one that init() loads.
-      const { path, version } = await findMpi(job().mpi);
+      const { path, version } = await findMpi(job());
       return { library: path, version, ...inspection };
     },
   },
@@ -91,11 +91,11 @@ export function listOf(words: readonly string[], conjunction: 'and' | 'or'): str
 export function cardBackend<Name extends Backend>(vendor: VendorEntry<Name>): BackendEntry<Name> {
   return {
     vendor,
-    async setUp({ backend, job, localRank, localSize, deviceIndex, indexUsed }) {
+    async setUp({ backend, job, deviceIndex, indexUsed, ...rest }) {
       const { prepareCard } = await import('./prepare.js');
       const loaded = await loadVendor(vendor);
       exportRank(vendor, job);
-      const request = { deviceIndex: deviceIndex ?? indexUsed(backend), localRank, localSize };
+      const request = { ...rest, deviceIndex: deviceIndex ?? indexUsed(backend) };
       return { ...(await prepareCard(loaded, request)), vendor: backend };
     },
     async inspect(request) {
@@ -171,7 +171,7 @@ function requireMpiLauncher({ launcher, size, mpi, oneHost }: JobLayout): void {
   if (size > 1 && !mpi) {
     throw new CollectiveError(
       'ERR_UNAVAILABLE',
-      `The mpi backend must be started by MPI's own launcher, not by ${launcher}. ` +
+      `The mpi backend must be started by MPI's own launcher or by srun --mpi, not by ${launcher}. ` +
         `Use the gloo backend, or: ${MPIRUN}`,
     );
   }

@@ -28,12 +28,12 @@ export interface BackendEntry<Name extends Backend = Backend> {
 
 /** How a job was started. */
 export interface Launch {
-  /** The launcher's name, or "connect". */
+  /** The launcher's name, for messages. It is "none" or "connect" if there was no launcher. */
   launcher: string;
   rank: number;
   size: number;
-  /** The family of the MPI launcher, if it was one. */
-  mpi?: 'openmpi' | 'mpich';
+  /** The MPI whose own launcher it was, or else the protocol that the launcher offers to any MPI. */
+  mpi?: 'openmpi' | 'mpich' | 'pmix' | 'pmi2';
 }
 
 /** What is known of a job after the rendezvous. */
@@ -48,6 +48,8 @@ export interface SetupRequest {
   localSize: number;
   /** The card that the program asked for. */
   deviceIndex?: number;
+  /** Resolves to whether this rank is the first of its job and host to ask for that card. */
+  claimCard: (key: string) => Promise<boolean>;
   /** In a mock world, the vendor that the simulated cards imitate. */
   like?: string;
   /** Returns the index of that vendor's card which this thread holds now. */
@@ -69,6 +71,8 @@ export interface BackendSetup {
   index: number;
   /** The card, as the vendor's library numbers it, which may differ from `index`. */
   number: number;
+  /** Tells the card from the others of its host, even where each rank sees only its own. */
+  key?: string;
   /** The card's model, as the doctor gives it. The library is asked if no card was listed. */
   name?: string;
   /** The card's PCI address, by which the addon finds it if the library counts in another order. */

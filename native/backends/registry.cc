@@ -55,7 +55,8 @@ std::unique_ptr<Backend> createBackend(const BackendSpec& spec) {
   if (entry.createEngine != nullptr) return entry.createEngine();
   return std::make_unique<CclBackend>(
       entry.loadVendor(spec.libraries),
-      CclBackend::Settings{{spec.deviceNumber, spec.busId}, spec.check, spec.reproducible});
+      CclBackend::Settings{
+          {spec.deviceNumber, spec.busId, spec.cardKey}, spec.check, spec.reproducible});
 }
 
 std::string libraryVersion(const std::string& name, const std::vector<std::string>& libraries) {

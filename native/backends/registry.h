@@ -18,6 +18,7 @@ struct BackendSpec {
   std::vector<std::string> libraries;
   int deviceNumber = 0;  // as the library numbers its cards
   std::string busId;     // the card's PCI address, if it is known
+  std::string cardKey;   // what tells the card from the others of its host
   bool check = true;
   bool reproducible = false;
 };

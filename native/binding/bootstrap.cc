@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "backends/ccl/mpi/bootstrap.h"
+#include "backends/ccl/mpi/vendor.h"
 #include "backends/registry.h"
 #include "binding/environment.h"
 #include "binding/exports.h"
 #include "binding/handle.h"
+#include "transport/liveness.h"
 
 namespace collectives::binding {
 namespace {
@@ -20,7 +22,15 @@ std::optional<std::string> optionalTextOf(Napi::Value value) {
 BackendSpec backendSpecOf(Napi::Object spec) {
   return {textOf(spec.Get("backend")),         vectorOf(spec.Get("libraries"), textOf),
           integerOf(spec.Get("deviceNumber")), optionalTextOf(spec.Get("busId")).value_or(""),
-          flagOf(spec.Get("check")),           flagOf(spec.Get("reproducible"))};
+          textOf(spec.Get("cardKey")),         flagOf(spec.Get("check")),
+          flagOf(spec.Get("reproducible"))};
+}
+
+LinkSettings linkSettingsOf(Napi::Value value) {
+  if (value.IsUndefined()) return {};
+  const auto settings = value.As<Napi::Object>();
+  return {textOf(settings.Get("host")), integerOf(settings.Get("firstPort")),
+          integerOf(settings.Get("lastPort")), durationOf(settings.Get("hostTimeout"))};
 }
 
 PeerAddress peerAddressOf(Napi::Value value) {
@@ -44,8 +54,14 @@ Napi::Value peerCredentials(const Arguments& arguments) {
   return peer;
 }
 
+// (descriptor, host timeout)
+Napi::Value startProbing(const Arguments& arguments) {
+  collectives::startProbing(integerOf(arguments[0]), durationOf(arguments[1]));
+  return {};
+}
+
 Napi::Value listen(const Arguments& arguments) {
-  auto listener = std::make_unique<Listener>(optionalTextOf(arguments[0]));
+  auto listener = std::make_unique<Listener>(linkSettingsOf(arguments[0]));
   Napi::Object listening = Napi::Object::New(arguments.Env());
   listening.Set("port", listener->port());
   listening.Set("handle",
@@ -86,18 +102,34 @@ Napi::Value open(const Arguments& arguments) {
   return id;
 }
 
-// (library, text, rank, size, timeout)
-Napi::Value shareThroughMpi(const Arguments& arguments) {
-  auto task = std::make_shared<mpi::ShareTask>();
+Napi::Value missingLinks(const Arguments& arguments) {
+  return Napi::String::New(
+      arguments.Env(), unwrap<Handle>(arguments[0]).communicator->group().missingLinks().reason);
+}
+
+// The arguments begin with (library, timeout).
+Napi::Value askMpi(const Arguments& arguments, decltype(mpi::BootstrapTask::ask) ask) {
+  auto task = std::make_shared<mpi::BootstrapTask>();
   task->library = textOf(arguments[0]);
-  task->text = textOf(arguments[1]);
-  task->rank = integerOf(arguments[2]);
-  task->size = integerOf(arguments[3]);
-  task->timeout = durationOf(arguments[4]);
+  task->timeout = durationOf(arguments[1]);
+  task->ask = std::move(ask);
   Environment& environment = Environment::of(arguments.Env());
   const Napi::Value id = environment.expect(arguments.Env(), *task);
-  environment.own(mpi::ShareTask::launch(std::move(task)));
+  environment.own(mpi::BootstrapTask::launch(std::move(task)));
   return id;
+}
+
+Napi::Value mpiWorldSize(const Arguments& arguments) {
+  return askMpi(arguments,
+                [](const auto& /*pause*/) { return std::to_string(collectives::mpiWorldSize()); });
+}
+
+// (library, timeout, text, rank, size)
+Napi::Value shareThroughMpi(const Arguments& arguments) {
+  return askMpi(arguments, [text = textOf(arguments[2]), rank = integerOf(arguments[3]),
+                            size = integerOf(arguments[4])](const auto& pause) {
+    return collectives::shareThroughMpi(text, rank, size, pause);
+  });
 }
 
 }  // namespace
@@ -105,10 +137,13 @@ Napi::Value shareThroughMpi(const Arguments& arguments) {
 void defineBootstrap(Napi::Object exports) {
   define<libraryVersion>(exports, "libraryVersion");
   define<peerCredentials>(exports, "peerCredentials");
+  define<startProbing>(exports, "startProbing");
   define<listen>(exports, "listen");
   define<stopListening>(exports, "stopListening");
   define<create>(exports, "create");
   define<open>(exports, "open");
+  define<missingLinks>(exports, "missingLinks");
+  define<mpiWorldSize>(exports, "mpiWorldSize");
   define<shareThroughMpi>(exports, "shareThroughMpi");
 }
 

@@ -26,8 +26,8 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
   if (auto* split = dynamic_cast<SplitTask*>(&task); split != nullptr && split->child) {
     return Handle::create(env, std::move(split->child), split->timeout);
   }
-  if (const auto* share = dynamic_cast<mpi::ShareTask*>(&task))
-    return Napi::String::New(env, share->text);
+  if (const auto* query = dynamic_cast<mpi::BootstrapTask*>(&task))
+    return Napi::String::New(env, query->answer);
   return env.Undefined();
 }
 

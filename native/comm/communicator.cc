@@ -107,6 +107,8 @@ std::optional<Diagnosis> Communicator::diagnose(bool isFinal) {
   // the queue first.
   if (!diagnosis) return diagnosis;
   onDeparture();
+  if (Group::MissingLinks missing = group_->missingLinks(); !missing.ranks.empty())
+    return Diagnosis{diagnosis->task, std::move(missing.reason), std::move(missing.ranks)};
   if (const std::string trouble = backend_->trouble(); !trouble.empty())
     diagnosis->reason += ". " + trouble;
   return diagnosis;

@@ -7,11 +7,19 @@
 namespace collectives {
 namespace {
 
+std::string addressOf(const Group& group, int rank) {
+  const std::shared_ptr<Mesh> mesh = group.mesh();
+  if (!mesh || !mesh->hosts().own.host) return "";
+  return " at " + mesh->hosts().byRank[group.members()[rank].jobRank].value_or("");
+}
+
 // A broken link between hosts does not show which end is at fault, so the error says who saw it.
 Error death(const Group& group, int rank) {
   const bool isRemote = group.members()[rank].host != group.members()[group.rank()].host;
-  const std::string alternative =
-      isRemote ? ", or its host cannot be reached from " + describeRanks({group.rank()}) : "";
+  const std::string alternative = isRemote
+                                      ? ", or its host cannot be reached from " +
+                                            describeRanks({group.rank()}) + addressOf(group, rank)
+                                      : "";
   Error error(ErrorCode::PeerLost,
               "Lost " + describeRanks({rank}) + ": its process died" + alternative +
                   ". Its own output may say why. The other ranks can connect() again",

@@ -39,10 +39,12 @@ bool OpenTask::run(Waiter& waiter) {
   Group& group = communicator.group();
   return communicator.runInOrder(joining, waiter, [&] {
     if (listener) {
-      Mesh::Hosts hosts{listener->host(), {}};
+      Mesh::Hosts hosts{listener->settings(), {}};
       for (const PeerAddress& address : addresses) hosts.byRank.push_back(address.host);
       group.mesh()->setHosts(std::move(hosts));
-      group.mesh()->connect(connectMesh(group.rank(), *listener, addresses, waiter));
+      std::vector<int> ranks(addresses.size());
+      std::iota(ranks.begin(), ranks.end(), 0);
+      group.mesh()->connect(connectMesh(group, ranks, *listener, addresses, waiter));
       listener.reset();
     }
     communicator.backend().open(group, waiter);

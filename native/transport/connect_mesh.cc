@@ -1,15 +1,11 @@
 #include "transport/connect_mesh.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/un.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <cstring>
 #include <list>
 
 #include "core/error.h"
@@ -22,45 +18,16 @@ namespace {
 constexpr size_t kMaxUnauthenticated = 64;
 constexpr Duration kRetryInterval = 20ms;
 
-struct SocketAddress {
-  SocketAddress(const std::optional<std::string>& host, const std::string& port) {
-    if (!host) {
-      auto& local = reinterpret_cast<sockaddr_un&>(storage);
-      local.sun_family = AF_UNIX;
-      const size_t nameBytes = port.copy(local.sun_path + 1, sizeof local.sun_path - 1);
-      // Binding with no name at all asks the kernel for one.
-      length = sizeof(sa_family_t) + (port.empty() ? 0 : 1 + nameBytes);
-      return;
-    }
-    addrinfo hints{};
-    hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* found = nullptr;
-    if (getaddrinfo(host->c_str(), port.empty() ? "0" : port.c_str(), &hints, &found) != 0) {
-      throw Error(ErrorCode::Rendezvous, "\"" + *host + "\" is not a network address");
-    }
-    length = found->ai_addrlen;
-    std::memcpy(&storage, found->ai_addr, length);
-    freeaddrinfo(found);
-  }
+constexpr Duration kReportInterval = 100ms;
 
-  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+std::string describeAddress(const std::string& host, const std::string& port) {
+  return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + port;
+}
 
-  FileDescriptor openSocket() const {
-    FileDescriptor socket(
-        ::socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (!socket) throw systemError(ErrorCode::Rendezvous, "open a socket");
-    return socket;
-  }
-
-  sockaddr_storage storage{};
-  socklen_t length = sizeof storage;
-};
-
-void configureTcp(int socket) {
+void configureTcp(int socket, Duration hostTimeout) {
   const int enabled = 1;
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled);
-  startProbing(socket);
+  startProbing(socket, hostTimeout);
 }
 
 class MeshConnector {
@@ -96,6 +63,28 @@ class MeshConnector {
     });
     if (waits[0].revents != 0) acceptSome();
     return missing_ == 0;
+  }
+
+  // `ranks` gives the number by which the program knows each of the addresses.
+  Group::MissingLinks missingLinks(const std::vector<int>& ranks) const {
+    Group::MissingLinks missing;
+    std::optional<int> first;
+    for (int peer = 0; overTcp_ && peer < static_cast<int>(links_.size()); ++peer) {
+      if (!isWanted(peer) || links_[peer]) continue;
+      missing.ranks.push_back(ranks[peer]);
+      first = first.value_or(peer);
+    }
+    if (!first) return missing;
+    const auto [listening, connecting] = std::minmax(*first, rank_);
+    const std::string& port = listening == rank_ ? listener_.port() : addresses_[listening].port;
+    missing.reason =
+        describeRanks({ranks[rank_]}) + " has no link to " + describeRanks(missing.ranks) + ": " +
+        describeRanks({ranks[connecting]}) + " has not reached " +
+        describeRanks({ranks[listening]}) + " at " +
+        describeAddress(addresses_[listening].host.value_or(""), port) +
+        ". If a firewall closes that port, set COLLECTIVES_PORT_RANGE. If that is the wrong "
+        "network, set COLLECTIVES_INTERFACE";
+    return missing;
   }
 
   std::vector<FileDescriptor> takeLinks() { return std::move(links_); }
@@ -161,7 +150,7 @@ class MeshConnector {
     const int peer = attempt.target.value_or(Reader(attempt.received).get<int>());
     if (authenticates(attempt.received, peer) &&
         (attempt.handshakeSent || sendHandshake(attempt, peer))) {
-      if (overTcp_) configureTcp(attempt.socket.get());
+      if (overTcp_) configureTcp(attempt.socket.get(), listener_.settings().hostTimeout);
       links_[peer] = std::move(attempt.socket);
       --missing_;
     }
@@ -201,24 +190,21 @@ class MeshConnector {
 
 }  // namespace
 
-Listener::Listener(const std::optional<std::string>& host) : host_(host) {
-  SocketAddress address(host, "");
-  socket_ = address.openSocket();
-  const bool bound = bind(socket(), address.get(), address.length) == 0;
-  address.length = sizeof address.storage;
-  if (!bound || listen(socket(), SOMAXCONN) != 0 ||
-      getsockname(socket(), address.get(), &address.length) != 0) {
-    throw systemError(ErrorCode::Rendezvous, "listen for the other ranks");
-  }
-  // The port lies at the same place in IPv4 and IPv6 addresses.
-  port_ = host ? std::to_string(ntohs(reinterpret_cast<sockaddr_in&>(address.storage).sin_port))
-               : std::string(reinterpret_cast<sockaddr_un&>(address.storage).sun_path + 1);
-}
-
-std::vector<FileDescriptor> connectMesh(int rank, const Listener& listener,
+std::vector<FileDescriptor> connectMesh(Group& group, const std::vector<int>& ranks,
+                                        const Listener& listener,
                                         const std::vector<PeerAddress>& addresses, Waiter& waiter) {
-  MeshConnector connector(rank, listener, addresses);
-  waiter.poll([&] { return connector.step(); }, 0s);
+  const auto own = std::find(ranks.begin(), ranks.end(), group.rank()) - ranks.begin();
+  MeshConnector connector(static_cast<int>(own), listener, addresses);
+  Instant nextReport{};
+  const auto isConnected = [&] {
+    const bool done = connector.step();
+    if (done || Clock::now() >= nextReport) {
+      group.setMissingLinks(connector.missingLinks(ranks));
+      nextReport = Clock::now() + kReportInterval;
+    }
+    return done;
+  };
+  waiter.poll(isConnected, 0s);
   return connector.takeLinks();
 }
 

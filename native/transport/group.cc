@@ -92,6 +92,16 @@ std::vector<Group::Departure> Group::departures() const {
   return ours;
 }
 
+void Group::setMissingLinks(MissingLinks missing) {
+  const std::lock_guard lock(mutex_);
+  missingLinks_ = std::move(missing);
+}
+
+Group::MissingLinks Group::missingLinks() const {
+  const std::lock_guard lock(mutex_);
+  return missingLinks_;
+}
+
 void Group::onMessage(int from, Message message) {
   const Message::Kind kind = message.kind;
   if (kind == Message::Kind::Shutdown) return recordDeparture({from, std::move(message.bytes)});

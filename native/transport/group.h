@@ -32,6 +32,12 @@ class Group final : private Mesh::Receiver {
     std::optional<std::string> notice;  // its shutdown notice, or none if it died
   };
 
+  // The ranks to which this one is still making a TCP connection, for an error or a warning.
+  struct MissingLinks {
+    std::vector<int> ranks;
+    std::string reason;
+  };
+
   // Called on the mesh's thread.
   class Observer {
    public:
@@ -80,6 +86,9 @@ class Group final : private Mesh::Receiver {
   // Returns the members that have departed, in the order that this rank learned of them.
   std::vector<Departure> departures() const;
 
+  void setMissingLinks(MissingLinks missing);
+  MissingLinks missingLinks() const;
+
  private:
   void onMessage(int from, Message message) override;
   void onLinkLost(int rank) override { recordDeparture({rank, std::nullopt}); }
@@ -96,6 +105,7 @@ class Group final : private Mesh::Receiver {
   mutable std::mutex mutex_;
   std::map<std::pair<int, Message::Kind>, std::list<Message>> received_;
   std::vector<Departure> departures_;
+  MissingLinks missingLinks_;
   std::shared_ptr<Mesh> mesh_;
   const uint32_t contextId_;
 };

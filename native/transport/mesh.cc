@@ -107,7 +107,8 @@ void Mesh::runLoop() {
 bool Mesh::dropSilentHosts() {
   bool anyOverTcp = false;
   for (const auto& link : links_) {
-    const std::optional<bool> silent = link ? isHostSilent(link->socket()) : std::nullopt;
+    const std::optional<bool> silent =
+        link ? isHostSilent(link->socket(), hosts_.own.hostTimeout) : std::nullopt;
     anyOverTcp |= silent.has_value();
     // The link then reads as closed, after any messages that had arrived.
     if (silent == true) shutdown(link->socket(), SHUT_RDWR);

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "transport/link.h"
+#include "transport/listener.h"
 #include "util/file_descriptor.h"
 
 namespace collectives {
@@ -42,8 +43,8 @@ class Mesh {
 
   // Where a job over TCP can make further connections. It is set before `connect`.
   struct Hosts {
-    std::optional<std::string> own;                  // on which this rank listens
-    std::vector<std::optional<std::string>> byRank;  // at which it reaches each other rank
+    LinkSettings own;
+    std::vector<std::optional<std::string>> byRank;  // at which this rank reaches each other
   };
   void setHosts(Hosts hosts) { hosts_ = std::move(hosts); }
   const Hosts& hosts() const { return hosts_; }

@@ -35,16 +35,14 @@ void connectSome(Group& group, const std::vector<int>& ranks, bool remote,
 
   std::vector<PeerAddress> addresses;
   for (const int rank : ranks) {
-    PeerAddress& address = addresses.emplace_back(PeerAddress{hosts.own, "", token, ""});
+    PeerAddress& address = addresses.emplace_back(PeerAddress{hosts.own.host, "", token, ""});
     if (!isWanted(rank)) continue;
-    if (hosts.own) address.host = hosts.byRank[members[rank].jobRank];
+    if (hosts.own.host) address.host = hosts.byRank[members[rank].jobRank];
     Reader reader(offers[rank]);
     address.port = reader.getText();
     address.theirToken = reader.getText();
   }
-  const auto own = std::find(ranks.begin(), ranks.end(), group.rank()) - ranks.begin();
-  std::vector<FileDescriptor> made =
-      connectMesh(static_cast<int>(own), *listener, addresses, waiter);
+  std::vector<FileDescriptor> made = connectMesh(group, ranks, *listener, addresses, waiter);
   for (size_t index = 0; index < made.size(); ++index) {
     if (made[index]) sockets[index] = std::move(made[index]);
   }

@@ -17,8 +17,15 @@ async function choose(vendor: Vendor, env: Environment, localSize: number, devic
   hostWithLibrary(vendor, 4).enter(env);
   const loaded = await load(vendor);
   const chosen = [];
+  const claimed = new Set<string>();
+  const claimCard = async (key: string) => !claimed.has(key) && claimed.add(key).has(key);
   for (let localRank = 0; localRank < localSize; localRank++) {
-    const { index, number } = await prepareCard(loaded, { deviceIndex, localRank, localSize });
+    const { index, number } = await prepareCard(loaded, {
+      deviceIndex,
+      localRank,
+      localSize,
+      claimCard,
+    });
     chosen.push(`${index}:${number}`);
   }
   return chosen.join(' ');

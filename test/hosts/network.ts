@@ -36,6 +36,8 @@ export const canMakeHosts = spawnSync('unshare', [...NAMESPACES, 'sh', '-ec', PR
 export interface Host {
   name: string;
   address: string;
+  /** A process in its namespaces. */
+  pid: number;
   /** Goes before a command, to run it there. */
   prefix: string[];
   /** Kills every process on the host, except the one that keeps its namespaces alive. */
@@ -114,8 +116,13 @@ export async function startNetwork(options: NetworkOptions = {}): Promise<Networ
   const started = await Promise.all(specs.map(start));
   const hosts = started as Host[] as Network['hosts'];
 
+  // The indices leave room for an interface that is listed before the link.
+  const index = (name: string) => (name === INTERFACE ? 'index 100' : '');
   const link = (from: Host, name: string, to: { pid: number }) =>
-    runOn(from, `ip link add ${name} type veth peer name ${INTERFACE} netns ${to.pid}`);
+    runOn(
+      from,
+      `ip link add ${name} ${index(name)} type veth peer name ${INTERFACE} index 101 netns ${to.pid}`,
+    );
   if (count === 2 && !lossy) {
     link(hosts[0], INTERFACE, started[1]!);
   } else {

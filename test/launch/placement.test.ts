@@ -40,6 +40,11 @@ test.each([
   ['empty ones', { RANK: '', WORLD_SIZE: ' ' }],
   ['a size of one', { WORLD_SIZE: '1' }],
   ["sbatch's own shell", { SLURM_JOB_ID: '1', SLURM_NTASKS: '8', SLURM_PROCID: '0' }],
+  [
+    'a batch script that exports an address',
+    { SLURM_JOB_ID: '1', MASTER_ADDR: 'n1', MASTER_PORT: '1' },
+  ],
+  ['a launcher that cannot be read, with one task', { FLUX_TASK_RANK: '0', FLUX_JOB_SIZE: '1' }],
   ["salloc's own shell", { SLURM_STEP_ID: '4294967290', SLURM_NTASKS: '8', SLURM_PROCID: '0' }],
 ])('%s mean a job of one', (_, env) => {
   expect(placement(env)).toMatchObject({ rank: 0, size: 1, endpoint: 'alone' });
@@ -62,6 +67,23 @@ test('under an MPI launcher, hosts find the endpoint through MPI', () => {
   expect(placement(apart)).toMatchObject({ rank: 1, mpi: 'openmpi', endpoint: 'mpi' });
   expect(placement(hydra)).toMatchObject({ rank: 2, localSize: 2, mpi: 'mpich', endpoint: 'mpi' });
   expect(endpointOf(OPEN_MPI)).not.toEqual(endpointOf({ ...OPEN_MPI, PMIX_NAMESPACE: '78' }));
+});
+
+test.each([
+  [{ PMIX_RANK: '3' }, 'pmix'],
+  [{ PMI_FD: '9', PMI_RANK: '3', PMI_SIZE: '4' }, 'pmi2'],
+])('a step with %j needs no token', (plugin, mpi) => {
+  const step = { ...TWO_HOSTS.slurm, ...plugin };
+  expect(placement(step)).toMatchObject({ launcher: 'Slurm', mpi, endpoint: 'mpi' });
+  expect(endpointOf(step)).toHaveProperty('hosts');
+  expect(() => placement({ ...step, SLURM_MPI_TYPE: 'none' })).toThrow('COLLECTIVES_TOKEN');
+});
+
+test('a loopback address leads to a port only if the job may have other hosts', () => {
+  const job = { RANK: '0', WORLD_SIZE: '2', MASTER_ADDR: 'localhost', MASTER_PORT: '6000' };
+  expect(endpointOf(job)).toHaveProperty('publicPort', 6000);
+  expect(endpointOf({ ...job, LOCAL_WORLD_SIZE: '2' })).not.toHaveProperty('publicPort');
+  expect(placement(job).endpoint).not.toHaveProperty('publicPort');
 });
 
 test('a Kubernetes job need not say who shares a host', () => {
@@ -103,6 +125,8 @@ test("torchrun's restarts are told apart on one host only, since each host count
 });
 
 test.each([
+  [{ PALS_RANKID: '0' }, /PALS_RANKID says .* also needs RANK and WORLD_SIZE/],
+  [{ ...TWO_HOSTS.plain, MASTER_ADDR: '10.0.0.1 10.1.0.1' }, /MASTER_ADDR must be one host/],
   [{ RANK: '0' }, /RANK says .* also needs WORLD_SIZE/],
   [{ WORLD_SIZE: '2' }, /WORLD_SIZE says .* also needs RANK/],
   [{ LOCAL_RANK: '0' }, /LOCAL_RANK says .* also needs RANK and WORLD_SIZE/],

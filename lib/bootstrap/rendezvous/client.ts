@@ -9,7 +9,7 @@ import {
   toFailure,
 } from './protocol.js';
 import { Connector } from './sockets.js';
-import { sleep } from '../../addon/timers.js';
+import { sleep, waitAtMost } from '../../addon/timers.js';
 import type { CollectiveError } from '../../common/errors.js';
 
 /**
@@ -23,6 +23,8 @@ const RECONNECT_DELAY_MS = 20;
 export class RendezvousClient<Info> extends RendezvousPeer<Info> {
   #connector?: Connector<ServerMessage<Info>, ClientMessage<Info>>;
   #connection?: Connection<ServerMessage<Info>, ClientMessage<Info>>;
+
+  #onMissing?: (ranks: number[]) => void;
 
   protected async start(): Promise<void> {
     const { endpoint, rank, size } = this.options;
@@ -40,6 +42,15 @@ export class RendezvousClient<Info> extends RendezvousPeer<Info> {
       this.#connection = undefined;
       await sleep(RECONNECT_DELAY_MS);
     }
+  }
+
+  protected async describeWait(): Promise<string | undefined> {
+    if (!this.#connection) return `${this.waitingFor([0])} (${this.#connector?.lastProblem})`;
+    const answer = new Promise<number[]>((resolve) => (this.#onMissing = resolve));
+    this.#connection.send({ type: 'missing' });
+    const ranks = await waitAtMost(SERVER_REPLY_MS, answer);
+    if (this.isComplete) return undefined;
+    return ranks ? this.waitingFor(ranks) : `${this.waitingFor([0])} (it has stopped answering)`;
   }
 
   protected onTimeout(timeout: number): void {
@@ -80,8 +91,12 @@ export class RendezvousClient<Info> extends RendezvousPeer<Info> {
         case 'introduce':
           connection.send({ type: 'hello', hello: this.options.info(message.address) });
           break;
+        case 'missing':
+          this.#onMissing?.(message.ranks);
+          break;
         case 'roster':
           this.deliverPeers(message);
+          this.#onMissing?.([]);
           break;
         case 'finished':
           this.onAllFinished?.();
@@ -103,6 +118,7 @@ export class RendezvousClient<Info> extends RendezvousPeer<Info> {
   #end(error: CollectiveError): void {
     if (this.error) return;
     this.error = error;
+    this.#onMissing?.([]);
     this.#connector?.stop();
     this.#connection?.close();
     this.deliverError(error);

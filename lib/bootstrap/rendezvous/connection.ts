@@ -4,6 +4,7 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { readSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import { unmapped } from '../address.js';
 
 const MAGIC = Buffer.from('collectives/1\n');
 const NONCE_BYTES = 32;
@@ -12,9 +13,6 @@ const REJECTION = Buffer.alloc(MAC_BYTES);
 const LENGTH_BYTES = 4;
 const MAX_MESSAGE_BYTES = 16 << 20;
 const READ_CHUNK_BYTES = 64 << 10;
-// Keepalive probes start after this much silence. Node sends ten, a second apart, so a lost host is
-// noticed within 20 s.
-const KEEPALIVE_MS = 10_000;
 
 /** How a handshake ended. `wrong protocol` means that the other end is some other program. */
 export type HandshakeResult = 'authenticated' | 'wrong secret' | 'wrong protocol' | 'closed';
@@ -41,12 +39,13 @@ export class Connection<In extends { type: string }, Out> {
     this.#socket = socket;
     const wake = () => this.#wake?.();
     socket.on('readable', wake).on('close', wake).on('error', wake);
-    socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
+    socket.setNoDelay(true);
   }
 
   /** This end's IP address, or `undefined` on a Unix socket. */
   get localAddress(): string | undefined {
-    return this.#socket.localAddress?.replace(/^::ffff:(?=.*\.)/, '');
+    const { localAddress } = this.#socket;
+    return localAddress && unmapped(localAddress);
   }
 
   /** The listener's half of the handshake. A stranger learns nothing that depends on the secret. */

@@ -11,7 +11,8 @@
 // The connections then stay open. Rank 0 passes any `failure` on to all, and answers `finished`
 // once every rank has sent it. A rank sends `leave` before it goes, so that it is not taken for
 // lost.
-import type { Endpoint } from '../endpoint.js';
+import { describeEndpoint, type Endpoint } from '../endpoint.js';
+import type { WaitNotice } from '../wait-notice.js';
 import { Timer } from '../../addon/timers.js';
 import { hmac } from './connection.js';
 import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
@@ -27,8 +28,10 @@ export interface RendezvousOptions<Info> {
    * have arrived. Over TCP, it is given the address at which the others can reach this rank.
    */
   info: (localAddress: string | undefined) => Info;
-  /** This is called on rank 0 with its TCP port, which the system picks if the endpoint's is 0. */
-  onListening?: (port: number) => void;
+  /** This is called on rank 0, with the port that it has picked if the endpoint's is 0. */
+  onListening?: (bound: Endpoint) => void;
+  /** Is told whom this rank is waiting for. */
+  notice?: WaitNotice;
   /** What error messages call a participant. The default is "rank". */
   noun?: string;
 }
@@ -71,12 +74,13 @@ export interface PeersMessage<Info> {
 
 /**
  * What a client sends to rank 0. `overdue` means that the client's timeout has passed, and asks
- * rank 0 to fail the rendezvous and name the missing ranks.
+ * rank 0 to fail the rendezvous and name the missing ranks. `missing` only asks which they are.
  */
 export type ClientMessage<Info> =
   | { type: 'arrive'; rank: number; size: number; address?: string }
   | { type: 'hello'; hello: Info }
   | { type: 'overdue'; timeout: number }
+  | { type: 'missing' }
   | { type: 'finished' }
   | { type: 'leave' }
   | FailureMessage;
@@ -88,6 +92,7 @@ export type ClientMessage<Info> =
 export type ServerMessage<Info> =
   | { type: 'introduce'; address?: string }
   | { type: 'later' }
+  | { type: 'missing'; ranks: number[] }
   | { type: 'finished' }
   | { type: 'leave' }
   | PeersMessage<Info>
@@ -127,11 +132,14 @@ export abstract class RendezvousPeer<Info> {
       this.#resolve = resolve;
       this.#reject = reject;
       this.setDeadline(this.options.timeout, () => this.onTimeout(this.options.timeout));
+      const { notice } = this.options;
+      if (notice) notice.describe = () => (this.isComplete ? undefined : this.describeWait());
       this.start().catch((thrown: unknown) => this.fail(this.blameSelf(thrown)));
     });
   }
 
   protected abstract start(): Promise<void>;
+  protected abstract describeWait(): Promise<string | undefined> | string | undefined;
   protected abstract onTimeout(timeout: number): void;
   /** Reports the error to every rank, this one included, unless a failure is already known. */
   protected abstract fail(error: CollectiveError): void;
@@ -176,6 +184,11 @@ export abstract class RendezvousPeer<Info> {
 
   protected name(...ranks: number[]): string {
     return describeRanks(ranks, this.options.noun);
+  }
+
+  protected waitingFor(ranks: number[], endpoint = this.options.endpoint): string {
+    const who = this.name(this.options.rank);
+    return `${who} waits for ${this.name(...ranks)} at ${describeEndpoint(endpoint)}`;
   }
 
   protected lost(rank: number): CollectiveError {

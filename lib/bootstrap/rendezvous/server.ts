@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { describeEndpoint, isLoopback } from '../endpoint.js';
+import { isLoopback } from '../address.js';
+import { describeEndpoint } from '../endpoint.js';
 import { Connection } from './connection.js';
 import {
   type ServerMessage,
@@ -38,22 +39,25 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
   #finished = 0;
 
   protected async start(): Promise<void> {
-    const port = await this.#listener.open().catch((error: NodeJS.ErrnoException) => {
+    await this.#listener.open().catch((error: NodeJS.ErrnoException) => {
       throw this.#cannotListen(error);
     });
     if (this.error) return this.#listener.close();
-    if (port !== undefined) this.options.onListening?.(port);
+    this.options.onListening?.(this.#listener.endpoint);
     this.#requestInfoIfAllArrived();
+  }
+
+  protected describeWait(): string {
+    return this.waitingFor(this.#missing(), this.#listener.endpoint);
   }
 
   protected onTimeout(timeout: number): void {
     const { size } = this.options;
-    const present = this.#arrivals.size < size ? this.#arrivals : this.#peerInfos;
-    const missing = this.#allRanks().filter((rank) => !present.has(rank));
+    const missing = this.#missing();
     const { wrongSecretCount } = this.#listener;
     const advice = wrongSecretCount
       ? `${wrongSecretCount} connection(s) had another secret: COLLECTIVES_TOKEN (or the id) must be the same everywhere`
-      : `Check that all ${size} were started and can reach ${this.name(0)}, or raise COLLECTIVES_JOIN_TIMEOUT`;
+      : `Check that all ${size} were started and can reach ${this.name(0)} at ${describeEndpoint(this.#listener.endpoint)}, or raise COLLECTIVES_JOIN_TIMEOUT`;
     this.fail(
       rendezvousError(
         `${this.name(...missing)} did not join within ${timeout} ms. ${advice}`,
@@ -111,6 +115,7 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
       if (message.type === 'finished') this.finish();
       if (this.isComplete) continue;
       if (message.type === 'overdue') this.onTimeout(message.timeout);
+      if (message.type === 'missing') connection.send({ type: 'missing', ranks: this.#missing() });
       if (message.type === 'hello') this.#recordInfo(rank, message.hello);
     }
   }
@@ -136,18 +141,23 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
 
   #requestInfoIfAllArrived(): void {
     if (this.#arrivals.size < this.options.size) return;
-    // Ranks on this host may have connected over loopback, an address that other hosts cannot use.
-    // They are given the address at which another host reached rank 0.
-    const ours = [...this.#clients.values()].map((connection) => connection.localAddress);
-    const external = ours.find((address) => address && !isLoopback(address));
-    for (const [rank, connection] of this.#clients) {
-      const theirs = this.#arrivals.get(rank);
-      const address = theirs && isLoopback(theirs) ? (external ?? theirs) : theirs;
+    // A rank on this host may have connected at an address that other hosts cannot use, such as
+    // loopback or a Docker bridge. It is given the address at which another host reached rank 0.
+    const clients = [...this.#clients].map(([rank, connection]) => {
+      const [theirs, ours] = [this.#arrivals.get(rank), connection.localAddress];
+      const isHere = !theirs || isLoopback(theirs) || theirs === ours;
+      return { rank, connection, theirs, ours, isHere };
+    });
+    const usable = clients.filter(({ ours }) => ours && !isLoopback(ours));
+    const external = (usable.find(({ isHere }) => !isHere) ?? usable[0])?.ours;
+    const own = external ?? clients.find(({ ours }) => ours)?.ours;
+    for (const { rank, connection, theirs, isHere } of clients) {
+      const address = isHere ? (external ?? theirs ?? own) : theirs;
       this.#arrivals.set(rank, address);
       connection.send({ type: 'introduce', address });
     }
-    this.#arrivals.set(0, external ?? ours[0]);
-    this.#recordInfo(0, this.options.info(external ?? ours[0]));
+    this.#arrivals.set(0, own);
+    this.#recordInfo(0, this.options.info(own));
   }
 
   #recordInfo(rank: number, info: Info): void {
@@ -179,6 +189,11 @@ export class RendezvousServer<Info> extends RendezvousPeer<Info> {
     );
     for (const connection of this.#unidentified) connection.close();
     this.#unidentified.clear();
+  }
+
+  #missing(): number[] {
+    const present = this.#arrivals.size < this.options.size ? this.#arrivals : this.#peerInfos;
+    return this.#allRanks().filter((rank) => !present.has(rank));
   }
 
   #allRanks(): number[] {

@@ -2,8 +2,10 @@
 // has a Connector.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
+import { type AddressInfo, connect, createServer, isIP, type Server, type Socket } from 'node:net';
+import { isLoopback } from '../address.js';
 import type { Endpoint } from '../endpoint.js';
+import { hostTimeout, portRange } from '../network.js';
 import { Connection, descriptorOf } from './connection.js';
 import { addon } from '../../addon/index.js';
 import { Timer } from '../../addon/timers.js';
@@ -17,6 +19,8 @@ const SPARE_CONNECTIONS = 128;
  * apart, which is too slow to notice a host that comes up late.
  */
 const CONNECT_TIMEOUT_MS = 10_000;
+/** Ranks that start together on one host have all arrived by then, so their job opens no port. */
+const PUBLIC_AFTER_MS = 2000;
 
 /**
  * Returns the abstract socket address for an endpoint's name. Node 20 pads such an address with
@@ -30,71 +34,102 @@ export function abstractPath(name: string): string {
 }
 
 /** Abstract sockets have no permissions, so each end asks the kernel who the other is. */
-function isOwnUser(socket: Socket): boolean {
+export function credentialsOf(socket: Socket): { pid: number; uid: number } | undefined {
   const fd = descriptorOf(socket);
-  return fd !== undefined && addon().peerCredentials(fd)?.uid === process.geteuid?.();
+  return fd === undefined ? undefined : addon().peerCredentials(fd);
+}
+
+function isOwnUser(socket: Socket): boolean {
+  return credentialsOf(socket)?.uid === process.geteuid?.();
+}
+
+/** Node's own keepalive gives up after ten seconds without an answer, whatever the host timeout. */
+function watchHost(socket: Socket, timeout: number): void {
+  const fd = descriptorOf(socket);
+  if (fd !== undefined) addon().startProbing(fd, timeout);
 }
 
 /** `localhost` may resolve to either family, and both ends must pick the same. */
 function resolveLocalhost(host: string): string {
-  return host.toLowerCase() === 'localhost' ? '127.0.0.1' : host;
+  return isLoopback(host) && !isIP(host) ? '127.0.0.1' : host;
 }
 
-/** Rank 0's listening socket, which hands on only the connections that prove the secret. */
+/** Rank 0's listening sockets, which hand on only the connections that prove the secret. */
 export class Listener<In extends { type: string }, Out> {
-  readonly #server = createServer((socket) => void this.#authenticate(socket));
+  readonly #unix = createServer((socket) =>
+    isOwnUser(socket) ? void this.#authenticate(socket) : socket.destroy(),
+  );
+  readonly #tcp = createServer((socket) => {
+    watchHost(socket, this.#hostTimeout);
+    void this.#authenticate(socket);
+  });
+  readonly #hostTimeout = hostTimeout();
   readonly #unauthenticated = new Set<Connection<In, Out>>();
+  #goPublic?: Timer;
+  #isClosed = false;
   /** How many clients used our protocol with another secret. The timeout's message reports it. */
   wrongSecretCount = 0;
 
+  /** `open` replaces a port of 0 in `endpoint` with the one that it picks. */
   constructor(
-    private readonly endpoint: Endpoint,
+    public endpoint: Endpoint,
     private readonly size: number,
     private readonly onAuthenticated: (connection: Connection<In, Out>) => void,
   ) {
     // A failed accept must not end the process. The client will simply try again.
-    this.#server.on('error', () => undefined);
+    for (const server of [this.#unix, this.#tcp]) server.on('error', () => undefined);
   }
 
-  /** Starts listening, and resolves to the TCP port if there is one. */
-  async open(): Promise<number | undefined> {
+  async open(): Promise<void> {
     const { endpoint } = this;
-    if ('name' in endpoint) {
-      await this.#listen({ path: abstractPath(endpoint.name) });
-      return undefined;
-    }
-    // Only a single literal IP address is bound. Otherwise this listens on all interfaces, because
-    // a name may resolve differently here: Debian resolves a host's own name to 127.0.1.1.
-    const [host = '', ...others] = endpoint.hosts.map(resolveLocalhost);
-    try {
-      await this.#listen({
-        port: endpoint.port,
-        host: isIP(host) && !others[0] ? host : undefined,
-      });
-    } catch (error) {
-      // Behind address translation, the address that the others dial is not one of ours.
-      if ((error as NodeJS.ErrnoException).code !== 'EADDRNOTAVAIL') throw error;
-      await this.#listen({ port: endpoint.port });
-    }
-    return (this.#server.address() as AddressInfo).port;
+    const { publicPort } = endpoint;
+    if ('name' in endpoint) await listen(this.#unix, { path: abstractPath(endpoint.name) });
+    else this.endpoint = { ...endpoint, port: await this.#openPort(endpoint) };
+    if (publicPort && !this.#isClosed)
+      this.#goPublic = new Timer(PUBLIC_AFTER_MS, () => void this.#listenEverywhere(publicPort));
   }
 
   close(): void {
-    this.#server.close();
+    this.#isClosed = true;
+    this.#goPublic?.cancel();
+    this.#unix.close();
+    this.#tcp.close();
     for (const connection of this.#unauthenticated) connection.destroy();
     this.#unauthenticated.clear();
   }
 
-  async #listen(address: { path: string } | { port: number; host?: string }): Promise<void> {
-    // Without `exclusive`, a cluster worker would share a socket that its primary owns.
-    this.#server.listen({ ...address, exclusive: true, backlog: 4096 });
-    await once(this.#server, 'listening');
+  async #openPort({ hosts, port }: { hosts: string[]; port: number }): Promise<number> {
+    // Only a single literal IP address is bound. Otherwise this listens on all interfaces, because
+    // a name may resolve differently here: Debian resolves a host's own name to 127.0.1.1.
+    const [first = '', ...others] = hosts.map(resolveLocalhost);
+    let host = isIP(first) && !others[0] ? first : undefined;
+    const { firstPort, lastPort } = port ? { firstPort: port, lastPort: port } : portRange();
+    for (let next = firstPort; ;) {
+      try {
+        await listen(this.#tcp, { port: next, host });
+        return (this.#tcp.address() as AddressInfo).port;
+      } catch (error) {
+        const { code } = error as NodeJS.ErrnoException;
+        // Behind address translation, the address that the others dial is not one of ours.
+        if (code === 'EADDRNOTAVAIL' && host) host = undefined;
+        else if (code !== 'EADDRINUSE' || ++next > lastPort) throw error;
+      }
+    }
+  }
+
+  /** The job may be on this host alone after all, so a port that is in use must not fail it. */
+  async #listenEverywhere(port: number): Promise<void> {
+    const { endpoint } = this;
+    // The system refuses all interfaces while one of them has a listener on that port.
+    this.#tcp.close();
+    await listen(this.#tcp, { port })
+      .catch(async () => 'hosts' in endpoint && (await this.#openPort(endpoint)))
+      .catch(() => undefined);
+    if (this.#isClosed) this.#tcp.close();
   }
 
   async #authenticate(socket: Socket): Promise<void> {
     const connection = new Connection<In, Out>(socket);
-    if ('name' in this.endpoint && !isOwnUser(socket)) return connection.destroy();
-
     // When too many connections are unauthenticated, the oldest is dropped. A real rank needs only
     // one round trip, so it is rarely the oldest, and it connects again if it is dropped.
     this.#unauthenticated.add(connection);
@@ -111,10 +146,17 @@ export class Listener<In extends { type: string }, Out> {
   }
 }
 
+async function listen(server: Server, address: { path: string } | { port: number; host?: string }) {
+  // Without `exclusive`, a cluster worker would share a socket that its primary owns.
+  server.listen({ ...address, exclusive: true, backlog: 4096 });
+  await once(server, 'listening');
+}
+
 /** Keeps trying every address of an endpoint, until a listener at one of them proves the secret. */
 export class Connector<In extends { type: string }, Out> {
   readonly #sockets = new Set<Socket>();
   readonly #timers = new Set<Timer>();
+  readonly #hostTimeout = hostTimeout();
   #delay = 2;
   #stopped = false;
   /** Why the latest attempt failed, for error messages. */
@@ -188,6 +230,7 @@ export class Connector<In extends { type: string }, Out> {
       return 'retry';
     }
 
+    if ('hosts' in this.endpoint) watchHost(socket, this.#hostTimeout);
     this.lastProblem = 'it accepts connections but does not answer';
     const result = await connection.respond(this.endpoint.secret);
     if (result === 'authenticated') return connection;

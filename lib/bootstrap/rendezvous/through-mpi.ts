@@ -1,40 +1,44 @@
-// The rendezvous of a job of several hosts under an MPI launcher. Such a launcher does not tell the
-// ranks where rank 0 is, so rank 0 listens first and sends them its endpoint through MPI.
+// What ranks learn through MPI because their launcher does not tell them: where rank 0 is and, under
+// some launchers, how many ranks there are. Rank 0 listens first, and then sends its endpoint.
 import { randomBytes } from 'node:crypto';
-import { networkInterfaces } from 'node:os';
 import type { Endpoint } from '../endpoint.js';
+import { ownAddresses } from '../network.js';
 import type { Placement } from '../placement.js';
 import { Variables } from '../variables.js';
+import type { WaitNotice } from '../wait-notice.js';
 import { rendezvous, type Rendezvous } from './index.js';
 import type { RendezvousOptions } from './protocol.js';
-import { findMpi } from '../../vendors/mpi/library.js';
+import { findMpiToStart } from '../../vendors/mpi/library.js';
 import { completionOf, resultOf } from '../../addon/completions.js';
-import { addon } from '../../addon/index.js';
+import { addon, type CompletionId } from '../../addon/index.js';
 
 const MAX_ADDRESSES = 32;
 
+export async function sizeThroughMpi(
+  place: Placement,
+  timeout: number,
+  notice: WaitNotice,
+): Promise<number> {
+  const { path } = await findMpiToStart(place);
+  return Number(await answerOf(addon().mpiWorldSize(path, timeout), place, notice));
+}
+
 export async function rendezvousThroughMpi<Info>(
   place: Placement,
-  options: Omit<RendezvousOptions<Info>, 'endpoint'>,
+  options: Omit<RendezvousOptions<Info>, 'endpoint'> & { notice: WaitNotice },
 ): Promise<Rendezvous<Info>> {
-  const { rank, size, timeout } = options;
-  const { path } = await findMpi(place.mpi);
-  const share = async (text: string) =>
-    resultOf(
-      await completionOf(addon().shareThroughMpi(path, text, rank, size, timeout)),
-    ) as string;
+  const { rank, size, timeout, notice } = options;
+  const { path } = await findMpiToStart(place);
+  const share = (text: string) =>
+    answerOf(addon().shareThroughMpi(path, timeout, text, rank, size), place, notice);
   if (rank > 0)
     return rendezvous({ ...options, endpoint: JSON.parse(await share('')) as Endpoint });
 
-  const endpoint = {
-    hosts: ownAddresses(),
-    port: new Variables(process.env).port('COLLECTIVES_PORT') ?? 0,
-    secret: randomBytes(24).toString('hex'),
-  };
-  let onListening!: (port: number) => void;
-  const listening = new Promise<number>((resolve) => (onListening = resolve));
+  const endpoint = newEndpoint(place);
+  let onListening!: (bound: Endpoint) => void;
+  const listening = new Promise<Endpoint>((resolve) => (onListening = resolve));
   const joined = rendezvous({ ...options, endpoint, onListening });
-  const shared = listening.then((port) => share(JSON.stringify({ ...endpoint, port })));
+  const shared = listening.then((bound) => share(JSON.stringify(bound)));
   // A timeout in MPI is ignored. The rendezvous will time out too, and can name the missing ranks.
   const mpiFailure = shared.catch((error: { code?: string }) => {
     if (error.code !== 'ERR_TIMEOUT') throw error as Error;
@@ -42,14 +46,19 @@ export async function rendezvousThroughMpi<Info>(
   return (await Promise.all([joined, mpiFailure]))[0];
 }
 
-/**
- * Lists this host's IP addresses. Its name is not used, because that often resolves to loopback.
- */
-function ownAddresses(): string[] {
-  const addresses = Object.values(networkInterfaces())
-    .flatMap((entries = []) => entries)
-    .filter((entry) => !entry.internal && !entry.scopeid)
-    .sort((a, b) => a.family.localeCompare(b.family))
-    .map(({ address }) => address);
-  return addresses.length > 0 ? addresses.slice(0, MAX_ADDRESSES) : ['127.0.0.1'];
+function newEndpoint({ size, localSize }: Placement): Endpoint {
+  const secret = randomBytes(24).toString('hex');
+  if (localSize === size) return { name: secret, secret };
+  const hosts = ownAddresses().slice(0, MAX_ADDRESSES);
+  const port = new Variables(process.env).port('COLLECTIVES_PORT') ?? 0;
+  return { hosts: hosts.length > 0 ? hosts : ['127.0.0.1'], port, secret };
+}
+
+async function answerOf(id: CompletionId, { rank }: Placement, notice: WaitNotice) {
+  const earlier = notice.describe;
+  notice.describe = () =>
+    `rank ${rank} waits in MPI for every rank to call init(), and MPI cannot say which have not`;
+  const completion = await completionOf(id);
+  notice.describe = earlier;
+  return resultOf(completion) as string;
 }

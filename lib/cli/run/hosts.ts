@@ -5,12 +5,15 @@ import { hostname, networkInterfaces } from 'node:os';
 import { CollectiveError, describeRanks, invalidArgument } from '../../common/errors.js';
 import { rendezvous } from '../../bootstrap/rendezvous/index.js';
 import { Variables } from '../../bootstrap/variables.js';
-import { isLoopback } from '../../bootstrap/endpoint.js';
+import { isLoopback } from '../../bootstrap/address.js';
+import { tcpEndpoint } from '../../bootstrap/endpoint.js';
+import { WaitNotice } from '../../bootstrap/wait-notice.js';
 import { backendLacks, lacksOf, together } from '../../bootstrap/lacks.js';
 import { resolveOptions } from '../../common/options.js';
 import { cardListIn } from '../../vendors/card-list.js';
 import { REGISTRY } from '../../vendors/registry.js';
 import { DEFAULT_PORT, type LaunchOptions } from './options.js';
+import { placeInStep, warnOfSeparateJobs } from './slurm-step.js';
 import { printNotice } from './output.js';
 import type { StopReason } from './attempt.js';
 
@@ -21,6 +24,8 @@ export interface HostPlacement {
   /** Where host 0 listens. */
   address: string;
   port: number;
+  /** What tells the job from others that have the same token. */
+  identity: unknown[];
 }
 
 /** The connection to the job's other launchers, once all of them have joined. */
@@ -41,7 +46,15 @@ const ANNOUNCE_WAIT_MS = 3000;
 
 /** Reads this host's place from the flags. Returns undefined for a job of one host. */
 export async function hostPlacement(options: LaunchOptions): Promise<HostPlacement | undefined> {
-  const { ips, nnodes, nodeRank, masterAddr, masterPort = DEFAULT_PORT } = options;
+  const vars = new Variables(process.env);
+  const step = placeInStep(options, vars);
+  const {
+    ips,
+    nnodes,
+    nodeRank = step?.nodeRank,
+    masterAddr = step?.address,
+    masterPort = step?.port ?? DEFAULT_PORT,
+  } = options;
   const count = ips?.length ?? nnodes ?? 1;
   if (nnodes !== undefined && nnodes !== count) {
     throw invalidArgument('--nnodes', `${count}, the length of --ips, or left out`, nnodes);
@@ -49,9 +62,11 @@ export async function hostPlacement(options: LaunchOptions): Promise<HostPlaceme
   if (nodeRank !== undefined && nodeRank >= count) {
     throw invalidArgument('--node-rank', `below the number of hosts, ${count}`, nodeRank);
   }
-  if (count === 1) return undefined;
+  if (count === 1) {
+    await warnOfSeparateJobs(options, vars);
+    return undefined;
+  }
 
-  const vars = new Variables(process.env);
   const address = ips?.[0] ?? masterAddr ?? '';
   const selves = nodeRank === undefined ? await findSelf(ips ?? []) : [nodeRank];
   const { backend = 'auto' } = options;
@@ -68,7 +83,8 @@ export async function hostPlacement(options: LaunchOptions): Promise<HostPlaceme
     ...lacksOf(() => vars.token()),
   ];
   if (lack) throw together(lack, ...more, ...(wrongLauncher ? [] : ranksWouldLack(options, count)));
-  return { index: selves[0]!, count, address, port: vars.port('COLLECTIVES_PORT') ?? masterPort };
+  const port = vars.port('COLLECTIVES_PORT') ?? masterPort;
+  return { index: selves[0]!, count, address, port, identity: step?.identity ?? [] };
 }
 
 /** What would stop the ranks next, unless their program chooses another backend. */
@@ -83,13 +99,15 @@ export async function connectHosts(
   placement: HostPlacement,
   ranksHere: number,
 ): Promise<HostGroup> {
-  const { index, count, address, port } = placement;
-  const secret = JSON.stringify([new Variables(process.env).token(), 'launchers']);
+  const { index, count, address, port, identity } = placement;
+  const secret = JSON.stringify([new Variables(process.env).token(), 'launchers', ...identity]);
   const timeout = resolveOptions().joinTimeout;
   const notice = `${describeHost(placement)} is waiting for all ${count} hosts at ${address}, port ${port}`;
   const timer = setTimeout(() => void printNotice(notice), ANNOUNCE_WAIT_MS);
+  const slow = new WaitNotice((message) => void printNotice(message));
   const launchers = await rendezvous({
-    endpoint: { hosts: [address], port, secret },
+    endpoint: tcpEndpoint([address], port, secret),
+    notice: slow,
     rank: index,
     size: count,
     timeout,
@@ -99,14 +117,19 @@ export async function connectHosts(
     .catch((error: CollectiveError) => {
       throw error.ranks.includes(index) ? error : withRanksOf(error, ranksHere);
     })
-    .finally(() => clearTimeout(timer));
+    .finally(() => {
+      clearTimeout(timer);
+      slow.cancel();
+    });
+  // Host 0 may have been given `localhost`, where its rank 0 would at first listen alone.
+  const reached = (isLoopback(address) && launchers.addresses[0]) || address;
 
   const total = (counts: number[]) => counts.reduce((sum, ranks) => sum + ranks, 0);
   return {
     firstRank: total(launchers.peers.slice(0, index)),
     size: total(launchers.peers),
     secret: launchers.sign('job').toString('hex'),
-    env: { MASTER_ADDR: address, MASTER_PORT: String(port) },
+    env: { MASTER_ADDR: isLoopback(reached) ? address : reached, MASTER_PORT: String(port) },
     failure: launchers.failure.then(({ message, status = 1 }) => ({ message, status })),
     report({ message, status }) {
       launchers.fail(new CollectiveError('ERR_ABORTED', message, { status }));

@@ -6,9 +6,14 @@ import { machine } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 
 import { addon } from '../../addon/index.js';
+import { lineage, linkOf, readOrEmpty } from '../../common/lineage.js';
 import { findFile, foldersIn, notFound, type Library } from '../libraries.js';
+import type { Launch } from '../types.js';
+import { requirePmiDescriptor } from './pmi.js';
 
 type Family = 'openmpi' | 'mpich';
+
+const ALL_FAMILIES: Family[] = ['openmpi', 'mpich'];
 
 const FAMILIES = {
   openmpi: {
@@ -29,32 +34,58 @@ const LAUNCHER = /^(orte(run|d)|prte(run|d)?|(hydra_)?pmi_proxy)$/;
 const MULTIARCH = `${machine()}-linux-gnu`;
 const USUAL_PREFIXES = ['/usr/local', '/usr', '/usr/lib64/openmpi', '/usr/lib64/mpich'];
 
-/** Finds and loads a library, of the launcher's `family` where that is known. MPI is not started. */
-export async function findMpi(family?: Family): Promise<Library> {
-  const wanted = family ? [FAMILIES[family]] : Object.values(FAMILIES);
-  const unwanted = Object.values(FAMILIES).filter((it) => !wanted.includes(it));
-  const names = [...wanted.flatMap(({ files }) => files), 'libmpi.so'];
-  const folders = searchOrder();
+/** Any MPI can be built for these protocols, but this is the family that usually is. */
+const USUAL_FAMILY: Record<NonNullable<Launch['mpi']>, Family> = {
+  openmpi: 'openmpi',
+  pmix: 'openmpi',
+  mpich: 'mpich',
+  pmi2: 'mpich',
+};
 
+/** Like `findMpi`, but throws if starting the library would crash the process. */
+export async function findMpiToStart(job: Launch): Promise<Library> {
+  if (job.mpi && USUAL_FAMILY[job.mpi] === 'mpich') requirePmiDescriptor();
+  return findMpi(job);
+}
+
+/** Finds and loads a library, of the launcher's family where that is known. MPI is not started. */
+export async function findMpi({ launcher, mpi }: Launch): Promise<Library> {
+  const family = mpi && USUAL_FAMILY[mpi];
+  const wanted = family ? [family] : ALL_FAMILIES;
+  const folders = searchOrder();
+  const isProtocol = family !== mpi;
+  const path =
+    (isProtocol ? libraryIn(foldersIn('COLLECTIVES_MPI_PATH'), ALL_FAMILIES) : undefined) ??
+    libraryIn(folders, wanted);
+  if (path !== undefined)
+    return { libraries: [path], path, version: addon().libraryVersion('mpi', [path]) };
+
+  const titles = wanted.map((it) => FAMILIES[it].title).join(' or ');
+  const asked = isProtocol ? `, which ${mpi === 'pmix' ? 'PMIX_RANK' : 'PMI_FD'} calls for` : '';
+  throw notFound(
+    `the library of ${titles} (${namesOf(wanted).join(', ')})${asked}`,
+    folders,
+    `Install it (on Debian: apt install ${FAMILIES[family ?? 'openmpi'].debianPackage}), ` +
+      'or set COLLECTIVES_MPI_PATH to its folder' +
+      (launcher === 'Slurm'
+        ? ". To do without MPI, pass backend: 'gloo' and set COLLECTIVES_TOKEN"
+        : ''),
+  );
+}
+
+function namesOf(families: Family[]): string[] {
+  return [...families.flatMap((family) => FAMILIES[family].files), 'libmpi.so'];
+}
+
+function libraryIn(folders: string[], wanted: Family[]): string | undefined {
   // The unnumbered libmpi.so finds an MPI whose version number we do not know. It may be a link to
   // any family's library, so it is skipped if it leads to the wrong one.
+  const unwanted = ALL_FAMILIES.flatMap((it) => (wanted.includes(it) ? [] : FAMILIES[it].files));
   const isUnwanted = (path: string) =>
-    unwanted.some(({ files }) =>
-      files.some((file) => basename(realpathSync(path)).startsWith(file)),
-    );
-  const path = folders
-    .map((folder) => findFile([folder], names))
+    unwanted.some((file) => basename(realpathSync(path)).startsWith(file));
+  return folders
+    .map((folder) => findFile([folder], namesOf(wanted)))
     .find((path) => path !== undefined && !isUnwanted(path));
-
-  if (path === undefined) {
-    throw notFound(
-      `the library of ${wanted.map(({ title }) => title).join(' or ')} (${names.join(', ')})`,
-      folders,
-      `Install it (on Debian: apt install ${FAMILIES[family ?? 'openmpi'].debianPackage}), ` +
-        'or set COLLECTIVES_MPI_PATH to its folder',
-    );
-  }
-  return { libraries: [path], path, version: addon().libraryVersion('mpi', [path]) };
 }
 
 function searchOrder(): string[] {
@@ -64,7 +95,7 @@ function searchOrder(): string[] {
     // Open MPI 5 names its own folder here. That matters because its daemon may belong to another
     // installation.
     ...foldersIn('OMPI_LIBDIR_LOC'),
-    ...launcherFolders(process.ppid),
+    ...launcherFolders(),
     ...foldersIn('LD_LIBRARY_PATH'),
     ...(mpirun === undefined ? [] : foldersBeside(realpathSync(mpirun))),
     ...USUAL_PREFIXES.flatMap(libraryFolders),
@@ -73,14 +104,12 @@ function searchOrder(): string[] {
 }
 
 /** The library folders of the nearest launcher among this process and its ancestors. */
-function launcherFolders(pid: number): string[] {
-  if (!(pid > 0)) return [];
-  const program = readOrEmpty(() => realpathSync(`/proc/${pid}/exe`));
-  if (!LAUNCHER.test(basename(program))) {
-    return launcherFolders(Number(/^PPid:\s*(\d+)/m.exec(readProcess(pid, 'status'))?.[1]));
-  }
-  const runtimes = readProcess(pid, 'maps').match(/\/.*\/libopen-pal\.so/g) ?? [];
-  return [...runtimes.map((file) => dirname(file)), ...foldersBeside(program)];
+function launcherFolders(): string[] {
+  const launcher = lineage().find(({ pid }) => LAUNCHER.test(basename(linkOf(pid, 'exe'))));
+  if (!launcher) return [];
+  const maps = readOrEmpty(() => readFileSync(`/proc/${launcher.pid}/maps`, 'utf8'));
+  const runtimes = maps.match(/\/.*\/libopen-pal\.so/g) ?? [];
+  return [...runtimes.map((file) => dirname(file)), ...foldersBeside(linkOf(launcher.pid, 'exe'))];
 }
 
 function foldersBeside(program: string): string[] {
@@ -90,17 +119,4 @@ function foldersBeside(program: string): string[] {
 function libraryFolders(prefix: string): string[] {
   // Intel MPI keeps its library in lib/release.
   return ['lib', 'lib64', `lib/${MULTIARCH}`, 'lib/release'].map((folder) => join(prefix, folder));
-}
-
-function readProcess(pid: number, file: string): string {
-  return readOrEmpty(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
-}
-
-/** Reading can fail, because an ancestor may have exited or may belong to another user. */
-function readOrEmpty(read: () => string): string {
-  try {
-    return read();
-  } catch {
-    return '';
-  }
 }

@@ -8,7 +8,6 @@
 #include "backends/ccl/scheduler.h"
 #include "backends/ccl/single_rank.h"
 #include "comm/consistency_check.h"
-#include "transport/wire.h"
 
 namespace collectives {
 
@@ -117,8 +116,7 @@ bool CclBackend::isSingleCard() const {
 }
 
 void CclBackend::requireDistinctCards(Waiter& waiter) const {
-  const std::vector<std::string> cards =
-      group_->allgather(Writer().put(settings_.card.number).take(), waiter);
+  const std::vector<std::string> cards = group_->allgather(settings_.card.key, waiter);
   std::map<std::pair<int, std::string>, int> holders;
   for (int rank = 0; rank < group_->size(); ++rank) {
     const auto [holder, isFirst] =

@@ -91,6 +91,8 @@ class Collectives {
 struct CardId {
   int number = 0;     // as the library is expected to number it
   std::string busId;  // its PCI address, if the host's smi tool gave one
+  // This tells it from the other cards of its host. `number` does not, if each rank sees one card.
+  std::string key;
 };
 
 // The ranks that are making a communicator.

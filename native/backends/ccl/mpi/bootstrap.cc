@@ -8,7 +8,7 @@
 namespace collectives::mpi {
 namespace {
 
-// Owns the queue of a ShareTask, which runs before there is a communicator.
+// Owns the queue of a BootstrapTask, which runs before there is a communicator.
 struct Bootstrap final : WorkQueue::Owner {
   WorkQueue queue{*this, Executor::Thread::Shared, true};
 
@@ -35,7 +35,7 @@ struct CloseTask final : Task {
 
 }  // namespace
 
-std::shared_ptr<WorkQueue> ShareTask::launch(std::shared_ptr<ShareTask> task) {
+std::shared_ptr<WorkQueue> BootstrapTask::launch(std::shared_ptr<BootstrapTask> task) {
   const auto bootstrap = std::make_shared<Bootstrap>();
   WorkQueue& queue = bootstrap->queue;
   queue.start(bootstrap);
@@ -44,9 +44,9 @@ std::shared_ptr<WorkQueue> ShareTask::launch(std::shared_ptr<ShareTask> task) {
   return queue.share();
 }
 
-bool ShareTask::run(Waiter& waiter) {
+bool BootstrapTask::run(Waiter& waiter) {
   Vendor& vendor = loadMpi({library});
-  text = shareThroughMpi(text, rank, size, [&] { waiter.sleep(200us); });
+  answer = ask([&] { waiter.sleep(200us); });
   shutDownAtExit(vendor);
   return true;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -7,17 +8,17 @@
 
 namespace collectives::mpi {
 
-// Gives every rank the text of rank 0, for ranks that have only MPI to find each other by.
-struct ShareTask final : Task {
+// Asks MPI something before there is a communicator, for ranks that have no other way to learn it.
+struct BootstrapTask final : Task {
   // Starts the task on a queue that closes after it.
-  static std::shared_ptr<WorkQueue> launch(std::shared_ptr<ShareTask> task);
+  static std::shared_ptr<WorkQueue> launch(std::shared_ptr<BootstrapTask> task);
 
   bool run(Waiter& waiter) override;
 
   std::string library;
-  std::string text;
-  int rank = 0;
-  int size = 0;
+  // Runs on the thread that makes all MPI calls, and calls `pause` between polls.
+  std::function<std::string(const std::function<void()>& pause)> ask;
+  std::string answer;
 };
 
 }  // namespace collectives::mpi

@@ -49,6 +49,11 @@ class MpiVendor final : public Vendor {
 
   void shutDown() noexcept override { world_.finish(); }
 
+  int worldSize() {
+    world_.start();
+    return world_.size();
+  }
+
   std::string share(const std::string& text, int rank, int size,
                     const std::function<void()>& pause) {
     if (text.size() > sizeof(SharedText::bytes)) {
@@ -91,6 +96,11 @@ void disableUcxHooksIfHeapCannotGrow() {
 std::mutex loading;
 std::atomic<MpiVendor*> loaded{nullptr};
 
+MpiVendor& loadedVendor() {
+  if (loaded == nullptr) throw Error(ErrorCode::Unavailable, "No MPI library has been loaded");
+  return *loaded;
+}
+
 }  // namespace
 
 Vendor& loadMpi(const std::vector<std::string>& libraries) {
@@ -103,10 +113,11 @@ Vendor& loadMpi(const std::vector<std::string>& libraries) {
   return *loaded;
 }
 
+int mpiWorldSize() { return loadedVendor().worldSize(); }
+
 std::string shareThroughMpi(const std::string& fromRankZero, int rank, int size,
                             const std::function<void()>& pause) {
-  if (loaded == nullptr) throw Error(ErrorCode::Unavailable, "No MPI library has been loaded");
-  return loaded.load()->share(fromRankZero, rank, size, pause);
+  return loadedVendor().share(fromRankZero, rank, size, pause);
 }
 
 }  // namespace collectives

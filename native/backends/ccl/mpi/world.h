@@ -16,6 +16,8 @@ class World {
   // Starts MPI unless it has started. It blocks until every process of the job has done so.
   void start();
 
+  int size() const { return size_; }
+
   // Throws unless MPI sees the job as the launcher's variables describe it.
   void requireRankAndSize(int rank, int size);
 

@@ -1,0 +1,45 @@
+// The steps of a join that only init() takes, since they come from having a launcher.
+import { claim, type Claim } from './claim.js';
+import { join, newWaitNotice } from './join.js';
+import { placement, type Placement, UNKNOWN_SIZE } from './placement.js';
+import type { Communicator } from '../api/communicator-type.js';
+import { stateOf } from '../api/communicator.js';
+import { CollectiveError } from '../common/errors.js';
+import type { Settings } from '../common/options.js';
+
+export async function joinLaunched(place: Placement, settings: Settings): Promise<Communicator> {
+  const notice = newWaitNotice();
+  let held: Claim | undefined;
+  try {
+    held = await claimRank(place);
+    if (place.size === UNKNOWN_SIZE) {
+      const { sizeThroughMpi } = await import('./rendezvous/through-mpi.js');
+      const size = await sizeThroughMpi(place, settings.joinTimeout, notice);
+      place = placement(process.env, settings.backend, size);
+    }
+    const communicator = await join(place, settings, notice);
+    stateOf(communicator).onClose = held?.release;
+    return communicator;
+  } catch (error) {
+    notice.cancel();
+    held?.release();
+    throw error;
+  }
+}
+
+/**
+ * A rank's child processes inherit its variables. One that calls init() would wait for a rendezvous
+ * that is long over. The rank's own worker threads may hold another with those of its peers.
+ */
+async function claimRank({ jobName, rank, launcher }: Placement): Promise<Claim | undefined> {
+  if (jobName === undefined) return undefined;
+  const held = await claim(`${jobName} rank ${rank}`);
+  if (held.holder === undefined || held.holder === process.pid) return held;
+  throw new CollectiveError(
+    'ERR_RENDEZVOUS',
+    `rank ${rank} is already taken, by ${held.holder ? `process ${held.holder}` : 'a process in another container'}. ` +
+      `If this is a child of that rank, remove the variables of ${launcher} from its environment, ` +
+      'or use connect(). If it belongs to another job, give that job its own MASTER_PORT or COLLECTIVES_TOKEN',
+    { ranks: [rank] },
+  );
+}
