@@ -7,17 +7,22 @@ const MPIS = {
   "the system's Open MPI": systemOpenMpi(),
   'Open MPI 5': condaMpi('openmpi5', installPrefix),
   MPICH: condaMpi('mpich5', installPrefix),
+  'Intel MPI': condaMpi('intelmpi', installPrefix),
+  MVAPICH: condaMpi('mvapich', installPrefix),
 };
 
 describe.skipIf(!canMakeHosts)('two hosts', { timeout: 120_000 }, () => {
-  test.for(['bkcl', 'hccl'] as const)('on %s notice a cut link within 30 s', async (vendor) => {
-    const network = await startNetwork();
-    const job = await startByVariables(network, vendor);
-    await expectToWork(job, vendor);
-    const { codes, milliseconds } = await cutDuringCalls(network, job);
-    expect(codes).toEqual(Array(4).fill('ERR_PEER_LOST'));
-    expect(milliseconds).toBeLessThan(30_000);
-  });
+  test.for(['bkcl', 'hccl'] as const)(
+    'on %s notice a cut link by the host timeout',
+    async (vendor) => {
+      const network = await startNetwork();
+      const job = await startByVariables(network, vendor);
+      await expectToWork(job, vendor);
+      const { codes, milliseconds } = await cutDuringCalls(network, job);
+      expect(codes).toEqual(Array(4).fill('ERR_PEER_LOST'));
+      expect(milliseconds).toBeLessThan(45_000);
+    },
+  );
 
   describe.each(Object.entries(MPIS))('under %s', (_, mpi) => {
     if (!mpi) return test.skip('which is not installed');

@@ -14,6 +14,8 @@ const MPIS = {
   "the system's Open MPI": systemOpenMpi(),
   'Open MPI 5': condaMpi('openmpi5', installPrefix),
   MPICH: condaMpi('mpich5', installPrefix),
+  'Intel MPI': condaMpi('intelmpi', installPrefix),
+  MVAPICH: condaMpi('mvapich', installPrefix),
 };
 
 const HUGE_DEADLINE = 8 * 60_000;
@@ -96,8 +98,8 @@ describe.each(Object.entries(MPIS))('%s', (_, mpi) => {
   suite(2, { check: false });
   suite(5, { reproducible: true });
 
-  // Our arithmetic is the same for both Open MPIs, and each run takes gigabytes.
-  if (mpi.name !== 'openmpi5') countsPastInt(mpi);
+  // Our arithmetic is the same within a family, and each run takes gigabytes.
+  if (['openmpi', 'mpich5'].includes(mpi.name)) countsPastInt(mpi);
 });
 
 describe("a library that is not the launcher's", () => {

@@ -8,6 +8,9 @@ import { readOutOfBounds } from '../support/webassembly.js';
 
 export type Mpi = NonNullable<ReturnType<typeof systemOpenMpi>>;
 
+/** The launchers of these MPIs do not give their library's version. */
+const TITLES: Record<string, string> = { intelmpi: 'Intel(R) MPI', mvapich: 'MVAPICH' };
+
 /** The options of a job that this MPI's launcher starts. */
 export function under(mpi: Mpi, size: number, { env, options, ...rest }: JobOptions = {}) {
   return {
@@ -34,10 +37,11 @@ export function launcherTests(mpi: Mpi): void {
     test("loads its launcher's own library", async () => {
       const { stdout } = await execute([mpi.mpirun, '--version'], { env: mpi.env });
       const [number] = /\d+\.\d+\.\d+/.exec(stdout) ?? [stdout];
+      const expected = TITLES[mpi.name] ?? number;
       const versions = await job.run(({ communicator, require }) =>
         require('../../dist/api/internals.js').versionOf(communicator),
       );
-      expect(versions).toEqual(Array(3).fill(expect.stringContaining(number)));
+      expect(versions).toEqual(Array(3).fill(expect.stringContaining(expected)));
     });
 
     test('reduces with MPI where it can, and composes the rest', async () => {
@@ -91,7 +95,8 @@ export function launcherTests(mpi: Mpi): void {
       mpi,
       'if (comm.rank === 1) process.exit(7); setInterval(() => {}, 1000);',
     );
-    expect(status).toBe(7);
+    // Intel's launcher has one status for every job whose other ranks it had to kill.
+    expect(status).toBe(mpi.name === 'intelmpi' ? 255 : 7);
   });
 
   test('a job can close, join again and leave by process.exit(0)', async () => {

@@ -14,11 +14,14 @@ const COMPLETE = '.complete';
 const PACKAGES = {
   openmpi5: ['openmpi=5'],
   mpich5: ['mpich=5'],
+  intelmpi: ['impi_rt'],
+  mvapich: ['mvapich'],
   pytorch: ['pytorch-cpu'],
   gcc8: ['gxx_linux-64=8.5', 'sysroot_linux-64=2.28'],
 };
 
-export const INSTALLABLE = Object.keys(PACKAGES);
+/** The programs that the benchmarks use. */
+export const INSTALLABLE = ['openmpi5', 'mpich5', 'pytorch'];
 
 /** The first executable of that name on PATH, or undefined. */
 export function onPath(command) {
@@ -98,12 +101,15 @@ export function systemOpenMpi() {
   return describeMpi('openmpi', 'openmpi', onPath('mpirun.openmpi'), onPath('mpicc.openmpi'));
 }
 
-/** `openmpi5` or `mpich5`, or undefined. Pass `installPrefix` to have it installed if missing. */
+/** One of the MPIs above, or undefined. Pass `installPrefix` to have it installed if missing. */
 export function condaMpi(name, locate = findPrefix) {
   const prefix = locate(name);
   if (prefix === undefined) return undefined;
-  const family = name.replace(/\d+$/, '');
-  return describeMpi(name, family, join(prefix, 'bin/mpirun'), join(prefix, 'bin/mpicc'));
+  const family = name.startsWith('openmpi') ? 'openmpi' : 'mpich';
+  const mpi = describeMpi(name, family, join(prefix, 'bin/mpirun'), join(prefix, 'bin/mpicc'));
+  // Intel's mpirun is a script that runs the first mpiexec.hydra on PATH, whoever's it is.
+  const PATH = join(prefix, 'bin') + delimiter + process.env.PATH;
+  return name === 'intelmpi' && mpi ? { ...mpi, env: { ...mpi.env, PATH } } : mpi;
 }
 
 /** Every MPI that is installed. */
