@@ -2,7 +2,7 @@
 // are left over in shells or preset in images, so a process often has those of several.
 import { HAND_SET, type Launcher, LAUNCHERS, SLURM } from './launchers.js';
 import { Variables } from './variables.js';
-import { type Ancestor, lineage } from '../common/lineage.js';
+import { type Ancestor, lineage } from '../common/procfs.js';
 
 interface Candidate {
   launcher: Launcher;

@@ -1,4 +1,5 @@
 // The steps of a join that only init() takes, since they come from having a launcher.
+import { isMainThread } from 'node:worker_threads';
 import { claim, type Claim } from './claim.js';
 import { join, newWaitNotice } from './join.js';
 import { placement, type Placement, UNKNOWN_SIZE } from './placement.js';
@@ -6,8 +7,11 @@ import type { Communicator } from '../api/communicator-type.js';
 import { stateOf } from '../api/communicator.js';
 import { CollectiveError } from '../common/errors.js';
 import type { Settings } from '../common/options.js';
+import { disarmUserSignals } from '../common/user-signals.js';
 
 export async function joinLaunched(place: Placement, settings: Settings): Promise<Communicator> {
+  // Slurm signals every task to warn of pre-emption, whether or not the task listens.
+  if (isMainThread && place.size > 1 && process.env.SLURM_JOB_ID) disarmUserSignals();
   const notice = newWaitNotice();
   let held: Claim | undefined;
   try {

@@ -3,11 +3,11 @@
 import { type Address, parseAddress } from './address.js';
 import * as slurm from './slurm.js';
 import { MAX_PORT, type Sourced, type Variables } from './variables.js';
-import { HYDRA_DAEMON } from '../vendors/mpi/pmi.js';
+
 import type { Launch } from '../vendors/types.js';
 import { addon } from '../addon/index.js';
 import { invalidArgument } from '../common/errors.js';
-import { lineage, processIdentity } from '../common/lineage.js';
+import { HYDRA_DAEMON, lineage, processIdentity } from '../common/procfs.js';
 
 /**
  * `collectives run` sets this variable to a value that identifies one attempt at a job and is also

@@ -1,7 +1,7 @@
 // What Slurm's variables say about the job step that a process belongs to.
 import type { Sourced, Variables } from './variables.js';
 import { invalidArgument } from '../common/errors.js';
-import { lineage } from '../common/lineage.js';
+import { lineage } from '../common/procfs.js';
 
 /** The daemon that starts a step's tasks. */
 export const STEP_DAEMON = /^slurmstepd$/;
@@ -66,7 +66,7 @@ export function stepNodes(vars: Variables, most = MAX_NODES): string[] {
   return nodes;
 }
 
-function* expand(pattern: string): Generator<string> {
+function* expand(pattern: string): Generator<string, void, void> {
   const [, head, ranges, tail = ''] = /^(.*?)\[([\d,-]+)\](.*)$/.exec(pattern) ?? [];
   if (!ranges) return yield pattern;
   for (const [first = '', last = first] of ranges.split(',').map((range) => range.split('-'))) {

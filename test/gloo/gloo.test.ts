@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { startJob, useJob, type Failure, type Rank } from '../support/job.js';
 import { onNamedHosts } from './layouts.js';
 
-/** The sockets of a process that listen, by TCP or by a Unix name. */
+/** The sockets of a process that listen: `tcp` for a port, or else the start of a Unix name. */
 function listenersOf(pid: number): string[] {
   const own = readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
   const rows = (table: string) =>
@@ -12,11 +12,13 @@ function listenersOf(pid: number): string[] {
       .split('\n')
       .map((line) => line.trim().split(/\s+/));
   return [
-    ...[...rows('tcp'), ...rows('tcp6')].filter((row) => row[3] === '0A').map((row) => row[9]),
+    ...[...rows('tcp'), ...rows('tcp6')]
+      .filter((row) => row[3] === '0A')
+      .map((row) => [row[9], 'tcp']),
     ...rows('unix')
       .filter((row) => row[3] === '00010000')
-      .map((row) => row[6]),
-  ].flatMap((inode) => own.filter((target) => target === `socket:[${inode}]`));
+      .map((row) => [row[6], row[7]?.slice(0, 12)]),
+  ].flatMap(([inode, name = '']) => (own.includes(`socket:[${inode}]`) ? [name] : []));
 }
 
 describe.for(['abc', 'aab'])('on hosts %s', (layout) => {
@@ -53,11 +55,11 @@ describe.for(['abc', 'aab'])('on hosts %s', (layout) => {
     expect(new Set(digests.flat()).size).toBe(1);
   });
 
-  test('nothing listens once a communicator has been made, also by split', async () => {
+  test('only the claim on a rank listens once a communicator has been made, also by split', async () => {
     await job.run(async ({ communicator, state }) => {
       state.child = await communicator.split({ color: 0 });
     });
-    expect(job.ranks.flatMap(({ pid }) => listenersOf(pid))).toEqual([]);
+    expect(job.ranks.map(({ pid }) => listenersOf(pid))).toEqual(Array(3).fill(['@collectives']));
   });
 
   test('alloc gives shared memory', async () => {

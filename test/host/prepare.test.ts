@@ -70,7 +70,11 @@ describe('on Gaudi PCIe cards', () => {
     const host = hostWithLibrary('hccl', 8);
     host.program('hl-smi', print(hlSmiRows(host.cards).replaceAll('HL-225', model)));
     host.enter(env);
-    return prepareCard(await load('hccl'), { localRank: 0, localSize });
+    return prepareCard(await load('hccl'), {
+      localRank: 0,
+      localSize,
+      claimCard: async () => true,
+    });
   }
 
   test.each<[string, number, Environment]>([

@@ -3,12 +3,12 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { divideCpus, parseCpuList } from '../../dist/cli/run/binding.js';
-import { statusField } from '../../dist/cli/run/procfs.js';
+import { statusField } from '../../dist/common/procfs.js';
 import { createFakeHost } from '../host/fake-host.mjs';
 import { COLLECTIVES, execute } from '../support/processes.js';
 import { folderWith, run, sortedLines } from './support.js';
 
-const [A, B] = parseCpuList(statusField('self', 'Cpus_allowed_list'));
+const [A, B] = parseCpuList(statusField(process.pid, 'Cpus_allowed_list'));
 const SHOW = ['sh', '-c', 'grep Cpus_allowed_list /proc/self/status | cut -f2'];
 
 function bindOnTwoCpus(flags: string[], env = {}) {

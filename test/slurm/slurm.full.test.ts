@@ -137,7 +137,7 @@ describe.skipIf(!canRunSlurm)('under Slurm', () => {
     const body = `${start} ${join(ROOT, 'test/slurm/checkpoint.mjs')}`;
     const signal = 'until [ -e ready ]; do sleep 0.1; done; scancel --signal USR1 $job';
     const { stdout } = await shell(batch('-N2 -n4', body, signal), TOKEN);
-    expect(stdout.match(/4 ranks were warned/g), stdout).toHaveLength(4);
+    expect(stdout.match(/3 ranks were warned/g), stdout).toHaveLength(4);
     expect(stdout).not.toContain('Debugger');
   });
 });

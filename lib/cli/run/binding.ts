@@ -3,7 +3,7 @@ import { CollectiveError } from '../../common/errors.js';
 import type { HostCard } from '../../vendors/cards.js';
 import { numberedEntries, readText } from '../../vendors/sysroot.js';
 import { printNotice } from './output.js';
-import { statusField } from './procfs.js';
+import { statusField } from '../../common/procfs.js';
 import { onPath } from './program.js';
 
 const CPUS = '/sys/devices/system/cpu';
@@ -14,7 +14,7 @@ const CPUS = '/sys/devices/system/cpu';
  */
 export function bindingCommands(cards: readonly (HostCard | undefined)[]): string[][] {
   const taskset = onPath('taskset');
-  const allowed = parseCpuList(statusField('self', 'Cpus_allowed_list'));
+  const allowed = parseCpuList(statusField(process.pid, 'Cpus_allowed_list'));
   if (!taskset) {
     const message = '--bind needs taskset, which is not on PATH. Install util-linux';
     throw new CollectiveError('ERR_UNAVAILABLE', message);

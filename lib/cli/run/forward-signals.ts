@@ -5,7 +5,7 @@ import { basename } from 'node:path';
 import { MARKER_SIGNAL, USER_SIGNALS, type UserSignal } from '../../common/user-signals.js';
 import { printNotice } from './output.js';
 import { type ProcessGroups, trySignal } from './process-groups.js';
-import { executableOf, statusField } from './procfs.js';
+import { linkOf, statusField } from '../../common/procfs.js';
 
 export function forwardUserSignals(groups: ProcessGroups): void {
   for (const signal of USER_SIGNALS) process.on(signal, () => forward(signal, groups));
@@ -32,7 +32,7 @@ function handles(pid: number, signal: UserSignal): boolean {
   if (catches(MARKER_SIGNAL)) return true;
   // Bash with an EXIT trap catches every fatal signal, even this one, only to clean up and die.
   if (catches('SIGVTALRM')) return false;
-  return signal !== 'SIGUSR1' || !isNode(executableOf(pid));
+  return signal !== 'SIGUSR1' || !isNode(linkOf(pid, 'exe'));
 }
 
 function isNode(executable: string): boolean {

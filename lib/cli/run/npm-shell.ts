@@ -2,11 +2,10 @@
 // It dies without telling its child, so the launcher has to notice that for itself.
 import { basename } from 'node:path';
 import { statusOf } from '../../common/system.js';
-import { stringsOf } from './procfs.js';
+import { type Ancestor, lineage } from '../../common/procfs.js';
 import { splitAtBackground } from './shell-words.js';
 
 const POLL_MS = 200;
-const SCRIPT_SETTING = 'npm_lifecycle_script=';
 
 /**
  * Calls `listener` if one of npm's shells above this process ends while it waits for its command,
@@ -14,7 +13,7 @@ const SCRIPT_SETTING = 'npm_lifecycle_script=';
  * may put the launcher in the background and exit.
  */
 export function onNpmShellKilled(listener: () => void): void {
-  const links = ancestry().map((link) => ({ ...link, isWatched: isWaitingShell(link.parent) }));
+  const links = ancestry();
   if (!links.some(({ isWatched }) => isWatched)) return;
   const timer = setInterval(() => {
     const broken = links.find(({ child, parent }) => statusOf(child)?.parent !== parent);
@@ -25,22 +24,20 @@ export function onNpmShellKilled(listener: () => void): void {
 }
 
 /** Goes upwards as far as this process's group does, so that `setsid` sets a job free of npm. */
-function ancestry(): { child: number; parent: number }[] {
+function ancestry(): { child: number; parent: number; isWatched: boolean }[] {
   const links = [];
   const group = statusOf(process.pid)?.group;
-  for (let child = process.pid, parent = process.ppid; ;) {
-    const status = statusOf(parent);
-    if (!status || status.group !== group) return links;
-    links.push({ child, parent });
-    [child, parent] = [parent, status.parent];
+  for (const parent of lineage(process.ppid)) {
+    if (statusOf(parent.pid)?.group !== group) break;
+    const child: number = links.at(-1)?.parent ?? process.pid;
+    links.push({ child, parent: parent.pid, isWatched: isWaitingShell(parent) });
   }
+  return links;
 }
 
-function isWaitingShell(pid: number): boolean {
-  const [, flag, line = ''] = stringsOf(pid, 'cmdline');
-  if (flag !== '-c') return false;
-  const setting = stringsOf(pid, 'environ').find((each) => each.startsWith(SCRIPT_SETTING));
-  if (!setting || !line.startsWith(setting.slice(SCRIPT_SETTING.length))) return false;
+function isWaitingShell({ words: [, flag, line = ''], env }: Ancestor): boolean {
+  const script = env.npm_lifecycle_script;
+  if (flag !== '-c' || script === undefined || !line.startsWith(script)) return false;
   // If the line has an `&`, the launcher must be named after the last one, and only there.
   const parts = splitAtBackground(line);
   const name = basename(process.argv[1] ?? '');

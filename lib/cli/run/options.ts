@@ -1,5 +1,6 @@
 // The flags that say which ranks to start. `run`, `bench` and `selftest` all take them.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseAddress } from '../../bootstrap/address.js';
 import { MAX_PORT } from '../../bootstrap/variables.js';
 import { type Backend, BACKENDS } from '../../common/options.js';
 import { vendors } from '../../vendors/registry.js';
@@ -100,9 +101,8 @@ function nodeFlags(text: string, earlier: string[] = []): string[] {
 }
 
 function host(text: string): string {
-  const address = text.trim().replace(/^\[(.*)\]$/, '$1');
-  const isIPv6 = /^[\da-f]*:[\da-f]*:[\da-f:.]*(%\S+)?$/i.test(address);
-  if (isIPv6 || /^[\w.-]+$/.test(address)) return address;
+  const address = parseAddress(text);
+  if (address && !address.port) return address.host;
   throw new InvalidArgumentError(
     `"${text}" is not a host's name or address. A port goes in --master-port.`,
   );

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { printNotice } from './output.js';
-import { liveProcesses } from './procfs.js';
+import { liveProcesses } from '../../common/procfs.js';
 
 /** How long a process is given to exit after a failure, or after the rank that started it. */
 export const GRACE_MS = 5000;

@@ -1,12 +1,12 @@
 // Chooses which of this host's MPI libraries to load. It has to be the one that came with the
 // launcher, because no other can talk to that launcher. The registry and the rendezvous through MPI
 // call this, on the JavaScript thread that is joining.
-import { readFileSync, realpathSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { machine } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 
 import { addon } from '../../addon/index.js';
-import { lineage, linkOf, readOrEmpty } from '../../common/lineage.js';
+import { fileOf, lineage, linkOf } from '../../common/procfs.js';
 import { findFile, foldersIn, notFound, type Library } from '../libraries.js';
 import type { Launch } from '../types.js';
 import { requirePmiDescriptor } from './pmi.js';
@@ -107,8 +107,7 @@ function searchOrder(): string[] {
 function launcherFolders(): string[] {
   const launcher = lineage().find(({ pid }) => LAUNCHER.test(basename(linkOf(pid, 'exe'))));
   if (!launcher) return [];
-  const maps = readOrEmpty(() => readFileSync(`/proc/${launcher.pid}/maps`, 'utf8'));
-  const runtimes = maps.match(/\/.*\/libopen-pal\.so/g) ?? [];
+  const runtimes = fileOf(launcher.pid, 'maps').match(/\/.*\/libopen-pal\.so/g) ?? [];
   return [...runtimes.map((file) => dirname(file)), ...foldersBeside(linkOf(launcher.pid, 'exe'))];
 }
 

@@ -2,10 +2,7 @@
 // descriptor on to its children, and uses the number again, so a wrapper such as npx would leave MPI
 // to write to something else, and crash.
 import { CollectiveError } from '../../common/errors.js';
-import { lineage, linkOf } from '../../common/lineage.js';
-
-/** Matches the daemon of Hydra, the launcher of MPICH, MVAPICH and Intel MPI. */
-export const HYDRA_DAEMON = /^(hydra_)?pmi_proxy$/;
+import { HYDRA_DAEMON, lineage, linkOf } from '../../common/procfs.js';
 
 /** Throws if PMI_FD does not lead to the launcher. */
 export function requirePmiDescriptor(): void {
