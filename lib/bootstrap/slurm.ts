@@ -1,7 +1,7 @@
 // What Slurm's variables say about the job step that a process belongs to.
 import type { Sourced, Variables } from './variables.js';
 import { invalidArgument } from '../common/errors.js';
-import { lineage } from '../common/procfs.js';
+import { type Ancestor, lineage } from '../common/procfs.js';
 
 /** The daemon that starts a step's tasks. */
 export const STEP_DAEMON = /^slurmstepd$/;
@@ -17,22 +17,34 @@ const MAX_NODES = 4096;
  */
 export function inStep(vars: Variables): boolean {
   const step = Number(vars.text('SLURM_STEP_ID'));
-  return step >= 0 && step < 0xfffffff0 && !inInteractiveShell(vars);
+  const isNumbered = step >= 0 && step < 0xfffffff0;
+  if (!isNumbered || vars.text('SLURM_PROCID') !== '0') return isNumbered;
+  const processes = lineage();
+  return !inBatchScript(vars, processes) && !inInteractiveShell(vars, processes);
+}
+
+/** A script that was submitted from within a step keeps that step's variables. */
+function inBatchScript(vars: Variables, processes: Ancestor[]): boolean {
+  const daemon = processes.find(({ command }) => STEP_DAEMON.test(command));
+  return daemon?.words.join().includes(`[${vars.text('SLURM_JOB_ID')}.batch]`) ?? false;
 }
 
 /**
  * The shell of `srun --pty bash` is task 0 of its step, but the other tasks never run what is typed
  * there. The variable is not enough to tell, since the steps that such a shell starts inherit it.
  */
-function inInteractiveShell(vars: Variables): boolean {
-  if (!vars.find('SLURM_PTY_PORT') || vars.text('SLURM_PROCID') !== '0') return false;
-  const isShell = ([program = '', ...args]: string[]) =>
-    /(^|[/-])(ba|da|z|k|t?c|fi)?sh$/.test(program) && args.every((arg) => arg.startsWith('-'));
-  const nearest = lineage().find(
-    ({ command, words }) => STEP_DAEMON.test(command) || isShell(words),
-  );
-  // Under tmux, the daemon is not among the ancestors at all.
-  return !STEP_DAEMON.test(nearest?.command ?? '');
+function inInteractiveShell(vars: Variables, processes: Ancestor[]): boolean {
+  if (!vars.find('SLURM_PTY_PORT')) return false;
+  const nearest = processes.find((it) => STEP_DAEMON.test(it.command) || isShell(it));
+  if (nearest) return isShell(nearest);
+  // The daemon is hidden in a container and by the mount option hidepid, and a process that has left
+  // its shell has neither above it. So the task itself decides.
+  const pid = vars.integer(['SLURM_TASK_PID'], 1);
+  return !pid || lineage(pid.value).slice(0, 1).some(isShell);
+}
+
+function isShell({ words: [program = '', ...args] }: Ancestor): boolean {
+  return /(^|[/-])(ba|da|z|k|t?c|fi)?sh$/.test(program) && args.every((arg) => arg.startsWith('-'));
 }
 
 /** The plug-in of `srun --mpi`. A step also inherits the variables of the step that started it. */

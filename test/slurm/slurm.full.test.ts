@@ -125,6 +125,23 @@ describe.skipIf(!canRunSlurm)('under Slurm', () => {
     expect(reports.map(({ size }) => size).sort()).toEqual([1, 2, 2]);
   });
 
+  test("such a step is still a job where its tasks cannot see Slurm's daemon", async () => {
+    const container = 'unshare --user --map-current-user --pid --fork --mount-proc';
+    const typed = `srun --overlap -n2 ${container} ${TRAIN}; exit`;
+    const reports = await reportsOf(
+      `echo '${typed}' | script -qec 'srun -n2 --pty bash' /dev/null`,
+      { COLLECTIVES_JOIN_TIMEOUT: '10000' },
+    );
+    expect(reports.map(({ size }) => size)).toEqual([2, 2]);
+  });
+
+  test("a batch script's shell is alone though a step has submitted it", async () => {
+    const submit = `srun -n2 sh -c '[ $SLURM_PROCID = 1 ] || sbatch --parsable "$@"' sh`;
+    const script = batch('-n1', TRAIN).replace('sbatch --parsable', () => submit);
+    const reports = await reportsOf(script, { COLLECTIVES_JOIN_TIMEOUT: '10000' });
+    expect(reports).toMatchObject([{ rank: 0, size: 1 }]);
+  });
+
   test('a program that srun --pty starts itself is a job', async () => {
     const reports = await reportsOf(`script -qec 'srun -n2 --pty ${TRAIN}' /dev/null`);
     expect(reports[0]).toMatchObject({ rank: 0, size: 2 });
