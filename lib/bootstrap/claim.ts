@@ -2,12 +2,13 @@
 // abstract Unix socket, so it ends with its process and leaves nothing behind.
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { abstractPath, credentialsOf } from './rendezvous/sockets.js';
+import { abstractPath, credentialsOf, HAS_ABSTRACT_NAMES } from './rendezvous/sockets.js';
 
 /** `holder` is the id of the process that had the claim already, or 0 if it is in another container. */
 export type Claim = { release: () => void; holder?: number };
 
 export async function claim(name: string): Promise<Claim> {
+  if (!HAS_ABSTRACT_NAMES) return { release: () => undefined };
   const path = abstractPath(`claim ${name}`);
   const server = createServer((socket) => socket.destroy()).unref();
   const release = () => void server.close();

@@ -9,7 +9,7 @@ import { hostTimeout, portRange } from '../network.js';
 import { Connection, descriptorOf } from './connection.js';
 import { addon } from '../../addon/index.js';
 import { Timer } from '../../addon/timers.js';
-import { messageOf } from '../../common/errors.js';
+import { CollectiveError, messageOf } from '../../common/errors.js';
 
 const SUN_PATH_BYTES = 108;
 /** How many unauthenticated connections may be open at once, beyond one for each rank. */
@@ -22,11 +22,19 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** Ranks that start together on one host have all arrived by then, so their job opens no port. */
 const PUBLIC_AFTER_MS = 2000;
 
+/** Earlier releases cut an abstract address at its first byte, so all such addresses are one. */
+export const HAS_ABSTRACT_NAMES = !/^20\.[0-7]\./.test(process.versions.node);
+
 /**
  * Returns the abstract socket address for an endpoint's name. Node 20 pads such an address with
  * zeros and Node 22 does not, so it is padded here to let ranks on both versions connect.
  */
 export function abstractPath(name: string): string {
+  // From 1.46 on, libuv refuses the empty address that is left, and never answers a connect to it.
+  if (!HAS_ABSTRACT_NAMES && Number(process.versions.uv.split('.')[1]) >= 46) {
+    const message = `Node ${process.version} cannot use abstract Unix sockets. Upgrade to 20.8 or later`;
+    throw new CollectiveError('ERR_UNAVAILABLE', message);
+  }
   const digest = createHash('sha256').update(`${process.geteuid?.()} ${name}`).digest('hex');
   const path = `\0collectives-${digest.slice(0, 32)}`;
   // Bun refuses an address of full length, so ranks on Bun can connect only to each other.
