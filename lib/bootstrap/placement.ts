@@ -78,7 +78,14 @@ export function placement(
     const [lack, ...more] = networkLacks(launcher, vars);
     if (lack) throw refusal(lack, ...more);
     const endpoint = networkEndpoint(launcher, vars);
-    return { ...place, localRank: localRank?.value, localSize: localSize?.value, endpoint };
+    return {
+      ...place,
+      // Jobs whose rank 0 is on different hosts may have the same port and token.
+      jobName: jobName && JSON.stringify([jobName, master.hosts[0]]),
+      localRank: localRank?.value,
+      localSize: localSize?.value,
+      endpoint,
+    };
   }
   if (!localSize && jobName && master.port && vars.find('COLLECTIVES_TOKEN')) {
     // Scripts and operators often give host 0 `localhost`, and the other hosts its real address.

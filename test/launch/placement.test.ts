@@ -86,6 +86,12 @@ test('a loopback address leads to a port only if the job may have other hosts', 
   expect(placement(job).endpoint).not.toHaveProperty('publicPort');
 });
 
+test('jobs that differ only in their address do not claim the same rank', () => {
+  const nameAt = (MASTER_ADDR: string) =>
+    placement({ ...TWO_HOSTS.plain, ...TOKEN, MASTER_ADDR }).jobName;
+  expect(nameAt('alpha')).not.toBe(nameAt('beta'));
+});
+
 test('a Kubernetes job need not say who shares a host', () => {
   const job = { WORLD_SIZE: '3', MASTER_ADDR: 'job-0.pods', MASTER_PORT: '23456', ...TOKEN };
   for (const rank of [{ RANK: '2' }, { JOB_COMPLETION_INDEX: '2' }]) {
