@@ -231,7 +231,8 @@ function masterAddress(vars: Variables): Master {
 
 function endpoints({ value, source }: Sourced<string>): Address[] {
   return value.split(',').map((endpoint) => {
-    const address = parseAddress(endpoint);
+    // An endpoint always ends in a port, so an IPv6 address before it needs no brackets.
+    const address = parseAddress(endpoint.trim().replace(/^([^[/]*:[^/]*):(\d+)$/, '[$1]:$2'));
     if (address?.port) return address;
     throw invalidArgument(source, 'host:port, or several with commas between', value);
   });

@@ -92,6 +92,12 @@ test('jobs that differ only in their address do not claim the same rank', () => 
   expect(nameAt('alpha')).not.toBe(nameAt('beta'));
 });
 
+test.each(['fd00::1:6170', '[fd00::1]:6170'])("Paddle's endpoint may be %s", (first) => {
+  const job = { PADDLE_TRAINER_ID: '1', PADDLE_TRAINERS_NUM: '2' };
+  const endpoint = endpointOf({ ...job, PADDLE_TRAINER_ENDPOINTS: `${first}, fd00::2:6170` });
+  expect(endpoint).toMatchObject({ hosts: ['fd00::1'], port: 6170 });
+});
+
 test('a Kubernetes job need not say who shares a host', () => {
   const job = { WORLD_SIZE: '3', MASTER_ADDR: 'job-0.pods', MASTER_PORT: '23456', ...TOKEN };
   for (const rank of [{ RANK: '2' }, { JOB_COMPLETION_INDEX: '2' }]) {
