@@ -1,5 +1,6 @@
 // Works out which launcher started this process. One launcher may run inside another, and variables
 // are left over in shells or preset in images, so a process often has those of several.
+import { isLoopback } from './address.js';
 import { HAND_SET, type Launcher, LAUNCHERS, SLURM } from './launchers.js';
 import { Variables } from './variables.js';
 import { type Ancestor, lineage } from '../common/procfs.js';
@@ -28,7 +29,17 @@ export function detectLauncher(vars: Variables, ancestors = lineage): Launcher |
   const step = candidates.find(({ launcher, isSeen }) => launcher === SLURM && isSeen);
   if (winner.launcher !== HAND_SET || !step || step.size === 1 || step.size !== winner.size)
     return winner.launcher;
-  return winner.depth < step.depth ? { ...SLURM, rank: HAND_SET.rank } : SLURM;
+  return winner.depth < step.depth ? renumberedStep(vars) : SLURM;
+}
+
+/** A task's script has set RANK. It may have started a whole job, of the step's size by chance. */
+function renumberedStep(vars: Variables): Launcher {
+  const { rank, localRank, localSize } = HAND_SET;
+  const [host] = HAND_SET.address?.(vars).hosts ?? [];
+  const cannotSpanNodes = !vars.find('COLLECTIVES_TOKEN') && !SLURM.mpi?.(vars);
+  if (vars.find(...localSize) || (host && isLoopback(host) && cannotSpanNodes))
+    return { ...SLURM, rank, localRank, localSize, deriveLocal: undefined };
+  return { ...SLURM, rank, localRank: [...localRank, ...SLURM.localRank] };
 }
 
 function candidateOf(launcher: Launcher, vars: Variables, processes: Ancestor[]): Candidate {

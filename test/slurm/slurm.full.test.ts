@@ -67,6 +67,18 @@ describe.skipIf(!canRunSlurm)('under Slurm', () => {
     expect(reports).toMatchObject(expectedReports(3, 'gloo'));
   });
 
+  test.each(['LOCAL_WORLD_SIZE=2', 'MASTER_ADDR=localhost'])(
+    "a task's script may start a job of the step's size on its own node, with %s",
+    async (variable) => {
+      const task = `for r in 0 1; do RANK=$r WORLD_SIZE=2 ${variable} MASTER_PORT=29500 ${TRAIN} & done; wait`;
+      const reports = await reportsOf(`srun -N2 bash -c '${task}'`, {});
+      const places = reports.map(
+        ({ rank, localRank, backend }) => `${rank} ${localRank} ${backend}`,
+      );
+      expect(places.sort()).toEqual(['0 0 cpu', '0 0 cpu', '1 1 cpu', '1 1 cpu']);
+    },
+  );
+
   test('srun collectives run --nnodes takes the rest from the step', async () => {
     const reports = await reportsOf(`srun -N2 ${RUN} --nnodes 2 -n 2 ${REPORT}`);
     expect(reports).toMatchObject(expectedReports(4, 'gloo'));
