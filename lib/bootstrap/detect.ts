@@ -1,8 +1,16 @@
 // Works out which launcher started this process. One launcher may run inside another, and variables
 // are left over in shells or preset in images, so a process often has those of several.
 import { isLoopback } from './address.js';
-import { HAND_SET, type Launcher, LAUNCHERS, SLURM } from './launchers.js';
+import {
+  HAND_SET,
+  type Launcher,
+  LAUNCHERS,
+  SLURM,
+  UNREADABLE,
+  UNREADABLE_SIZES,
+} from './launchers.js';
 import { Variables } from './variables.js';
+import { CollectiveError } from '../common/errors.js';
 import { type Ancestor, lineage } from '../common/procfs.js';
 
 interface Candidate {
@@ -23,6 +31,8 @@ export function detectLauncher(vars: Variables, ancestors = lineage): Launcher |
   const processes = ancestors();
   const candidates = detected.map((launcher) => candidateOf(launcher, vars, processes));
   const winner = candidates.reduce((best, later) => (replaces(later, best, vars) ? later : best));
+  const unreadable = candidates.find(({ launcher }) => launcher === UNREADABLE);
+  if (unreadable && unreadable.depth < winner.depth && winner.size === 1) refuseUnlessAlone(vars);
 
   // Tasks that copy Slurm's numbers into RANK and WORLD_SIZE must all choose the same launcher, and
   // some of them cannot tell their copy from a value that was left over.
@@ -30,6 +40,17 @@ export function detectLauncher(vars: Variables, ancestors = lineage): Launcher |
   if (winner.launcher !== HAND_SET || !step || step.size === 1 || step.size !== winner.size)
     return winner.launcher;
   return winner.depth < step.depth ? renumberedStep(vars) : SLURM;
+}
+
+/** A job of one around a launcher that cannot be read would make each of its ranks run alone. */
+function refuseUnlessAlone(vars: Variables): void {
+  if (vars.text(...UNREADABLE_SIZES) === '1') return;
+  const mark = vars.find(...UNREADABLE.detectedBy)?.source;
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    `${mark} says that this process is a rank of a job, but the variables that it inherited describe ` +
+      `a job of one. Set RANK and WORLD_SIZE for each rank, or unset ${mark} to run alone`,
+  );
 }
 
 /** A task's script has set RANK. It may have started a whole job, of the step's size by chance. */

@@ -88,6 +88,24 @@ export const HAND_SET: Launcher = {
   isHandSet: true,
 };
 
+export const UNREADABLE_SIZES = ['FLUX_JOB_SIZE', 'MV2_COMM_WORLD_SIZE', 'HOROVOD_SIZE'];
+
+/**
+ * The ranks of a launcher that cannot be read must not each run alone. These variables are those of
+ * Cray's PALS and ALPS, Flux, MVAPICH's mpirun_rsh and Horovod.
+ */
+export const UNREADABLE: Launcher = {
+  ...HAND_SET,
+  detectedBy: [
+    'PALS_RANKID',
+    'ALPS_APP_PE',
+    'FLUX_TASK_RANK',
+    'MV2_COMM_WORLD_RANK',
+    'HOROVOD_RANK',
+  ],
+  size: ['WORLD_SIZE', ...UNREADABLE_SIZES],
+};
+
 export const SLURM: Launcher = {
   name: 'Slurm',
   detectedBy: ['SLURM_STEP_ID'],
@@ -207,19 +225,7 @@ export const LAUNCHERS: readonly Launcher[] = [
     unless: (vars) => vars.find('SLURM_JOB_ID') && !vars.find(...PARTIAL),
     rank: ['RANK', 'JOB_COMPLETION_INDEX'],
   },
-  {
-    // Nor may the ranks of a launcher that cannot be read each run alone. These variables are those
-    // of Cray's PALS and ALPS, Flux, MVAPICH's mpirun_rsh and Horovod.
-    ...HAND_SET,
-    detectedBy: [
-      'PALS_RANKID',
-      'ALPS_APP_PE',
-      'FLUX_TASK_RANK',
-      'MV2_COMM_WORLD_RANK',
-      'HOROVOD_RANK',
-    ],
-    size: ['WORLD_SIZE', 'FLUX_JOB_SIZE', 'MV2_COMM_WORLD_SIZE', 'HOROVOD_SIZE'],
-  },
+  UNREADABLE,
 ];
 
 /** A malformed address is passed on as it is, since a job on one host has no use for it. */

@@ -65,3 +65,14 @@ test.each<[string, string, ...[string, Env][]]>([
 ])('%s is %s', (_, expected, ...processes) => {
   expect(launcherUnder(...processes)).toBe(expected);
 });
+
+test('a job of one does not hide an inner launcher that cannot be read', () => {
+  const flux = { FLUX_TASK_RANK: '1', FLUX_JOB_SIZE: '2' };
+  const oneTask = { ...slurm, SLURM_PROCID: '0', SLURM_STEP_NUM_TASKS: '1' };
+  expect(() => launcherUnder(['bash', alone], ['flux-shell', flux])).toThrow('FLUX_TASK_RANK');
+  expect(() => launcherUnder(['slurmstepd', oneTask], ['flux-shell', flux])).toThrow(
+    'FLUX_TASK_RANK',
+  );
+  expect(launcherUnder(['flux-shell', flux], ['node', ours])).toBe('collectives run');
+  expect(launcherUnder(['bash', alone], ['flux-shell', flux], ['sh', plain])).toBe(HAND_SET);
+});
