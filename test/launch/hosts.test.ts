@@ -98,3 +98,12 @@ test('the first error lists all that the job lacks', async () => {
   expect((await launcher.exited).status).toBe(2);
   expect(launcher.stderr).toMatch(/--master-addr.*--node-rank.*TOKEN=.*Use the gloo backend/s);
 });
+
+test.each(['OMPI_COMM_WORLD_RANK', 'PMI_RANK', 'PMIX_RANK'])(
+  'a launcher that is one of several by %s warns that its job is separate',
+  async (name) => {
+    const env = { [name]: '1' };
+    expect((await run(['true'], { env })).stderr).toMatch(`${name} says`);
+    expect(await run(['--nnodes', '1', 'true'], { env })).toMatchObject({ status: 0, stderr: '' });
+  },
+);

@@ -1,4 +1,5 @@
 // What a launcher that `srun` has started takes from its job step.
+import { LAUNCHERS, SLURM } from '../../bootstrap/launchers.js';
 import { inStep, STEP_IDENTITY, stepNodes, stepPort } from '../../bootstrap/slurm.js';
 import type { Variables } from '../../bootstrap/variables.js';
 import { CollectiveError } from '../../common/errors.js';
@@ -38,9 +39,9 @@ export async function warnOfSeparateJobs(
   { nnodes, ips }: LaunchOptions,
   vars: Variables,
 ): Promise<void> {
-  if (nnodes || ips || !inStep(vars)) return;
-  const { nodes, tasks } = shapeOfStep(vars);
-  if (tasks === 1) return;
+  if (nnodes || ips) return;
+  const { nodes, tasks } = inStep(vars) ? shapeOfStep(vars) : { nodes: 1, tasks: 1 };
+  if (tasks === 1) return warnUnderMpirun(vars);
   const fix =
     tasks === nodes
       ? `add --nnodes ${nodes}`
@@ -48,6 +49,17 @@ export async function warnOfSeparateJobs(
   await printNotice(
     `warning: srun has started ${tasks} launchers, and each runs a separate job. For one job, ${fix}. ` +
       'To keep them separate without this warning, add --nnodes 1',
+  );
+}
+
+/** Not every MPI launcher gives a size, but a rank above 0 shows that there are several. */
+async function warnUnderMpirun(vars: Variables): Promise<void> {
+  const names = LAUNCHERS.flatMap((it) => (it.mpi && it !== SLURM ? it.rank : []));
+  const rank = vars.find(...names);
+  if (!rank || rank.value === '0') return;
+  await printNotice(
+    `warning: ${rank.source} says that an MPI launcher has started several launchers, and each runs a separate job. ` +
+      'For one job, let it start node itself. To keep them separate without this warning, add --nnodes 1',
   );
 }
 
