@@ -9,11 +9,13 @@ import { join } from './bootstrap/join.js';
 import { JOB_VARIABLE } from './bootstrap/launchers.js';
 import { placement } from './bootstrap/placement.js';
 import type * as C from './api/call-types.js';
+import { CALLS, type CallName, type CallRow } from './api/calls/table.js';
 import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
 import { DeferredCall } from './api/deferred-call.js';
 import type { CommunicatorState } from './api/state.js';
-import { CollectiveType, MAX_RANKS } from './addon/packed-args.js';
+import { MAX_RANKS } from './addon/packed-args.js';
+import { whenAborted } from './common/abort-signal.js';
 import { CollectiveError, integerIn, optionsWith } from './common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options, type Settings } from './common/options.js';
 import { publishIfStall } from './common/stalls.js';
@@ -33,12 +35,19 @@ export interface ConnectOptions extends Options {
   size: number;
 }
 
-type Call = (communicator: Communicator, data: unknown, options: unknown) => Promise<unknown>;
+type Method = (data: unknown, options: unknown) => Promise<unknown>;
+
+/** A join that is in progress. */
+interface Joining {
+  /** The top-level calls that are waiting for it, in order. */
+  calls: ((joined: Communicator) => void)[];
+  /** The signal of anything that waits for the join ends it. */
+  wait: (signal: AbortSignal | undefined) => Promise<Communicator>;
+}
 
 /** The state is kept beside the communicator because every top-level call has to look at it. */
 let current: { communicator: Communicator; state: CommunicatorState } | undefined;
-/** The join that is in progress, with the top-level calls that are waiting for it, in order. */
-let joining: { done: Promise<Communicator>; calls: ((joined: Communicator) => void)[] } | undefined;
+let joining: Joining | undefined;
 /** Once a program has tried to join, a top-level call never starts another join by itself. */
 let hasAskedToJoin = false;
 /** This is made on first use, so that a program with no scoped default pays for no lookup. */
@@ -69,17 +78,19 @@ function openDefault(): Communicator | undefined {
 export async function init(options: Options = {}): Promise<Communicator> {
   const given: Options = optionsWith(options, OPTION_NAMES);
   const settings = resolveOptions(given);
-  const communicator = openDefault() ?? (await (joining ??= joinDefault(settings)).done);
+  const communicator =
+    openDefault() ?? (await (joining ??= joinDefault(settings)).wait(settings.signal));
   // A scoped default stands in for whatever the program asks for, so its options are not compared.
   if (!scope?.getStore()) requireConsistent(given, communicator);
   return communicator;
 }
 
-function joinDefault(settings: Settings): NonNullable<typeof joining> {
+function joinDefault(settings: Settings): Joining {
   const place = placement(process.env, settings.backend);
   hasAskedToJoin = true;
   const calls: ((joined: Communicator) => void)[] = [];
-  const done = joinLaunched(place, settings).then(
+  const controller = new AbortController();
+  const done = joinLaunched(place, { ...settings, signal: controller.signal }).then(
     (communicator) => {
       current = { communicator, state: stateOf(communicator) };
       current.state.config.isLaunchersJob = true;
@@ -95,13 +106,22 @@ function joinDefault(settings: Settings): NonNullable<typeof joining> {
       throw error;
     },
   );
-  return { done, calls };
+  const wait = async (signal: AbortSignal | undefined) => {
+    const unwatch = whenAborted(signal, (reason) => controller.abort(reason));
+    try {
+      return await done;
+    } finally {
+      unwatch();
+    }
+  };
+  return { calls, wait };
 }
 
 function requireConsistent(options: Options, communicator: Communicator): void {
   const { settings, backend, device } = stateOf(communicator).config;
   const actual = { ...settings, backend, deviceIndex: device?.index ?? options.deviceIndex };
   for (const name of OPTION_NAMES) {
+    if (name === 'signal') continue;
     const wanted = options[name];
     if (wanted === undefined || wanted === 'auto' || wanted === actual[name]) continue;
     throw new CollectiveError(
@@ -129,12 +149,7 @@ export async function connect(options: ConnectOptions): Promise<Communicator> {
   );
 }
 
-async function afterJoining(
-  call: Call,
-  type: CollectiveType,
-  data: unknown,
-  options: unknown,
-): Promise<unknown> {
+async function afterJoining(row: CallRow, data: unknown, options: unknown): Promise<unknown> {
   if (!joining && (hasAskedToJoin || !isMainThread)) {
     throw new CollectiveError(
       current ? 'ERR_CLOSED' : 'ERR_INVALID_ARGUMENT',
@@ -142,35 +157,27 @@ async function afterJoining(
         'Call init() first, or use the methods of the communicator that connect() gave',
     );
   }
-  const { done, calls } = (joining ??= joinDefault(resolveOptions()));
-  const deferred = new DeferredCall(type, data, options);
+  const { calls, wait } = (joining ??= joinDefault(resolveOptions()));
+  const deferred = new DeferredCall(row, data, options);
   let result: Promise<unknown> | undefined;
   calls.push((communicator) => {
-    result = deferred.start((...taken) => call(communicator, ...taken));
+    result = deferred.start((...taken) => stateOf(communicator).call(row, row.start, ...taken));
   });
   // A batch ends when the program yields, as it would if the job had joined.
   void Promise.resolve().then(() => calls.push((communicator) => stateOf(communicator).flush()));
-  await done;
+  await wait(deferred.signal);
   return await result;
 }
 
-type Method = (this: Communicator, data: unknown, options: unknown) => Promise<unknown>;
-
 /** Makes a function that calls a method of the default communicator, joining first if necessary. */
-function forward<Name extends keyof typeof CollectiveType>(name: Name): Communicator[Name] {
-  const call = (communicator: Communicator, data: unknown, options: unknown) =>
-    (communicator[name] as Method).call(communicator, data, options);
-  return ((data: unknown, options: unknown) => {
+function forward<Name extends CallName>(name: Name): Communicator[Name] {
+  const row = CALLS[name];
+  return ((first: unknown, second: unknown) => {
     const communicator = openDefault();
-    if (communicator) return call(communicator, data, options);
-    // A barrier's first argument is its options.
-    if (name !== 'barrier') return afterJoining(call, CollectiveType[name], data, options);
-    return afterJoining(
-      (joined, _, taken) => call(joined, taken, undefined),
-      CollectiveType.barrier,
-      undefined,
-      data,
-    );
+    if (communicator) return (communicator[name] as Method)(first, second);
+    return row.takes === 'nothing'
+      ? afterJoining(row, undefined, first)
+      : afterJoining(row, first, second);
   }) as Communicator[Name];
 }
 

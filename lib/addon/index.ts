@@ -122,6 +122,8 @@ export interface Addon {
   membership(handle: CommunicatorHandle): { rank: number; hosts: number[]; jobRanks: number[] };
   allocate(handle: CommunicatorHandle, bytes: number): Maybe<ArrayBuffer>;
   alias(array: ArrayBufferView, dtype: number): Maybe<ArrayBuffer>;
+  /** Sets the timeout of the calls that follow. */
+  setTimeout(handle: CommunicatorHandle, milliseconds: number): void;
   abort(handle: CommunicatorHandle, reason: string): void;
   fail(handle: CommunicatorHandle, code: number, message: string, ranks: readonly number[]): void;
   close(handle: CommunicatorHandle): CompletionId;
@@ -155,7 +157,13 @@ export interface Addon {
     bytes?: Uint8Array,
     name?: string,
   ): CompletionId;
-  split(handle: CommunicatorHandle, color: Maybe<number>, key: number, name?: string): CompletionId;
+  split(
+    handle: CommunicatorHandle,
+    color: Maybe<number>,
+    key: number,
+    name: Maybe<string>,
+    childTimeout: number,
+  ): CompletionId;
   refuse(handle: CommunicatorHandle, packed: number, reason: string): CompletionId;
 
   // Sends and receives, which join the open batch until `flush`. See binding/transfers.cc.

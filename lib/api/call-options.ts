@@ -13,6 +13,10 @@ export type Reducible = NumericArray | DeviceArray;
 export interface BarrierOptions {
   /** A label that must agree between the ranks, and that errors quote. At most 1,024 characters. */
   name?: string;
+  /** Milliseconds that this call may take on this rank, in place of the communicator's `timeout`. */
+  timeout?: number;
+  /** If it fires before the call has settled, the communicator is aborted. Sync calls take none. */
+  signal?: AbortSignal;
 }
 
 /** The options of every call on arrays. */

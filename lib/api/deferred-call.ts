@@ -2,6 +2,7 @@
 // those of any call are, and the call itself starts when there is a communicator.
 import { readList } from './calls/allreduce.js';
 import { SerialisedValue } from './calls/objects.js';
+import type { CallRow } from './calls/table.js';
 import {
   builtInClass,
   classNameOf,
@@ -12,7 +13,7 @@ import {
 } from './host-arrays.js';
 import { CallOptions } from './read-options.js';
 import { addon } from '../addon/index.js';
-import { CollectiveType } from '../addon/packed-args.js';
+
 import { dtypeCode } from '../common/dtypes.js';
 
 export class DeferredCall {
@@ -22,13 +23,13 @@ export class DeferredCall {
   /** Second views of the arrays' memory, for any whose buffer the program transfers meanwhile. */
   readonly #aliases = new Map<unknown, TypedArray>();
 
-  constructor(type: CollectiveType, data: unknown, options: unknown) {
-    this.#options = CallOptions.read(type, options === undefined ? {} : options);
+  constructor(row: CallRow, data: unknown, options: unknown) {
+    this.#options = CallOptions.read(row, options === undefined ? {} : options);
     this.#data = data;
     try {
-      if (type === CollectiveType.broadcastObject || type === CollectiveType.allgatherObject) {
+      if (row.takes === 'value') {
         this.#data = new SerialisedValue(data);
-      } else if (type === CollectiveType.allreduce && Array.isArray(data)) {
+      } else if (Array.isArray(data)) {
         this.#list = readList(data);
       }
       for (const array of [
@@ -41,6 +42,10 @@ export class DeferredCall {
     } catch (thrown) {
       this.#options.refuse(thrown);
     }
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.#options.signal;
   }
 
   /** Starts the call before it returns. */

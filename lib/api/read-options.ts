@@ -1,29 +1,27 @@
 // Reads a call's options once, when the call is made, and refuses those that it cannot ignore.
 import { DeviceArrayImpl } from './device.js';
 import { CollectiveType } from '../addon/packed-args.js';
+import { checkSignal } from '../common/abort-signal.js';
 import { CollectiveError, invalidArgument, isOptionsObject, refusalOf } from '../common/errors.js';
+import { checkMilliseconds } from '../common/options.js';
 
-const OPTIONS_OF = {
-  allreduce: ['op', 'out', 'dtype', 'name'],
-  reduce: ['op', 'root', 'out', 'dtype', 'name'],
-  reduceScatter: ['op', 'out', 'dtype', 'name'],
-  broadcast: ['root', 'dtype', 'name'],
-  allgather: ['out', 'dtype', 'name'],
-  gather: ['root', 'out', 'dtype', 'name'],
-  scatter: ['root', 'source', 'dtype', 'name'],
-  alltoall: ['out', 'dtype', 'name'],
-  barrier: ['name'],
-  send: ['to', 'dtype', 'name'],
-  recv: ['from', 'dtype', 'name'],
-  broadcastObject: ['root', 'name'],
-  allgatherObject: ['name'],
-  split: ['color', 'key', 'name'],
-} satisfies Record<keyof typeof CollectiveType, (keyof CallOptions)[]>;
+const KNOWN_KEYS = [
+  ...(['op', 'out', 'root', 'source', 'to', 'from', 'color', 'key', 'dtype'] as const),
+  ...(['name', 'timeout', 'signal'] as const),
+];
 
-const KNOWN_KEYS: readonly string[] = [...new Set(Object.values(OPTIONS_OF).flat())];
+export type OptionName = (typeof KNOWN_KEYS)[number];
+
+/** What this file needs of a row of calls/table.ts. */
+export interface CallKind {
+  name: string;
+  type: CollectiveType;
+  options: readonly OptionName[];
+}
+
 const MAX_NAME_LENGTH = 1024;
 
-/** A call's options as they were when it was made. Only `name` has had its value checked. */
+/** A call's options as they were when it was made. Those with a type have been checked. */
 export class CallOptions {
   op: unknown;
   out: unknown;
@@ -35,6 +33,8 @@ export class CallOptions {
   key: unknown;
   dtype: unknown;
   name: string | undefined;
+  timeout: number | undefined;
+  signal: AbortSignal | undefined;
   /** Whether `color` was given at all, since `undefined` is one of its values. */
   hasColor = false;
   #refusal: CollectiveError | undefined;
@@ -43,13 +43,13 @@ export class CallOptions {
    * This never throws. A call that is to be refused must still take its turn, which may be later
    * than this, and a send needs its peer for that.
    */
-  static read(type: CollectiveType, given: unknown): CallOptions {
+  static read(kind: CallKind, given: unknown): CallOptions {
     if (given === undefined) return NO_OPTIONS;
     if (typeof given === 'object' && given !== null && #refusal in given) return given;
     const options = new CallOptions();
     try {
-      options.#copy(type, given);
-      options.#refuseMisleading(type);
+      options.#copy(kind, given);
+      options.#refuseMisleading(kind);
     } catch (thrown) {
       options.refuse(thrown);
     }
@@ -60,25 +60,30 @@ export class CallOptions {
     this.#refusal ??= refusalOf(thrown);
   }
 
+  refuseSignal({ name }: CallKind): void {
+    const message = `${name}Sync takes no signal, which could not fire while it blocks. Pass a timeout, or use ${name}`;
+    this.refuse(new CollectiveError('ERR_INVALID_ARGUMENT', message));
+  }
+
   throwIfRefused(): void {
     if (this.#refusal) throw this.#refusal;
   }
 
-  #copy(type: CollectiveType, given: unknown): void {
+  #copy(kind: CallKind, given: unknown): void {
     if (!isOptionsObject(given) || DeviceArrayImpl.is(given)) {
-      throw invalidArgument('options', `an object such as { ${keysOf(type)[0]} }`, given);
+      throw invalidArgument('options', `an object such as { ${kind.options[0]} }`, given);
     }
     this.to = given.to;
     this.from = given.from;
     for (const key in given) {
-      if (!KNOWN_KEYS.includes(key)) throw notAnOption(type, key);
+      if (!KNOWN_KEYS.includes(key as OptionName)) throw notAnOption(kind, key);
     }
     this.op = given.op;
     this.out = given.out;
     this.root = given.root;
     this.source = given.source;
     this.dtype = given.dtype;
-    if (type === CollectiveType.split) {
+    if (kind.type === CollectiveType.split) {
       this.hasColor = 'color' in given;
       this.color = given.color;
       this.key = given.key;
@@ -88,6 +93,9 @@ export class CallOptions {
       throw invalidArgument('name', `a string of at most ${MAX_NAME_LENGTH} characters`, name);
     }
     this.name = name;
+    const { timeout, signal } = given;
+    if (timeout !== undefined) this.timeout = checkMilliseconds('timeout', timeout);
+    if (signal !== undefined) this.signal = checkSignal('signal', signal);
   }
 
   /**
@@ -95,25 +103,22 @@ export class CallOptions {
    * give a result other than the one asked for. That is so for an array, and for a rank that can
    * only be meant as the root.
    */
-  #refuseMisleading(type: CollectiveType): void {
-    if (this.out !== undefined && !keysOf(type).includes('out')) throw notAnOption(type, 'out');
-    if (this.source !== undefined && type !== CollectiveType.scatter)
-      throw notAnOption(type, 'source');
+  #refuseMisleading(kind: CallKind): void {
+    if (this.out !== undefined && !kind.options.includes('out')) throw notAnOption(kind, 'out');
+    if (this.source !== undefined && kind.type !== CollectiveType.scatter)
+      throw notAnOption(kind, 'source');
     if (this.root !== undefined || (this.to === undefined && this.from === undefined)) return;
-    if (!keysOf(type).includes('root')) return;
-    const key = type === CollectiveType.reduce || type === CollectiveType.gather ? 'to' : 'from';
-    if (this[key] !== undefined && this[key] !== 0) throw notAnOption(type, key);
+    if (!kind.options.includes('root')) return;
+    const key =
+      kind.type === CollectiveType.reduce || kind.type === CollectiveType.gather ? 'to' : 'from';
+    if (this[key] !== undefined && this[key] !== 0) throw notAnOption(kind, key);
   }
 }
 
 const NO_OPTIONS = new CallOptions();
 
-function keysOf(type: CollectiveType): readonly string[] {
-  return OPTIONS_OF[CollectiveType[type] as keyof typeof CollectiveType];
-}
-
-function notAnOption(type: CollectiveType, key: string): CollectiveError {
-  return unsupportedOption(CollectiveType[type], key, keysOf(type));
+function notAnOption({ name, options }: CallKind, key: string): CollectiveError {
+  return unsupportedOption(name, key, options);
 }
 
 export function unsupportedOption(

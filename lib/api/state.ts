@@ -4,7 +4,7 @@ import { Batch, resultInBatch, type BatchEntry } from './batch.js';
 import type { CallObserver } from './call-observer.js';
 import type { OpenDevice } from './device.js';
 import { cachedPromiseOf } from './host-arrays.js';
-import { CallOptions } from './read-options.js';
+import { type CallKind, CallOptions } from './read-options.js';
 import {
   completionOfSync,
   unrefCompletionOf,
@@ -19,6 +19,7 @@ import {
 } from '../addon/index.js';
 import { BLOCKING, CollectiveType, HAS_PENDING_CALLS, packArgs } from '../addon/packed-args.js';
 import { waitAtMost } from '../addon/timers.js';
+import { whenAborted } from '../common/abort-signal.js';
 import { CollectiveError, messageOf, refusalOf } from '../common/errors.js';
 import type { Backend, Settings } from '../common/options.js';
 import { publishIfStall } from '../common/stalls.js';
@@ -29,7 +30,7 @@ const REFUSAL_GRACE_MS = 500;
 const TEARDOWN_GRACE_MS = 2000;
 
 /** The peers are told this much of why a call was refused or a communicator aborted. */
-export const MAX_REASON_LENGTH = 4096;
+const MAX_REASON_LENGTH = 4096;
 
 /** What a communicator passes on to those that are split from it. */
 export interface CommunicatorConfig {
@@ -116,28 +117,37 @@ export class CommunicatorState {
 
   /** Makes an async call. Every error, even a bad argument, becomes a rejection. */
   call<Result>(
-    type: CollectiveType,
+    kind: CallKind,
     start: StartCall<Result>,
     data: unknown,
-    options: unknown,
+    given: unknown,
   ): Promise<Result> {
+    const options = CallOptions.read(kind, given);
+    // One rank cannot leave a collective alone, so a signal aborts the whole communicator.
+    const unwatch =
+      options.signal && !this.isClosed ? whenAborted(options.signal, this.abort) : undefined;
     let result;
     try {
-      result = this.#start(type, start, data, options, false);
+      result = this.#start(kind.type, start, data, options, false);
     } catch (error) {
+      unwatch?.();
       return Promise.reject(error as CollectiveError);
     }
-    return result instanceof Pending ? this.#await(result) : cachedPromiseOf(result);
+    if (result instanceof Pending) return this.#await(result, unwatch);
+    unwatch?.();
+    return cachedPromiseOf(result);
   }
 
   /** Makes a Sync call, which blocks this thread until the call has finished. */
   callSync<Result>(
-    type: CollectiveType,
+    kind: CallKind,
     start: StartCall<Result>,
     data: unknown,
-    options: unknown,
+    given: unknown,
   ): Result {
-    const result = this.#start(type, start, data, options, true);
+    const options = CallOptions.read(kind, given);
+    if (options.signal) options.refuseSignal(kind);
+    const result = this.#start(kind.type, start, data, options, true);
     if (!(result instanceof Pending)) return result;
     const { source } = result;
     try {
@@ -153,10 +163,16 @@ export class CommunicatorState {
    * earlier sends and receives to keep the calls in order, and returns the flags to add to the
    * packed args.
    */
-  beforeCollective(type: CollectiveType): number {
+  beforeCollective(type: CollectiveType, options: CallOptions): number {
     if (this.#batch) this.flush();
-    this.observer?.beforeCall(type);
+    this.beforeCall(type, options);
     return this.blocking ? BLOCKING : this.#asyncFlags();
+  }
+
+  /** Sends and receives call this in place of `beforeCollective`. */
+  beforeCall(type: CollectiveType, { timeout }: CallOptions, peer?: number): void {
+    this.observer?.beforeCall(type, peer);
+    if (timeout !== undefined) this.native.setTimeout(this.handle, timeout);
   }
 
   /**
@@ -172,6 +188,11 @@ export class CommunicatorState {
     if (this.#batch) this.#flush(this.#asyncFlags());
   };
 
+  readonly abort = (reason?: unknown): void => {
+    const text = reason === undefined ? '' : messageOf(reason);
+    if (!this.#released) this.native.abort(this.handle, text.slice(0, MAX_REASON_LENGTH));
+  };
+
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }
@@ -184,11 +205,10 @@ export class CommunicatorState {
     type: CollectiveType,
     start: StartCall<Result>,
     data: unknown,
-    given: unknown,
+    options: CallOptions,
     blocking: boolean,
   ) {
-    const options = CallOptions.read(type, given);
-    // This comes second, since a getter among the options may close the communicator.
+    // This comes after the options are read, since a getter among them may close the communicator.
     this.requireOpen();
     // This call may come from a getter in the arguments of another.
     const outer = this.blocking;
@@ -202,6 +222,8 @@ export class CommunicatorState {
       throw error;
     } finally {
       this.blocking = outer;
+      if (options.timeout !== undefined && !this.#released)
+        this.native.setTimeout(this.handle, this.config.settings.timeout);
     }
   }
 
@@ -254,7 +276,7 @@ export class CommunicatorState {
     if (--this.#unsettled === 0) this.#lastCompletion = undefined;
   };
 
-  async #await<Result>(pending: Pending<Result>): Promise<Result> {
+  async #await<Result>(pending: Pending<Result>, onSettled?: () => void): Promise<Result> {
     const { source } = pending;
     try {
       return pending.finish(
@@ -263,7 +285,9 @@ export class CommunicatorState {
           : resultInBatch(await source.batch.completion, source),
       );
     } catch (error) {
-      this.#fail(error);
+      return this.#fail(error);
+ } finally {
+      onSettled?.();
     }
   }
 

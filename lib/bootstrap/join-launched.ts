@@ -1,5 +1,6 @@
 // The steps of a join that only init() takes, since they come from having a launcher.
 import { isMainThread } from 'node:worker_threads';
+import { unlessAborted } from './abort.js';
 import { claim, type Claim } from './claim.js';
 import { join, newWaitNotice } from './join.js';
 import { placement, type Placement, UNKNOWN_SIZE } from './placement.js';
@@ -18,7 +19,8 @@ export async function joinLaunched(place: Placement, settings: Settings): Promis
     held = await claimRank(place);
     if (place.size === UNKNOWN_SIZE) {
       const { sizeThroughMpi } = await import('./rendezvous/through-mpi.js');
-      const size = await sizeThroughMpi(place, settings.joinTimeout, notice);
+      const asked = sizeThroughMpi(place, settings.joinTimeout, notice);
+      const size = await unlessAborted(asked, settings.signal, place.rank);
       place = placement(process.env, settings.backend, size);
     }
     const communicator = await join(place, settings, notice);

@@ -10,6 +10,7 @@
 //
 // The rendezvous stays connected until the end, so that a failure on one rank reaches all of them.
 // Under a launcher, the placement comes from environment variables (placement.ts, launchers.ts).
+import { unlessAborted } from './abort.js';
 import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
 import { claim, type Claim } from './claim.js';
 import { hostTimeout, listeningAddress, portRange } from './network.js';
@@ -81,7 +82,9 @@ class JoinAttempt {
     // A backend that connect() cannot use even on one host fails before any rank is waited for.
     if (requested !== 'auto' && place.launcher === 'connect')
       requireSuitable(requested, place, true);
-    const peers = await this.#exchangePeerInfo(ownPeerInfo(requested, settings));
+    const peers = await this.#unlessFailed(
+      this.#exchangePeerInfo(ownPeerInfo(requested, settings)),
+    );
 
     const hosts = hostsOf(peers);
     const oneHost = hosts.every((host) => host === 0);
@@ -155,6 +158,7 @@ class JoinAttempt {
       size,
       timeout: this.settings.joinTimeout,
       notice: this.notice,
+      signal: this.settings.signal,
       // Ranks whose rendezvous is over TCP may still turn out to share a host. That is not known
       // yet, so each listens on a Unix socket as well.
       info: (address: string | undefined) => ({ ...info, ...this.#listen(address, network) }),
@@ -246,10 +250,11 @@ class JoinAttempt {
     return new CollectiveError(code, `On rank ${rank}: ${message}`, details);
   }
 
-  /** Waits for `work`, but rejects as soon as the rendezvous reports that any rank has failed. */
+  /** Waits for `work`, but rejects as soon as the signal fires or any rank is known to have failed. */
   #unlessFailed<Value>(work: Promise<Value>): Promise<Value> {
-    if (!this.#rendezvous) return work;
-    return Promise.race([work, this.#rendezvous.failure.then((error) => Promise.reject(error))]);
+    const failure = this.#rendezvous?.failure.then((error) => Promise.reject(error));
+    const first = failure ? Promise.race([work, failure]) : work;
+    return unlessAborted(first, this.settings.signal, this.place.rank);
   }
 }
 

@@ -1,4 +1,5 @@
 // The options of init() and connect(): their types, environment variables, checks and defaults.
+import { checkSignal } from './abort-signal.js';
 import { integerIn, invalidArgument, oneOf, optionsWith } from './errors.js';
 
 /** What moves and reduces a communicator's arrays. */
@@ -11,8 +12,8 @@ const NAMES: Record<Backend, 1> = { bkcl: 1, hccl: 1, cpu: 1, gloo: 1, mpi: 1, m
 export const BACKENDS = Object.keys(NAMES) as readonly Backend[];
 
 /**
- * How to join a job. Every option but `deviceIndex` can also be set by an environment variable, and
- * an option that is passed overrides its variable.
+ * How to join a job. Every option but `deviceIndex` and `signal` can also be set by an environment
+ * variable, and an option that is passed overrides its variable.
  */
 export interface Options {
   /**
@@ -41,10 +42,14 @@ export interface Options {
    * last used or, if it has used none, the one that goes with its local rank.
    */
   deviceIndex?: number;
+  /** Ends the attempt to join with `ERR_ABORTED`, on every rank that has arrived. */
+  signal?: AbortSignal;
 }
 
 /** The options once they have been checked, and their defaults filled in. */
-export type Settings = Required<Omit<Options, 'deviceIndex'>> & Pick<Options, 'deviceIndex'>;
+export type Settings = {
+  [Name in Exclude<keyof Options, 'deviceIndex' | 'signal'>]: NonNullable<Options[Name]>;
+} & Pick<Options, 'deviceIndex' | 'signal'>;
 
 export const DEFAULT_TIMEOUT = 600_000;
 
@@ -65,11 +70,13 @@ const BOOLEANS = new Map([
 
 const MILLISECONDS: Rule<number> = {
   read: (text) => (/^(\d+(\.\d+)?(e\d+)?|inf(inity)?)$/i.test(text) ? parseLimit(text) : text),
-  check(name, value) {
-    if (typeof value === 'number' && value > 0) return value;
-    throw invalidArgument(name, 'a number of milliseconds above 0, or Infinity', value);
-  },
+  check: checkMilliseconds,
 };
+
+export function checkMilliseconds(name: string, value: unknown): number {
+  if (typeof value === 'number' && value > 0) return value;
+  throw invalidArgument(name, 'a number of milliseconds above 0, or Infinity', value);
+}
 
 const FLAG: Rule<boolean> = {
   read: (text) => BOOLEANS.get(text.toLowerCase()) ?? text,
@@ -89,6 +96,7 @@ const RULES: { [Name in keyof Options]-?: Rule<Options[Name]> } = {
   reproducible: { variable: 'COLLECTIVES_REPRODUCIBLE', ...FLAG },
   check: { variable: 'COLLECTIVES_CHECK', ...FLAG },
   deviceIndex: { check: (name, value) => integerIn(name, value, 0, 2 ** 31 - 1) },
+  signal: { check: checkSignal },
 };
 
 export const OPTION_NAMES = Object.keys(RULES) as (keyof Options)[];

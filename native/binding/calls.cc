@@ -160,13 +160,14 @@ Napi::Value callObject(const Arguments& arguments) {
   return handle.submit(arguments.Env(), std::move(task));
 }
 
-// (handle, color, key, name)
+// (handle, color, key, name, the child's timeout)
 Napi::Value split(const Arguments& arguments) {
   auto& handle = unwrap<Handle>(arguments[0]);
   auto task = std::make_shared<SplitTask>(*handle.communicator);
   if (!arguments[1].IsUndefined()) task->color = longOf(arguments[1]);
   task->key = longOf(arguments[2]);
   task->name = textOf(arguments[3]);
+  task->childTimeout = durationOf(arguments[4]);
   return handle.submit(arguments.Env(), std::move(task));
 }
 

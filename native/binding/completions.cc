@@ -24,7 +24,7 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
     });
   }
   if (auto* split = dynamic_cast<SplitTask*>(&task); split != nullptr && split->child) {
-    return Handle::create(env, std::move(split->child), split->timeout);
+    return Handle::create(env, std::move(split->child), split->childTimeout);
   }
   if (const auto* query = dynamic_cast<mpi::BootstrapTask*>(&task))
     return Napi::String::New(env, query->answer);

@@ -65,6 +65,11 @@ Napi::Value membership(const Arguments& arguments) {
   return membership;
 }
 
+Napi::Value setTimeout(const Arguments& arguments) {
+  unwrap<Handle>(arguments[0]).timeout = durationOf(arguments[1]);
+  return {};
+}
+
 Napi::Value abort(const Arguments& arguments) {
   communicatorOf(arguments).abort(textOf(arguments[1]));
   return {};
@@ -115,6 +120,7 @@ Napi::Value byteCounts(const Arguments& arguments) {
 
 void defineCommunicator(Napi::Object exports) {
   define<membership>(exports, "membership");
+  define<setTimeout>(exports, "setTimeout");
   define<abort>(exports, "abort");
   define<fail>(exports, "fail");
   define<close>(exports, "close");

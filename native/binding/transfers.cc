@@ -27,9 +27,10 @@ void add(Napi::Env env, Handle& handle, PackedArgs args, Transfer transfer, cons
   const bool isFirst = !handle.batch;
   if (isFirst) {
     handle.batch = std::make_shared<BatchTask>(*handle.communicator);
-    handle.batch->timeout = handle.timeout;
+
     Environment::of(env).expect(*handle.batch);
   }
+  transfer.timeout = handle.timeout;
   pin(env, handle.batch->keepAlive, array);
   handle.batch->add(std::move(transfer));
   isFirst ? handle.batcher->open(handle.batch, !args.blocking()) : handle.batcher->wake();

@@ -42,11 +42,15 @@ bool BatchTask::run(Waiter& waiter) {
     beginReleased();
     const Transfer* oldest = taken_.oldest();
     if (oldest != nullptr) communicator.waitIn(*oldest, taken_.fromOldest() - 1, waiter);
+    // The batch has the shortest timeout of its unfinished transfers.
+    const Transfer* urgent = waiter.onCaller() ? nullptr : mostUrgent();
+    if (urgent != nullptr) communicator.queue().setTimeout(*this, urgent->timeout);
     copyToSelf(closed, waiter);
 
     // A hang diagnosis names the oldest unfinished transfer, so its end is news too.
     const auto isOutdated = [&] {
-      return hasNews(closed) || (oldest != nullptr && oldest->finished);
+      return hasNews(closed) || (oldest != nullptr && oldest->finished) ||
+             (urgent != nullptr && urgent->finished);
     };
     const auto interrupted = [&] { return !waiter.onCaller() && isOutdated(); };
     if (!communicator.backend().progress(interrupted, waiter)) return false;
@@ -73,6 +77,15 @@ void BatchTask::takeAdded() {
     const bool isFree = held_.count(transfer.lane()) == 0 && transfer.dependencies.areMet();
     isFree ? begin(transfer) : held_[transfer.lane()].push_back(&transfer);
   }
+}
+
+const Transfer* BatchTask::mostUrgent() {
+  for (; timed_ < taken_.all.size(); ++timed_)
+    byTimeout_[taken_.all[timed_]->timeout].all.push_back(taken_.all[timed_]);
+  for (; !byTimeout_.empty(); byTimeout_.erase(byTimeout_.begin())) {
+    if (const Transfer* transfer = byTimeout_.begin()->second.oldest()) return transfer;
+  }
+  return nullptr;
 }
 
 void BatchTask::beginReleased() {

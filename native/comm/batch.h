@@ -45,6 +45,7 @@ class BatchTask final : public CommunicatorTask {
   };
 
   void takeAdded();
+  const Transfer* mostUrgent();
   void beginReleased();
   void begin(Transfer& transfer);
   void copyToSelf(bool closed, Waiter& waiter);
@@ -60,6 +61,8 @@ class BatchTask final : public CommunicatorTask {
 
   // Only the thread that runs the task uses these.
   TransferList taken_;
+  std::map<Duration, TransferList> byTimeout_;
+  size_t timed_ = 0;              // how many of those taken have been put in byTimeout_
   std::map<int, P2pQueue> held_;  // by lane, behind a transfer that waits for a copy
   TransferList posted_;           // to the backend, and not yet counted as ended
   P2pQueue selfSends_;

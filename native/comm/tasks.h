@@ -71,6 +71,7 @@ struct SplitTask final : CommunicatorTask {
   std::string name;
   std::optional<int64_t> color;
   int64_t key = 0;
+  Duration childTimeout = kForever;
   std::shared_ptr<Communicator> child;  // closed with the task, unless it is moved out
 
  private:

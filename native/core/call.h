@@ -14,6 +14,7 @@
 #include "core/dependencies.h"
 #include "core/error.h"
 #include "core/types.h"
+#include "util/clock.h"
 #include "util/interval_map.h"
 #include "util/sizes.h"
 
@@ -72,6 +73,7 @@ struct Transfer {
   Call call;
   Dependencies dependencies;
   std::optional<Error> error;
+  Duration timeout = kForever;
   bool finished = false;
   uint64_t number = 0;  // 1, 2, 3, ... among those with this peer, in this direction
   uint8_t flags = 0;    // the backend's own. Once it is matched, those that both sides have set.

@@ -67,6 +67,13 @@ void WorkQueue::seal(Task& task) {
   if (running_ == &task) startDeadline(task.timeout);
 }
 
+void WorkQueue::setTimeout(Task& task, Duration timeout) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(task.timeout, timeout) == timeout || running_ != &task || !deadline_) return;
+  deadline_->timeout = timeout;
+  setAlarmBy(Clock::now());
+}
+
 void WorkQueue::awaitDependencies(FunctionRef<bool()> ready, Waiter& waiter) {
   std::unique_lock lock(mutex_);
   const Task* task = std::exchange(running_, nullptr);

@@ -104,6 +104,9 @@ class WorkQueue final : public CallQueue, private AlarmHandler {
   // Says that a task which was submitted as `growing` is now complete.
   void seal(Task& task);
 
+  // Changes a task's timeout. If the task is running, the time that it has taken still counts.
+  void setTimeout(Task& task, Duration timeout);
+
   // The running task calls this to wait for work of other queues, which has deadlines of its own.
   // Its own deadline starts afresh afterwards.
   void awaitDependencies(FunctionRef<bool()> ready, Waiter& waiter);

@@ -42,7 +42,15 @@ test('both registries have the same backends', () => {
 });
 
 test('the addon takes no unknown name for another backend', () => {
-  const spec = { libraries: [], deviceNumber: 0, rank: 0, hosts: [0], check: true, timeout: 1000 };
+  const spec = {
+    libraries: [],
+    deviceNumber: 0,
+    cardKey: '',
+    rank: 0,
+    hosts: [0],
+    check: true,
+    timeout: 1000,
+  };
   const create = (choice: object) => () =>
     addon().create({ ...spec, reproducible: false, ...choice } as never);
   expect(create({ backend: 'hcl' })).toThrow("no backend named 'hcl'");

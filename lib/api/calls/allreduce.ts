@@ -116,7 +116,8 @@ function allreduceList(state: CommunicatorState, data: unknown[], options: CallO
   if (!state.blocking) lastAccepted.set(data, operands);
 
   const packed =
-    packArgs(CollectiveType.allreduce, op) | state.beforeCollective(CollectiveType.allreduce);
+    packArgs(CollectiveType.allreduce, op) |
+    state.beforeCollective(CollectiveType.allreduce, options);
   const spread: Operand[] | [Operand[]] =
     operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
   const id = state.native.callList(state.handle, packed, dtypes, options.name, ...spread);

@@ -246,12 +246,15 @@ export function startCollective(
   root: number,
   input: AnyArray | undefined,
   output: AnyArray | undefined,
-  { name }: CallOptions,
+  options: CallOptions,
 ): Result {
+  const { name } = options;
   const { native, handle } = state;
   const inPlace = input === output;
   const packed =
-    packArgs(type, op, dtype, root) | state.beforeCollective(type) | (inPlace ? IN_PLACE : 0);
+    packArgs(type, op, dtype, root) |
+    state.beforeCollective(type, options) |
+    (inPlace ? IN_PLACE : 0);
   const from = input && operandOf(input);
   const to = inPlace ? undefined : output && operandOf(output);
   const id =

@@ -65,10 +65,10 @@ function startObjectCall(
   type: CollectiveType,
   root: number,
   bytes: Buffer | undefined,
-  { name }: CallOptions,
+  options: CallOptions,
 ): number {
-  const packed = packArgs(type, 'sum', 'uint8', root) | state.beforeCollective(type);
-  const id = state.native.callObject(state.handle, packed, bytes, name);
+  const packed = packArgs(type, 'sum', 'uint8', root) | state.beforeCollective(type, options);
+  const id = state.native.callObject(state.handle, packed, bytes, options.name);
   state.observer?.afterCall(type, {});
   return id;
 }

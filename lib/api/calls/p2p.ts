@@ -38,7 +38,7 @@ function transfer(
   const option = type === CollectiveType.send ? 'to' : 'from';
   const peer = checkRank(option, options[option], state.size);
 
-  state.observer?.beforeCall(type, peer);
+  state.beforeCall(type, options, peer);
   state.native.transfer(
     state.handle,
     packArgs(type, 'sum', dtype, peer) | (state.blocking ? BLOCKING : 0),

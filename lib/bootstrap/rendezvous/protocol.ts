@@ -11,10 +11,12 @@
 // The connections then stay open. Rank 0 passes any `failure` on to all, and answers `finished`
 // once every rank has sent it. A rank sends `leave` before it goes, so that it is not taken for
 // lost.
+import { abortedWhileJoining } from '../abort.js';
 import { describeEndpoint, type Endpoint } from '../endpoint.js';
 import type { WaitNotice } from '../wait-notice.js';
 import { Timer } from '../../addon/timers.js';
 import { hmac } from './connection.js';
+import { whenAborted } from '../../common/abort-signal.js';
 import { CollectiveError, describeRanks, type ErrorCode } from '../../common/errors.js';
 
 export interface RendezvousOptions<Info> {
@@ -32,6 +34,8 @@ export interface RendezvousOptions<Info> {
   onListening?: (bound: Endpoint) => void;
   /** Is told whom this rank is waiting for. */
   notice?: WaitNotice;
+  /** Fails the rendezvous with `ERR_ABORTED`, if it fires before all ranks have arrived. */
+  signal?: AbortSignal;
   /** What error messages call a participant. The default is "rank". */
   noun?: string;
 }
@@ -128,7 +132,7 @@ export abstract class RendezvousPeer<Info> {
   constructor(protected readonly options: RendezvousOptions<Info>) {}
 
   run(): Promise<Rendezvous<Info>> {
-    return new Promise((resolve, reject) => {
+    const joined = new Promise<Rendezvous<Info>>((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
       this.setDeadline(this.options.timeout, () => this.onTimeout(this.options.timeout));
@@ -136,6 +140,10 @@ export abstract class RendezvousPeer<Info> {
       if (notice) notice.describe = () => (this.isComplete ? undefined : this.describeWait());
       this.start().catch((thrown: unknown) => this.fail(this.blameSelf(thrown)));
     });
+    const { signal, rank } = this.options;
+    return joined.finally(
+      whenAborted(signal, (reason) => this.fail(abortedWhileJoining(rank, reason))),
+    );
   }
 
   protected abstract start(): Promise<void>;

@@ -1,0 +1,44 @@
+// Every call that takes a turn in a communicator's order has one row here. Its async method, its
+// Sync method and its top-level form are all made from that row.
+import { allreduce } from './allreduce.js';
+import * as arrays from './arrays.js';
+import * as objects from './objects.js';
+import * as p2p from './p2p.js';
+import type { CallKind, OptionName } from '../read-options.js';
+import type { StartCall } from '../state.js';
+import { CollectiveType } from '../../addon/packed-args.js';
+
+export interface CallRow extends CallKind {
+  start: StartCall<unknown>;
+  /** What comes before the options: arrays or scalars, any value that can be cloned, or nothing. */
+  takes: 'data' | 'value' | 'nothing';
+}
+
+type Row = [takes: CallRow['takes'], start: StartCall<unknown>, ...options: OptionName[]];
+
+const ROWS = {
+  allreduce: ['data', allreduce, 'op', 'out', 'dtype'],
+  reduce: ['data', arrays.reduce, 'op', 'root', 'out', 'dtype'],
+  reduceScatter: ['data', arrays.reduceScatter, 'op', 'out', 'dtype'],
+  broadcast: ['data', arrays.broadcast, 'root', 'dtype'],
+  allgather: ['data', arrays.allgather, 'out', 'dtype'],
+  gather: ['data', arrays.gather, 'root', 'out', 'dtype'],
+  scatter: ['data', arrays.scatter, 'root', 'source', 'dtype'],
+  alltoall: ['data', arrays.alltoall, 'out', 'dtype'],
+  barrier: ['nothing', arrays.barrier],
+  send: ['data', p2p.send, 'to', 'dtype'],
+  recv: ['data', p2p.recv, 'from', 'dtype'],
+  broadcastObject: ['value', objects.broadcastObject, 'root'],
+  allgatherObject: ['value', objects.allgatherObject],
+} satisfies Partial<Record<keyof typeof CollectiveType, Row>>;
+
+export type CallName = keyof typeof ROWS;
+
+export function rowOf(name: keyof typeof CollectiveType, [takes, start, ...own]: Row): CallRow {
+  const options: OptionName[] = [...own, 'name', 'timeout', 'signal'];
+  return { name, type: CollectiveType[name], options, takes, start };
+}
+
+export const CALLS = Object.fromEntries(
+  Object.entries(ROWS).map(([name, row]) => [name, rowOf(name as CallName, row)]),
+) as Record<CallName, CallRow>;
