@@ -11,8 +11,18 @@ import type { Settings } from '../common/options.js';
 import { disarmUserSignals } from '../common/user-signals.js';
 
 export async function joinLaunched(place: Placement, settings: Settings): Promise<Communicator> {
-  // Slurm signals every task to warn of pre-emption, whether or not the task listens.
-  if (isMainThread && place.size > 1 && process.env.SLURM_JOB_ID) disarmUserSignals();
+  // Slurm and mpirun pass a warning of pre-emption to every rank, whether or not it listens.
+  const isSignalled = place.mpi ?? process.env.SLURM_JOB_ID;
+  if (isMainThread && place.size > 1 && isSignalled) disarmUserSignals();
+  if (
+    place.rank === 0 &&
+    place.launcher === 'Slurm' &&
+    place.size > 1 &&
+    process.env.WORLD_SIZE === '1'
+  ) {
+    const message = `WORLD_SIZE=1 is ignored, since srun has started ${place.size} tasks. To run each alone, unset SLURM_STEP_ID`;
+    process.emitWarning(message, 'CollectiveWarning');
+  }
   const notice = newWaitNotice();
   let held: Claim | undefined;
   try {
