@@ -8,7 +8,23 @@ import { joinLaunched } from './bootstrap/join-launched.js';
 import { join } from './bootstrap/join.js';
 import { JOB_VARIABLE } from './bootstrap/launchers.js';
 import { placement } from './bootstrap/placement.js';
-import type * as C from './api/call-types.js';
+import type {
+  Allgather,
+  AllgatherObject,
+  Allreduce,
+  Alltoall,
+  Alltoallv,
+  Barrier,
+  Broadcast,
+  BroadcastObject,
+  Gather,
+  Recv,
+  Reduce,
+  ReduceScatter,
+  Scan,
+  Scatter,
+  Send,
+} from './api/call-types.js';
 import { CALLS, type CallName, type CallRow } from './api/calls/table.js';
 import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
@@ -181,44 +197,50 @@ function forward<Name extends CallName>(name: Name): Communicator[Name] {
   }) as Communicator[Name];
 }
 
-/** Combines every rank's array, scalar or list of arrays, and gives all ranks the result. */
-export const allreduce: C.Allreduce<false> = forward('allreduce');
+/** Combines every rank's array, scalar, list or record, and gives all ranks the result. */
+export const allreduce: Allreduce<false> = forward('allreduce');
 
 /**
  * Like `allreduce`, but only the root gets the result. Other ranks get `undefined`, and their
  * arrays are left as they were.
  */
-export const reduce: C.Reduce<false> = forward('reduce');
+export const reduce: Reduce<false> = forward('reduce');
 
-/** Gives each rank its equal piece of the reduction, in `out` or a new array. */
-export const reduceScatter: C.ReduceScatter<false> = forward('reduceScatter');
+/** Gives each rank its piece of the reduction, in `out` or a new array. */
+export const reduceScatter: ReduceScatter<false> = forward('reduceScatter');
 
-/** Overwrites `data` with the root's. */
-export const broadcast: C.Broadcast<false> = forward('broadcast');
+/** Gives every rank the root's array, scalar, list or record. */
+export const broadcast: Broadcast<false> = forward('broadcast');
 
 /** Gives every rank's data in rank order, in `out` or a new array. */
-export const allgather: C.Allgather<false> = forward('allgather');
+export const allgather: Allgather<false> = forward('allgather');
 
 /** Like `allgather`, but only the root gets the result. Other ranks get `undefined`. */
-export const gather: C.Gather<false> = forward('gather');
+export const gather: Gather<false> = forward('gather');
 
 /** Fills `data` with this rank's piece of the root's `source`. */
-export const scatter: C.Scatter<false> = forward('scatter');
+export const scatter: Scatter<false> = forward('scatter');
 
 /** Gives piece `rank` of every rank's data in rank order, in `out` or a new array. */
-export const alltoall: C.Allgather<false> = forward('alltoall');
+export const alltoall: Alltoall<false> = forward('alltoall');
+
+/** Sends each rank a piece of any length, and gives the pieces that arrive with their lengths. */
+export const alltoallv: Alltoallv<false> = forward('alltoallv');
+
+/** Gives the reduction of the data of ranks 0 to this one. */
+export const scan: Scan<false> = forward('scan');
 
 /** Waits until every rank has called it. */
-export const barrier: C.Barrier<false> = forward('barrier');
+export const barrier: Barrier<false> = forward('barrier');
 
 /** Sends `data` to one rank. It settles only once that rank has posted its receive. */
-export const send: C.Send<false> = forward('send');
+export const send: Send<false> = forward('send');
 
 /** Fills `data` from one rank's send. */
-export const recv: C.Recv<false> = forward('recv');
+export const recv: Recv<false> = forward('recv');
 
 /** Gives a structured clone of the root's value, which may take up to 64 MiB. */
-export const broadcastObject: C.BroadcastObject<false> = forward('broadcastObject');
+export const broadcastObject: BroadcastObject<false> = forward('broadcastObject');
 
 /** Gives structured clones of every rank's value, in rank order; up to 64 MiB each. */
-export const allgatherObject: C.AllgatherObject<false> = forward('allgatherObject');
+export const allgatherObject: AllgatherObject<false> = forward('allgatherObject');

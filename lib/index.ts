@@ -5,12 +5,13 @@ import { lendRequire, takeBackRequire } from './common/bundle.js';
 lendRequire();
 
 export { connect, init, type ConnectOptions } from './default.js';
-export { CollectiveError, type ErrorCode } from './common/errors.js';
+export { CollectiveError, type ErrorCode, type ErrorDetails } from './common/errors.js';
 export {
   allgather,
   allgatherObject,
   allreduce,
   alltoall,
+  alltoallv,
   barrier,
   broadcast,
   broadcastObject,
@@ -18,32 +19,22 @@ export {
   recv,
   reduce,
   reduceScatter,
+  scan,
   scatter,
   send,
 } from './default.js';
 export { backends, type BackendInfo } from './bootstrap/backends.js';
 export { createId } from './bootstrap/endpoint.js';
 
-export type {
-  AllgatherObjectOptions,
-  AllgatherOptions,
-  AllreduceOptions,
-  AlltoallOptions,
-  BarrierOptions,
-  BroadcastObjectOptions,
-  BroadcastOptions,
-  GatherOptions,
-  RecvOptions,
-  ReduceOptions,
-  ReduceScatterOptions,
-  ScatterOptions,
-  SendOptions,
-  SplitOptions,
-} from './api/call-options.js';
+export type * from './api/call-options.js';
+export type * from './api/call-types.js';
 export type { Communicator } from './api/communicator-type.js';
-export type { Device, DeviceArray } from './api/device.js';
-export type { DType, Op } from './common/dtypes.js';
-export type { MockWorld } from './mock/world.js';
+export type { Device, DeviceArray, HostArrayOf } from './api/device.js';
+export type { HalfArray, NumericArray, TypedArray } from './api/host-arrays.js';
+export type { DType, Op, Storage } from './common/dtypes.js';
 export type { Backend, Options } from './common/options.js';
+export type { MockCall } from './mock/group.js';
+export type { MockWorld } from './mock/world.js';
+export type { CardInfo } from './vendors/cards.js';
 
 takeBackRequire();

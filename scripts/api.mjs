@@ -21,12 +21,17 @@ function configFor(name, entry) {
         reportFileName: name,
         reportFolder: join(root, 'api'),
         reportTempFolder: join(root, 'out', 'api'),
-        // A type that a public signature uses is public too, though it has no exported name.
-        includeForgottenExports: name === 'index',
       },
       messages: {
         compilerMessageReporting: { default: { logLevel: 'error' } },
-        extractorMessageReporting: { 'ae-undocumented': { logLevel: 'error' } },
+        extractorMessageReporting: {
+          'ae-undocumented': { logLevel: 'error' },
+          // The mock's signatures also use the types that the main entry exports.
+          'ae-forgotten-export': {
+            logLevel: name === 'index' ? 'error' : 'none',
+            addToApiReportFile: false,
+          },
+        },
       },
     },
   });

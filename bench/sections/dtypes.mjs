@@ -1,5 +1,5 @@
 import { formatSize } from '../../dist/cli/bench/sizes.js';
-import { DTYPES, isFloat, OPS } from '../../dist/common/dtypes.js';
+import { DTYPES, isFloat, OPS, takesOp } from '../../dist/common/dtypes.js';
 import { sizesOf, targetAt } from '../grid.mjs';
 import { Entry, race, ratio } from '../race.mjs';
 import { atLeast } from '../report.mjs';
@@ -18,9 +18,7 @@ export default {
       for (const dtype of dtypes) {
         const entry = (work) => new Entry(ours, { bytes, mostCalls: FEWEST_CALLS, ...work });
         const usual = entry({});
-        const entries = OPS.map((op) =>
-          op !== 'avg' || isFloat(dtype) ? entry({ dtype, op }) : undefined,
-        );
+        const entries = OPS.map((op) => (takesOp(dtype, op) ? entry({ dtype, op }) : undefined));
         await race([usual, ...entries], pace);
         const target = (op) =>
           targetAt({ '1M': op === 'prod' && !isFloat(dtype) ? 0.25 : 0.5 }, bytes);

@@ -14,6 +14,8 @@ declare const kind: unique symbol;
 export type CommunicatorHandle = { [kind]: 'communicator' };
 export type DeviceHandle = { [kind]: 'device' };
 export type DeviceView = { [kind]: 'device view' };
+export type LayoutHandle = { [kind]: 'record layout' };
+export type ReceivedHandle = { [kind]: 'received' };
 export type ListenerHandle = { [kind]: 'listener' };
 export type TimerHandle = { [kind]: 'timer' };
 
@@ -61,6 +63,13 @@ export interface LinkSettings {
   hostTimeout: number;
 }
 
+/** Without an output, the pieces are in `view` if the input was on a card, and else in `received`. */
+export interface AlltoallvResult {
+  counts: number[];
+  view?: DeviceView;
+  received?: ReceivedHandle;
+}
+
 /** How to reach one other rank, and how each end of that link proves who it is. */
 export interface PeerAddress {
   /** The peer's IP address, or `undefined` for a Unix socket. */
@@ -74,6 +83,15 @@ export interface PeerAddress {
 }
 
 type Maybe<Value> = Value | undefined;
+
+type UnevenCall = [
+  handle: CommunicatorHandle,
+  packed: number,
+  input: Maybe<Operand>,
+  output: Maybe<Operand>,
+  name: Maybe<string>,
+  counts: Float64Array,
+];
 
 export interface Addon {
   setUp(makeError: (failure: Failure) => Error, notify: () => void, pinsArrays: boolean): void;
@@ -144,11 +162,16 @@ export interface Addon {
     output?: Operand,
     name?: string,
   ): Maybe<CompletionId>;
+  callUneven(...call: UnevenCall): Maybe<CompletionId>;
+  alltoallv(...call: UnevenCall): CompletionId | AlltoallvResult;
+  takeReceived(received: ReceivedHandle, array: ArrayBufferView): void;
+  createLayout(paths: string[], kinds: string[]): LayoutHandle;
   callList(
     handle: CommunicatorHandle,
     packed: number,
     dtypes: Uint8Array,
     name: Maybe<string>,
+    layout: Maybe<LayoutHandle>,
     ...arrays: Operand[] | [Operand[]]
   ): Maybe<CompletionId>;
   callObject(

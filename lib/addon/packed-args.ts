@@ -28,6 +28,9 @@ export enum CollectiveType {
   broadcastObject,
   allgatherObject,
   split,
+  scan,
+  exclusiveScan,
+  alltoallv,
 }
 
 const TYPE_BITS = 5;

@@ -9,7 +9,7 @@ import {
 } from './host-arrays.js';
 import type { CallOptions } from './read-options.js';
 import type { Operand } from '../addon/index.js';
-import { isFloat, isHalf, OPS, type DType, type Op } from '../common/dtypes.js';
+import { isHalf, OPS, takesOp, type DType, type Op } from '../common/dtypes.js';
 import { CollectiveError, integerIn, invalidArgument, oneOf } from '../common/errors.js';
 
 export type AnyArray = TypedArray | DeviceArrayImpl;
@@ -19,15 +19,45 @@ export function lengthOf(array: AnyArray): number {
   return ArrayBuffer.isView(array) ? hostLengthOf(array) : DeviceArrayImpl.lengthOf(array);
 }
 
-export function checkOp(op: unknown = 'sum', dtype?: DType): Op {
-  if (op === 'sum') return op;
-  if (op === 'avg' && dtype !== undefined && !isFloat(dtype)) {
-    throw new CollectiveError(
-      'ERR_INVALID_ARGUMENT',
-      `op 'avg' needs floats, but got ${dtype}. Use 'sum' and divide, or pass a float array`,
-    );
+export function isAnyArray(value: unknown): boolean {
+  return ArrayBuffer.isView(value) || DeviceArrayImpl.is(value);
+}
+
+export type Scalar = number | bigint;
+
+export function isScalar(value: unknown): value is Scalar {
+  return typeof value === 'number' || typeof value === 'bigint';
+}
+
+export function dtypeOfScalar(name: string, value: Scalar): 'float64' | 'int64' {
+  if (typeof value === 'number') return 'float64';
+  if (BigInt.asIntN(64, value) === value) return 'int64';
+  throw invalidArgument(name, 'a bigint that fits in int64', value);
+}
+
+/** Reads each element of a list once. It stops after one that is no array, and so will be refused. */
+export function readList(list: unknown[]): unknown[] {
+  const elements = [];
+  for (let index = 0, { length } = list; index < length; index++) {
+    const element = list[index];
+    elements.push(element);
+    if (!isAnyArray(element)) break;
   }
-  return oneOf('op', op, OPS);
+  return elements;
+}
+
+/** `name` says which of a call's many arrays has that dtype. */
+export function checkOp(given: unknown = 'sum', dtype?: DType, name?: string): Op {
+  if (given === 'sum') return given;
+  const op = oneOf('op', given, OPS);
+  if (dtype === undefined || takesOp(dtype, op)) return op;
+  const got = `but got ${dtype}${name ? ` in ${name}` : ''}`;
+  throw new CollectiveError(
+    'ERR_INVALID_ARGUMENT',
+    op === 'avg'
+      ? `op 'avg' needs floats, ${got}. Use 'sum' and divide, or pass a float array`
+      : `op '${op}' needs integers, ${got}. Pass an integer array, or a bigint in place of a number`,
+  );
 }
 
 export function checkRank(name: string, rank: unknown, size: number): number {
@@ -108,7 +138,8 @@ export function requireShape(
 export function pieceLengthOf(data: AnyArray, size: number): number {
   const length = lengthOf(data);
   if (length % size === 0) return length / size;
-  throw invalidArgument('data.length', `a multiple of the job's size, ${size}`, length);
+  const expected = `a multiple of the job's size, ${size}, unless the call takes counts`;
+  throw invalidArgument('data.length', expected, length);
 }
 
 export function operandOf(array: AnyArray): Operand {

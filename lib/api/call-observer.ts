@@ -26,8 +26,13 @@ export interface CallObserver {
   /** The call has taken its turn, whether it was started or refused. It may still be pending. */
   afterCall(type: CollectiveType, details: CallDetails): void;
 
-  /** Takes the place of `afterCall` for an allreduce of a list, with a dtype for each array. */
-  afterListCall(op: Op, dtypeCodes: Uint8Array, lengths: readonly number[]): void;
+  /** Takes the place of `afterCall` for a call on a list or a record, with a dtype for each array. */
+  afterListCall(
+    type: CollectiveType,
+    op: Op | undefined,
+    dtypeCodes: Uint8Array,
+    lengths: readonly number[],
+  ): void;
 
   /**
    * Takes the place of `afterCall` for a split that has started. The function that it returns is

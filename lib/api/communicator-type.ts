@@ -1,6 +1,23 @@
 // The public Communicator interface. The class in communicator.ts implements it.
 import type { SplitOptions } from './call-options.js';
-import type * as C from './call-types.js';
+import type {
+  Allgather,
+  AllgatherObject,
+  Allreduce,
+  Alltoall,
+  Alltoallv,
+  Barrier,
+  Broadcast,
+  BroadcastObject,
+  Gather,
+  Recv,
+  Reduce,
+  ReduceScatter,
+  Scan,
+  Scatter,
+  Send,
+  Shard,
+} from './call-types.js';
 import type { Device } from './device.js';
 import type { HalfArray } from './host-arrays.js';
 import type { DType, Storage } from '../common/dtypes.js';
@@ -24,61 +41,75 @@ export interface Communicator {
   /** This rank's device on `bkcl`, `hccl` and `mock`, and `undefined` on the other backends. */
   readonly device: Device | undefined;
 
-  /** Combines every rank's array, scalar or list of arrays, and gives all ranks the result. */
-  allreduce: C.Allreduce<false>;
+  /** Combines every rank's array, scalar, list or record, and gives all ranks the result. */
+  allreduce: Allreduce<false>;
   /** The blocking form of `allreduce`. */
-  allreduceSync: C.Allreduce<true>;
+  allreduceSync: Allreduce<true>;
   /**
    * Like `allreduce`, but only the root gets the result. Other ranks get `undefined`, and their
    * arrays are left as they were.
    */
-  reduce: C.Reduce<false>;
+  reduce: Reduce<false>;
   /** The blocking form of `reduce`. */
-  reduceSync: C.Reduce<true>;
-  /** Gives each rank its equal piece of the reduction, in `out` or a new array. */
-  reduceScatter: C.ReduceScatter<false>;
+  reduceSync: Reduce<true>;
+  /** Gives each rank its piece of the reduction, in `out` or a new array. */
+  reduceScatter: ReduceScatter<false>;
   /** The blocking form of `reduceScatter`. */
-  reduceScatterSync: C.ReduceScatter<true>;
-  /** Overwrites `data` with the root's. */
-  broadcast: C.Broadcast<false>;
+  reduceScatterSync: ReduceScatter<true>;
+  /** Gives every rank the root's array, scalar, list or record. */
+  broadcast: Broadcast<false>;
   /** The blocking form of `broadcast`. */
-  broadcastSync: C.Broadcast<true>;
+  broadcastSync: Broadcast<true>;
   /** Gives every rank's data in rank order, in `out` or a new array. */
-  allgather: C.Allgather<false>;
+  allgather: Allgather<false>;
   /** The blocking form of `allgather`. */
-  allgatherSync: C.Allgather<true>;
+  allgatherSync: Allgather<true>;
   /** Like `allgather`, but only the root gets the result. Other ranks get `undefined`. */
-  gather: C.Gather<false>;
+  gather: Gather<false>;
   /** The blocking form of `gather`. */
-  gatherSync: C.Gather<true>;
+  gatherSync: Gather<true>;
   /** Fills `data` with this rank's piece of the root's `source`. */
-  scatter: C.Scatter<false>;
+  scatter: Scatter<false>;
   /** The blocking form of `scatter`. */
-  scatterSync: C.Scatter<true>;
+  scatterSync: Scatter<true>;
   /** Gives piece `rank` of every rank's data in rank order, in `out` or a new array. */
-  alltoall: C.Allgather<false>;
+  alltoall: Alltoall<false>;
   /** The blocking form of `alltoall`. */
-  alltoallSync: C.Allgather<true>;
+  alltoallSync: Alltoall<true>;
+  /** Sends each rank a piece of any length, and gives the pieces that arrive with their lengths. */
+  alltoallv: Alltoallv<false>;
+  /** The blocking form of `alltoallv`. */
+  alltoallvSync: Alltoallv<true>;
+  /** Gives the reduction of the data of ranks 0 to this one. */
+  scan: Scan<false>;
+  /** The blocking form of `scan`. */
+  scanSync: Scan<true>;
   /** Waits until every rank has called it. */
-  barrier: C.Barrier<false>;
+  barrier: Barrier<false>;
   /** The blocking form of `barrier`. */
-  barrierSync: C.Barrier<true>;
+  barrierSync: Barrier<true>;
   /** Sends `data` to one rank. It settles only once that rank has posted its receive. */
-  send: C.Send<false>;
+  send: Send<false>;
   /** The blocking form of `send`. */
-  sendSync: C.Send<true>;
+  sendSync: Send<true>;
   /** Fills `data` from one rank's send. */
-  recv: C.Recv<false>;
+  recv: Recv<false>;
   /** The blocking form of `recv`. */
-  recvSync: C.Recv<true>;
+  recvSync: Recv<true>;
   /** Gives a structured clone of the root's value, which may take up to 64 MiB. */
-  broadcastObject: C.BroadcastObject<false>;
+  broadcastObject: BroadcastObject<false>;
   /** The blocking form of `broadcastObject`. */
-  broadcastObjectSync: C.BroadcastObject<true>;
+  broadcastObjectSync: BroadcastObject<true>;
   /** Gives structured clones of every rank's value, in rank order; up to 64 MiB each. */
-  allgatherObject: C.AllgatherObject<false>;
+  allgatherObject: AllgatherObject<false>;
   /** The blocking form of `allgatherObject`. */
-  allgatherObjectSync: C.AllgatherObject<true>;
+  allgatherObjectSync: AllgatherObject<true>;
+
+  /**
+   * Gives this rank's piece of `length` elements, of which the first `length % size` ranks get one
+   * more than the others. It involves no other rank.
+   */
+  shard(length: number): Shard;
 
   /**
    * Allocates a zeroed array in the host memory that this backend moves fastest. It stays valid

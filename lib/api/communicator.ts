@@ -8,6 +8,7 @@
 // calls/table.ts. The row's function checks them (arguments.ts) and calls the addon. The state then
 // returns the result, as a promise or by blocking. The public types are in communicator-type.ts,
 // call-types.ts and call-options.ts, and device memory is in device.ts.
+import { shard } from './calls/pieces.js';
 import { CALLS, rowOf, type CallRow } from './calls/table.js';
 import type { Communicator as PublicCommunicator } from './communicator-type.js';
 import { bytesOf } from './device.js';
@@ -16,12 +17,9 @@ import type { CallOptions } from './read-options.js';
 import { CommunicatorState, Pending } from './state.js';
 import type { CommunicatorHandle } from '../addon/index.js';
 import { CollectiveType } from '../addon/packed-args.js';
+import { ASYNC_DISPOSE } from '../common/dispose.js';
 import { isHalf, storageOf, type DType } from '../common/dtypes.js';
 import { CollectiveError, integerIn, invalidArgument } from '../common/errors.js';
-
-// Symbol.asyncDispose arrived in Node 20.4. Earlier versions get the registered symbol that Node 20
-// uses for it.
-const ASYNC_DISPOSE: symbol = Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose');
 
 /** A rank's number among the ranks of its host, and how many of those there are. */
 export interface Locality {
@@ -73,6 +71,7 @@ class Communicator {
       define(`${row.name}Sync`, syncMethod(state, row));
     }
     define('split', asyncMethod(state, SPLIT));
+    define('shard', (length: unknown) => shard(state, length));
     define('alloc', (dtype: DType, length: number) => alloc(state, dtype, length));
     define('abort', state.abort);
     define('close', () => state.close());

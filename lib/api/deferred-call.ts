@@ -1,6 +1,6 @@
 // A top-level call that is made while the job is still joining. Its arguments are read at once, as
 // those of any call are, and the call itself starts when there is a communicator.
-import { readList } from './calls/allreduce.js';
+import { readList } from './arguments.js';
 import { SerialisedValue } from './calls/objects.js';
 import type { CallRow } from './calls/table.js';
 import {
@@ -12,6 +12,7 @@ import {
   type TypedArray,
 } from './host-arrays.js';
 import { CallOptions } from './read-options.js';
+import { isRecord, RecordSnapshot } from './record.js';
 import { addon } from '../addon/index.js';
 
 import { dtypeCode } from '../common/dtypes.js';
@@ -20,6 +21,7 @@ export class DeferredCall {
   readonly #data: unknown;
   readonly #options: CallOptions;
   readonly #list: unknown[] | undefined;
+  readonly #record: RecordSnapshot | undefined;
   /** Second views of the arrays' memory, for any whose buffer the program transfers meanwhile. */
   readonly #aliases = new Map<unknown, TypedArray>();
 
@@ -31,10 +33,12 @@ export class DeferredCall {
         this.#data = new SerialisedValue(data);
       } else if (Array.isArray(data)) {
         this.#list = readList(data);
+      } else if (isRecord(data)) {
+        this.#data = this.#record = new RecordSnapshot(data);
       }
       for (const array of [
         this.#data,
-        ...(this.#list ?? []),
+        ...(this.#list ?? this.#record?.arrays ?? []),
         this.#options.out,
         this.#options.source,
       ])
@@ -53,6 +57,7 @@ export class DeferredCall {
     const options = this.#options;
     const [givenData, givenOut] = [this.#data, options.out];
     const data = this.#list?.map((array) => this.#usable(array)) ?? this.#usable(givenData);
+    if (this.#record) this.#record.arrays = this.#record.arrays.map((array) => this.#usable(array));
     options.out = this.#usable(givenOut);
     options.source = this.#usable(options.source);
     const result = await call(data, options);

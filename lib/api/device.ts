@@ -12,10 +12,13 @@ import {
 import { completionOf, resultOf } from '../addon/completions.js';
 import {
   addon,
+  type Completion,
+  type Operand,
   type DeviceView,
   type DeviceHandle,
   type CommunicatorHandle,
 } from '../addon/index.js';
+import { DISPOSE } from '../common/dispose.js';
 import {
   dtypeCode,
   DTYPES,
@@ -25,7 +28,7 @@ import {
   type DType,
   type Storage,
 } from '../common/dtypes.js';
-import { integerIn, invalidArgument, oneOf } from '../common/errors.js';
+import { CollectiveError, integerIn, invalidArgument, oneOf } from '../common/errors.js';
 import { DEFAULT_TIMEOUT } from '../common/options.js';
 
 /** The device for a rank's card. All of a thread's communicators on that card share it. */
@@ -62,8 +65,11 @@ export interface DeviceArray<D extends DType = DType> {
   readonly pointer: bigint;
   /** A view of the same memory, from `begin` up to `end`. Negative indices count from the end. */
   subarray(begin?: number, end?: number): DeviceArray<D>;
-  /** Copies in a host array of the same length, after every earlier call on this memory. */
-  write(array: HostArrayOf<D>): Promise<void>;
+  /**
+   * Copies in an array of the same length, from the host or from the same card, after every earlier
+   * call on this memory.
+   */
+  write(array: HostArrayOf<D> | DeviceArray<D>): Promise<void>;
   /** Copies to a new host array, after every earlier call on this memory. */
   read(): Promise<Storage[D]>;
   /** Copies to `out`, after every earlier call on this memory. */
@@ -74,6 +80,8 @@ export interface DeviceArray<D extends DType = DType> {
    * garbage-collected.
    */
   free(): void;
+  /** The same as `free`. */
+  [Symbol.dispose](): void;
 }
 
 /** The devices that this thread has opened, by vendor and index, with the most recent last. */
@@ -172,6 +180,9 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
   readonly #view: DeviceView;
   readonly #dtype: D;
   readonly #length: number;
+  // This is the method that is defined under DISPOSE below.
+  declare [Symbol.dispose]: () => void;
+
   constructor(device: OpenDevice, view: DeviceView, dtype: D, length: number) {
     this.#device = device;
     this.#view = view;
@@ -223,8 +234,19 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
     return new DeviceArrayImpl(this.#device, view, this.#dtype, length);
   }
 
-  async write(array: HostArrayOf<D>): Promise<void> {
-    await this.#copy('array', array, true);
+  async write(array: unknown): Promise<void> {
+    if (!DeviceArrayImpl.is(array)) return void (await this.#copy('array', array, true));
+    if (
+      array.#device !== this.#device ||
+      array.#dtype !== this.#dtype ||
+      array.#length !== this.#length
+    ) {
+      const message = `array must be a ${this.#describe()}, but is a ${array.#describe()}`;
+      throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
+    }
+    const copied = this.#submit(this.#view, array.#view);
+    Batch.onCopy(array.#view);
+    resultOf(await copied);
   }
 
   read(): Promise<Storage[D]>;
@@ -251,14 +273,26 @@ export class DeviceArrayImpl<D extends DType = DType> implements DeviceArray<D> 
     requireFixedSize(name, array);
 
     const [to, from] = toDevice ? [this.#view, array] : [array, this.#view];
-    const { handle, copyTimeout } = this.#device;
-    const id = addon().copy(handle, to, from, dtypeCode(dtype), copyTimeout);
-    Batch.onCopy(this.#view);
-    resultOf(await completionOf(id));
+    resultOf(await this.#submit(to, from));
     return array;
   }
 
-  [Symbol.for('nodejs.util.inspect.custom')](): string {
+  #submit(to: Operand, from: Operand): Promise<Completion> {
+    const { handle, copyTimeout } = this.#device;
+    const id = addon().copy(handle, to, from, dtypeCode(this.#dtype), copyTimeout);
+    Batch.onCopy(this.#view);
+    return completionOf(id);
+  }
+
+  #describe(): string {
     return `DeviceArray <${this.#dtype}[${this.#length}] on card ${this.#device.index}>`;
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return this.#describe();
+  }
+
+  [DISPOSE](): void {
+    this.free();
   }
 }

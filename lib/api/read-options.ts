@@ -1,13 +1,19 @@
 // Reads a call's options once, when the call is made, and refuses those that it cannot ignore.
 import { DeviceArrayImpl } from './device.js';
-import { CollectiveType } from '../addon/packed-args.js';
+import { CollectiveType, MAX_RANKS } from '../addon/packed-args.js';
 import { checkSignal } from '../common/abort-signal.js';
-import { CollectiveError, invalidArgument, isOptionsObject, refusalOf } from '../common/errors.js';
+import {
+  CollectiveError,
+  integerIn,
+  invalidArgument,
+  isOptionsObject,
+  refusalOf,
+} from '../common/errors.js';
 import { checkMilliseconds } from '../common/options.js';
 
 const KNOWN_KEYS = [
   ...(['op', 'out', 'root', 'source', 'to', 'from', 'color', 'key', 'dtype'] as const),
-  ...(['name', 'timeout', 'signal'] as const),
+  ...(['counts', 'exclusive', 'name', 'timeout', 'signal'] as const),
 ];
 
 export type OptionName = (typeof KNOWN_KEYS)[number];
@@ -32,12 +38,16 @@ export class CallOptions {
   color: unknown;
   key: unknown;
   dtype: unknown;
+  exclusive: unknown;
+  counts: Float64Array | undefined;
   name: string | undefined;
   timeout: number | undefined;
   signal: AbortSignal | undefined;
   /** Whether `color` was given at all, since `undefined` is one of its values. */
   hasColor = false;
   #refusal: CollectiveError | undefined;
+
+  constructor(readonly kind?: CallKind) {}
 
   /**
    * This never throws. A call that is to be refused must still take its turn, which may be later
@@ -46,7 +56,7 @@ export class CallOptions {
   static read(kind: CallKind, given: unknown): CallOptions {
     if (given === undefined) return NO_OPTIONS;
     if (typeof given === 'object' && given !== null && #refusal in given) return given;
-    const options = new CallOptions();
+    const options = new CallOptions(kind);
     try {
       options.#copy(kind, given);
       options.#refuseMisleading(kind);
@@ -83,6 +93,9 @@ export class CallOptions {
     this.root = given.root;
     this.source = given.source;
     this.dtype = given.dtype;
+    this.exclusive = given.exclusive;
+    const { counts } = given;
+    if (counts !== undefined) this.counts = readCounts(counts);
     if (kind.type === CollectiveType.split) {
       this.hasColor = 'color' in given;
       this.color = given.color;
@@ -100,11 +113,14 @@ export class CallOptions {
 
   /**
    * One object may serve several calls, so an option of another call is ignored, unless that would
-   * give a result other than the one asked for. That is so for an array, and for a rank that can
-   * only be meant as the root.
+   * give a result other than the one asked for. That is so for an array, for `counts` and `exclusive`,
+   * and for a rank that can only be meant as the root.
    */
   #refuseMisleading(kind: CallKind): void {
     if (this.out !== undefined && !kind.options.includes('out')) throw notAnOption(kind, 'out');
+    if (this.counts && !kind.options.includes('counts')) throw notAnOption(kind, 'counts');
+    if (this.exclusive !== undefined && kind.type !== CollectiveType.scan)
+      throw notAnOption(kind, 'exclusive');
     if (this.source !== undefined && kind.type !== CollectiveType.scatter)
       throw notAnOption(kind, 'source');
     if (this.root !== undefined || (this.to === undefined && this.from === undefined)) return;
@@ -118,14 +134,36 @@ export class CallOptions {
 const NO_OPTIONS = new CallOptions();
 
 function notAnOption({ name, options }: CallKind, key: string): CollectiveError {
-  return unsupportedOption(name, key, options);
+  const message = `${name} takes no option ${JSON.stringify(key.slice(0, 80))}. Its options are: ${options.join(', ')}`;
+  return new CollectiveError('ERR_INVALID_ARGUMENT', message);
 }
 
+/** The error for a call that was given one of `keys`, which it does not take with data of this form. */
 export function unsupportedOption(
-  call: string,
-  key: string,
-  keys: readonly string[],
+  given: CallOptions,
+  form: string,
+  keys: OptionName[],
 ): CollectiveError {
-  const message = `${call} takes no option ${JSON.stringify(key.slice(0, 80))}. Its options are: ${keys.join(', ')}`;
-  return new CollectiveError('ERR_INVALID_ARGUMENT', message);
+  const { name, options } = given.kind!;
+  const rest = options.filter((key) => !keys.includes(key));
+  const key = keys.find((each) => given[each] !== undefined)!;
+  return notAnOption({ ...given.kind!, name: `${name} of ${form}`, options: rest }, key);
+}
+
+function readCounts(given: unknown): Float64Array {
+  const length =
+    typeof given === 'object' ? (given as Partial<ArrayLike<unknown>> | null)?.length : undefined;
+  if (!Number.isInteger(length) || length! < 0 || length! > MAX_RANKS)
+    throw invalidArgument('counts', 'an array with a whole number for each rank', given);
+  const counts = new Float64Array(length!);
+  for (let rank = 0; rank < counts.length; rank++) {
+    const count = (given as ArrayLike<unknown>)[rank];
+    const value = typeof count === 'bigint' ? Number(count) : count;
+    // The name is built only for an error.
+    counts[rank] =
+      Number.isSafeInteger(value) && (value as number) >= 0
+        ? (value as number)
+        : integerIn(`counts[${rank}]`, value, 0);
+  }
+  return counts;
 }

@@ -1,7 +1,7 @@
 // The element types and the reduction operators, and what is known about each.
 
 /** The addon takes an index into this list, so the order must match native/core/types.h. */
-export const OPS = ['sum', 'prod', 'max', 'min', 'avg'] as const;
+export const OPS = ['sum', 'prod', 'max', 'min', 'avg', 'and', 'or', 'xor'] as const;
 
 /** The type of an array's elements. */
 export type DType =
@@ -18,8 +18,8 @@ export type DType =
   | 'float32'
   | 'float64';
 
-/** How a reduction combines the ranks' elements. `avg` is for floats only. */
-export type Op = 'sum' | 'prod' | 'max' | 'min' | 'avg';
+/** How a reduction combines the ranks' elements. `avg` is for floats, and the bitwise ops for integers. */
+export type Op = 'sum' | 'prod' | 'max' | 'min' | 'avg' | 'and' | 'or' | 'xor';
 
 /** The TypedArray that holds each dtype on the host; for 16-bit floats, their bits. */
 export type Storage = {
@@ -103,6 +103,11 @@ export function sizeOf(dtype: DType): number {
 
 export function isFloat(dtype: DType): boolean {
   return FLOATS.includes(dtype);
+}
+
+export function takesOp(dtype: DType, op: Op): boolean {
+  if (op === 'avg') return isFloat(dtype);
+  return !(op === 'and' || op === 'or' || op === 'xor') || !isFloat(dtype);
 }
 
 export function isHalf(dtype: unknown): dtype is 'float16' | 'bfloat16' {

@@ -8,7 +8,7 @@ import { types } from 'node:util';
  * The addon reports a code as an index into this list, so the order must match that of ErrorCode in
  * native/core/error.h.
  */
-export const ERROR_CODES = [
+export const ERROR_CODES: readonly ErrorCode[] = [
   'ERR_INVALID_ARGUMENT',
   'ERR_OUT_OF_MEMORY',
   'ERR_MISMATCH',
@@ -19,13 +19,23 @@ export const ERROR_CODES = [
   'ERR_CLOSED',
   'ERR_UNAVAILABLE',
   'ERR_RENDEZVOUS',
-] as const;
+];
 
 /** What went wrong, for programs to branch on. */
-export type ErrorCode = (typeof ERROR_CODES)[number];
+export type ErrorCode =
+  | 'ERR_INVALID_ARGUMENT'
+  | 'ERR_OUT_OF_MEMORY'
+  | 'ERR_MISMATCH'
+  | 'ERR_PEER_LOST'
+  | 'ERR_TIMEOUT'
+  | 'ERR_ABORTED'
+  | 'ERR_BACKEND'
+  | 'ERR_CLOSED'
+  | 'ERR_UNAVAILABLE'
+  | 'ERR_RENDEZVOUS';
 
 /** What a CollectiveError may carry besides its code and message. */
-type ErrorDetails = { ranks?: readonly number[]; status?: number; cause?: unknown };
+export type ErrorDetails = { ranks?: readonly number[]; status?: number; cause?: unknown };
 
 /** Every error that this package throws or rejects with. */
 export class CollectiveError extends Error {

@@ -22,28 +22,28 @@ export interface Options {
    * else `gloo`. Also
    * `COLLECTIVES_BACKEND`.
    */
-  backend?: Backend | 'auto';
+  backend?: Backend | 'auto' | undefined;
   /**
    * Milliseconds for each call, from when it reaches the head of the queue: 600000 by default,
    * `Infinity` for no limit. Also `COLLECTIVES_TIMEOUT`.
    */
-  timeout?: number;
+  timeout?: number | undefined;
   /** Milliseconds for all ranks to join; `timeout` by default. Also `COLLECTIVES_JOIN_TIMEOUT`. */
-  joinTimeout?: number;
+  joinTimeout?: number | undefined;
   /** Makes every backend reduce in rank order, as `cpu` does. Also `COLLECTIVES_REPRODUCIBLE`. */
-  reproducible?: boolean;
+  reproducible?: boolean | undefined;
   /**
    * `false` skips the check that all ranks have made the same call. `cpu` always checks. Also
    * `COLLECTIVES_CHECK`.
    */
-  check?: boolean;
+  check?: boolean | undefined;
   /**
    * The card to use, as the vendor's smi tool numbers it. The default is the card that this thread
    * last used or, if it has used none, the one that goes with its local rank.
    */
-  deviceIndex?: number;
+  deviceIndex?: number | undefined;
   /** Ends the attempt to join with `ERR_ABORTED`, on every rank that has arrived. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 /** The options once they have been checked, and their defaults filled in. */

@@ -48,7 +48,7 @@ export class MockGroup {
     const afterCall = (type: CollectiveType, { op, dtype, count, peer }: CallDetails) => {
       const key = keyOf(rank, type, peer);
       this.#counts.set(key, this.#count(key) + 1);
-      this.calls.push({ rank: worldRank, operation: CollectiveType[type], op, dtype, count });
+      this.calls.push({ rank: worldRank, operation: methodOf(type), op, dtype, count });
     };
     state.observer = {
       beforeCall: (type, peer) => {
@@ -56,8 +56,8 @@ export class MockGroup {
         if (this.ranksToFail.delete(worldRank)) state.native.injectFault(state.handle, 'failNext');
       },
       afterCall,
-      afterListCall: (op, dtypeCodes, lengths) =>
-        afterCall(CollectiveType.allreduce, {
+      afterListCall: (type, op, dtypeCodes, lengths) =>
+        afterCall(type, {
           op,
           dtype: new Set(dtypeCodes).size === 1 ? dtypeOfCode(dtypeCodes[0]!) : undefined,
           count: lengths.reduce((total, length) => total + length, 0),
@@ -96,11 +96,15 @@ export class MockGroup {
     if (peer === undefined) this.#refusedTurns.add(made);
     throw new CollectiveError(
       'ERR_INVALID_ARGUMENT',
-      `${CollectiveType[type]}Sync would wait for ever: ${describeRanks(absent)} of this mock ` +
+      `${methodOf(type)}Sync would wait for ever: ${describeRanks(absent)} of this mock ` +
         'world must call too, on the thread that it blocks. Use the async form, or give each ' +
         'rank a process with: collectives run --backend mock',
     );
   }
+}
+
+function methodOf(type: CollectiveType): string {
+  return type === CollectiveType.exclusiveScan ? 'scan' : CollectiveType[type];
 }
 
 /**

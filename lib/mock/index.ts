@@ -8,6 +8,7 @@ import { lendRequire, takeBackRequire } from '../common/bundle.js';
 
 lendRequire();
 
-export { createMockWorld, type MockWorld } from './world.js';
+export type { MockCall } from './group.js';
+export { createMockWorld, type MockWorld, type MockWorldOptions } from './world.js';
 
 takeBackRequire();

@@ -47,7 +47,7 @@ export interface MockWorld {
 /** The options of `createMockWorld`. `timeout` is 2000 by default. */
 export interface MockWorldOptions extends Options {
   /** Gives the simulated cards the limits of this backend's real ones. */
-  like?: 'bkcl' | 'hccl';
+  like?: 'bkcl' | 'hccl' | undefined;
 }
 
 /** Makes a job of `size` ranks on this thread. Their calls move and reduce real data. */

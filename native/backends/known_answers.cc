@@ -34,7 +34,11 @@ uint64_t operand(const KnownReduction& reduction, int rank, size_t index) {
   if (dtype.kind != NumberKind::Float) {
     // Integers use their full width, so they overflow, and would not survive a trip through a
     // float. An even factor on each of many ranks would wrap every product to zero.
-    const uint64_t value = op == ReduceOp::Prod ? bits | 1U : bits;
+    uint64_t value = op == ReduceOp::Prod ? bits | 1U : bits;
+    // Many ranks' arbitrary bits would give all zeros or all ones, so only two give any at a time.
+    const bool isNeutral = (rank + index) % reduction.size >= 2;
+    if (isNeutral && (op == ReduceOp::And || op == ReduceOp::Or))
+      value = op == ReduceOp::And ? UINT64_MAX : 0;
     const int width = 8 * dtype.bytes;
     return dtype.kind == NumberKind::Signed ? lowSigned(value, width) : lowUnsigned(value, width);
   }
@@ -65,6 +69,12 @@ uint64_t combine(const KnownReduction& reduction, uint64_t a, uint64_t b) {
       return isLess ? b : a;
     case ReduceOp::Min:
       return isLess ? a : b;
+    case ReduceOp::And:
+      return a & b;
+    case ReduceOp::Or:
+      return a | b;
+    case ReduceOp::Xor:
+      return a ^ b;
   }
   __builtin_unreachable();
 }

@@ -18,6 +18,8 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
       return transfer.error ? toJs(env, *transfer.error) : env.Undefined();
     });
   }
+  if (auto* exchange = dynamic_cast<AlltoallvTask*>(&task))
+    return binding::resultOf(env, *exchange);
   if (const auto* objects = dynamic_cast<ObjectTask*>(&task)) {
     return arrayOf(env, objects->results, [&](const std::string& bytes) {
       return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());

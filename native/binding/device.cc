@@ -34,13 +34,6 @@ Napi::Value expose(Napi::Env env, DeviceView view) {
   return value;
 }
 
-Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
-                   size_t ownedBytes) {
-  std::byte* address = memory.get();
-  auto allocation = std::make_shared<DeviceView::Allocation>(env, std::move(memory), ownedBytes);
-  return expose(env, {std::move(allocation), address, bytes});
-}
-
 Napi::Value deviceOf(const Arguments& arguments) {
   const std::shared_ptr<DeviceContext> device = unwrap<Handle>(arguments[0]).device();
   if (!device) return {};
@@ -93,6 +86,7 @@ Napi::Value copy(const Arguments& arguments) {
   const Operand to(env, arguments[1], dtype);
   const Operand from(env, arguments[2], dtype);
   const std::shared_ptr<DeviceContext> device = deviceIn(arguments[0]);
+  requireApart(from, to);
   const size_t bytes = std::min(to.bytes, from.bytes);
   const std::shared_ptr<Task> task = device->copyQueue().makeCopy(to.buffer, from.buffer, bytes);
   task->timeout = durationOf(arguments[4]);
@@ -106,6 +100,13 @@ Napi::Value copy(const Arguments& arguments) {
 }
 
 }  // namespace
+
+Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
+                   size_t ownedBytes) {
+  std::byte* address = memory.get();
+  auto allocation = std::make_shared<DeviceView::Allocation>(env, std::move(memory), ownedBytes);
+  return expose(env, {std::move(allocation), address, bytes});
+}
 
 void defineDevice(Napi::Object exports) {
   define<deviceOf>(exports, "deviceOf");

@@ -43,6 +43,8 @@ Napi::Object defineAll(Napi::Env /*env*/, Napi::Object exports) {
   defineBootstrap(exports);
   defineCommunicator(exports);
   defineCalls(exports);
+  defineLists(exports);
+  defineUneven(exports);
   defineTransfers(exports);
   defineMemory(exports);
   defineDevice(exports);

@@ -96,6 +96,8 @@ void defineBootstrap(Napi::Object exports);
 void defineCommunicator(Napi::Object exports);
 void defineQueries(Napi::Object exports);
 void defineCalls(Napi::Object exports);
+void defineLists(Napi::Object exports);
+void defineUneven(Napi::Object exports);
 void defineTransfers(Napi::Object exports);
 void defineMemory(Napi::Object exports);
 void defineDevice(Napi::Object exports);

@@ -1,6 +1,7 @@
 // The functions on a communicator that take no turn in its order.
 #include "binding/handle.h"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -30,6 +31,23 @@ Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task) {
   task->timeout = timeout;
   communicator->queue().submit(std::move(task));
   return id;
+}
+
+Napi::Value Handle::submit(Napi::Env env, std::shared_ptr<Task> task, const Operand& input,
+                           const Operand& output, bool reads, bool writes) {
+  pin(env, task->keepAlive, input);
+  if (output.value != input.value) pin(env, task->keepAlive, output);
+  if (device())
+    order(*task, {{input.buffer, input.bytes, reads, false},
+                  {output.buffer, output.bytes, false, writes}});
+  return submit(env, std::move(task));
+}
+
+void Handle::order(Task& task, std::vector<Access> accesses) const {
+  const auto isEmpty = [](const Access& access) { return access.bytes == 0; };
+  accesses.erase(std::remove_if(accesses.begin(), accesses.end(), isEmpty), accesses.end());
+  if (accesses.empty()) return;
+  task.dependencies = device()->accessOrder().addCall({communicator.get(), -1}, accesses);
 }
 
 Napi::Value Handle::completeLater(Napi::Env env, const std::shared_ptr<Task>& finished) {

@@ -7,6 +7,7 @@
 
 #include "binding/operand.h"
 #include "binding/packed_args.h"
+#include "comm/alltoallv.h"
 #include "comm/batch.h"
 #include "comm/tasks.h"
 #include "util/interval_map.h"
@@ -23,6 +24,12 @@ struct Handle {
 
   // Returns the id of the task's completion.
   Napi::Value submit(Napi::Env env, std::shared_ptr<Task> task);
+  // Likewise, for a task that uses these arrays, which may be the same one.
+  Napi::Value submit(Napi::Env env, std::shared_ptr<Task> task, const Operand& input,
+                     const Operand& output, bool reads = true, bool writes = true);
+
+  // Has `task` wait for the earlier copies of its memory, and later copies wait for it.
+  void order(Task& task, std::vector<Access> accesses) const;
 
   // Returns whether `task` has finished on this thread. It moves `bytes`.
   bool tryOnCaller(Task& task, PackedArgs args, size_t bytes) const {
@@ -56,5 +63,8 @@ struct Handle {
 
   int64_t lastYield_ = 0;
 };
+
+// Returns the AlltoallvResult of lib/addon/index.ts.
+Napi::Value resultOf(Napi::Env env, AlltoallvTask& task);
 
 }  // namespace collectives::binding

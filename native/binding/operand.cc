@@ -65,6 +65,18 @@ bool Operand::overlaps(const Operand& other) const {
          other.buffer.address < buffer.address + bytes;
 }
 
+void requireLength(const Operand& array, size_t bytes) {
+  if (array.bytes == bytes) return;
+  throw Error(ErrorCode::InvalidArgument,
+              "An array changed its length while the call's arguments were being read");
+}
+
+void requireApart(const Operand& input, const Operand& output) {
+  if (!input.overlaps(output)) return;
+  throw Error(ErrorCode::InvalidArgument,
+              "The call's two arrays partly overlap. Pass arrays that share no memory");
+}
+
 // A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer
 // does. This is v8::ArrayBuffer::GetBackingStore, whose `this` is the napi_value.
 std::shared_ptr<void> backingStoreOf(Napi::Env env, napi_value arrayBuffer) {

@@ -48,6 +48,14 @@ struct Operand {
   size_t bytes = 0;
 };
 
+// TypeScript has checked an array's length, but a program's getter may have shrunk it since then.
+void requireLength(const Operand& array, size_t bytes);
+void requireApart(const Operand& input, const Operand& output);
+
+// Gives card memory to JavaScript, which is told that it holds `ownedBytes`.
+Napi::Value viewOf(Napi::Env env, std::shared_ptr<std::byte> memory, size_t bytes,
+                   size_t ownedBytes);
+
 // Returns V8's own pointer to the memory of an ArrayBuffer, or null on a runtime that hides it.
 std::shared_ptr<void> backingStoreOf(Napi::Env env, napi_value arrayBuffer);
 

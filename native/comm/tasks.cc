@@ -63,7 +63,8 @@ bool CollectiveTask::run(Waiter& waiter) {
 }
 
 const Call* CollectiveTask::callToStartEarly() const {
-  return !call.refusal && dependencies.areMet() && !dependencies.obstacle() ? &call : nullptr;
+  const bool runsAlone = call.refusal || call.pieces;
+  return !runsAlone && dependencies.areMet() && !dependencies.obstacle() ? &call : nullptr;
 }
 
 std::string CollectiveTask::describe() const {

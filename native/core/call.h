@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/dependencies.h"
 #include "core/error.h"
+#include "core/pieces.h"
 #include "core/types.h"
 #include "util/clock.h"
 #include "util/interval_map.h"
@@ -26,6 +28,10 @@ struct Buffer {
   bool onDevice = false;
 
   Buffer operator+(size_t bytes) const { return {address + bytes, onDevice}; }
+
+  bool operator==(Buffer other) const {
+    return address == other.address && onDevice == other.onDevice;
+  }
 
   // Numbers the array's bytes. Those of a card come after all of the host's, which never use the
   // top bit.
@@ -42,6 +48,16 @@ struct ListEntry {
   DType dtype;
   size_t bytes;
   size_t start;  // its offset in the list as a whole, aligned for any dtype
+  // In a record, the earlier entry that is the same array. This one is then empty.
+  std::optional<uint32_t> tiedTo;
+};
+
+// The keys of a record, which must be the same on all ranks. Its arrays come first, in the order of
+// the call's list. Its numbers travel in further entries of that list.
+struct RecordLayout {
+  std::vector<std::string> paths;
+  std::vector<std::string> kinds;  // such as "a number", or empty for an array
+  uint64_t digest = 0;
 };
 
 struct Call {
@@ -49,11 +65,13 @@ struct Call {
   ReduceOp op = ReduceOp::Sum;
   DType dtype = DType::Uint8;
   int root = 0;      // for a send or receive, the peer
-  size_t bytes = 0;  // of one block (see CollectiveShape), or of a whole list
+  size_t bytes = 0;  // of one block (see CollectiveShape), the largest piece, or a whole list
   Buffer input;
   Buffer output;
   std::string name;
   std::optional<std::vector<ListEntry>> list;
+  std::shared_ptr<const RecordLayout> record;  // if that is where the list came from
+  std::shared_ptr<const Pieces> pieces;        // if its blocks differ in length
   // The program's own call, where this one is only a step of it, as in allgatherObject.
   std::optional<CollectiveType> issuedAs;
   // Why this rank's arguments were refused. Such a call moves no data, but still takes its turn, so
@@ -63,8 +81,31 @@ struct Call {
   // Adds an array to `list`, which must exist.
   void append(Buffer buffer, DType type, size_t size) {
     const size_t start = roundUp(bytes, sizeof(uint64_t));
-    list->push_back({buffer, type, size, start});
+    list->push_back({buffer, type, size, start, {}});
     bytes = start + size;
+  }
+
+  // A broadcast has one array, which its root only reads and the other ranks only write.
+  bool reads(int rank) const { return shapeOf(collective).isSource(rank, root); }
+  bool writes(int rank) const {
+    return collective == CollectiveType::Broadcast ? rank != root
+                                                   : shapeOf(collective).isDestination(rank, root);
+  }
+
+  // These give a block of the input or the output, for a rank that has one.
+  Range sentTo(int destination) const {
+    if (pieces) return pieces->sent[destination];
+    return {shapeOf(collective).blockPerDestination ? destination * bytes : 0, bytes};
+  }
+  Range receivedFrom(int source) const {
+    if (pieces) return pieces->received[source];
+    return {shapeOf(collective).blockPerSource ? source * bytes : 0, bytes};
+  }
+
+  // Returns whether what this rank sends to itself already lies where it is to be received.
+  bool hasOwnPieceInPlace(int rank) const {
+    return reads(rank) && shapeOf(collective).isDestination(rank, root) &&
+           input + sentTo(rank).offset == output + receivedFrom(rank).offset;
   }
 };
 
@@ -92,18 +133,6 @@ struct Transfer {
   void finish() {
     finished = true;
     error || call.refusal ? dependencies.skip() : dependencies.succeed();
-  }
-};
-
-// Bytes [offset, offset + length) of a block.
-struct Range {
-  size_t offset;
-  size_t length;
-
-  // Cuts the range into pieces of `stride` bytes, and returns one. Past the end they are empty.
-  Range piece(size_t index, size_t stride) const {
-    const size_t skipped = std::min(index * stride, length);
-    return {offset + skipped, std::min(stride, length - skipped)};
   }
 };
 

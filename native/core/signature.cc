@@ -10,16 +10,32 @@ uint64_t mix(uint64_t digest, uint64_t value) {
   return digest ^ (digest >> 29U);
 }
 
+uint64_t mix(uint64_t digest, const std::string& text) {
+  digest = mix(digest, text.size());
+  for (const char character : text) digest = mix(digest, static_cast<uint8_t>(character));
+  return digest;
+}
+
 }  // namespace
 
 uint64_t digestOf(const Call& call) {
-  uint64_t digest = mix(1, call.name.size());
-  for (const char character : call.name) digest = mix(digest, static_cast<uint8_t>(character));
+  uint64_t digest = mix(call.record ? call.record->digest : 1, call.name);
   if (call.list) {
     for (const ListEntry& entry : *call.list) {
       digest = mix(digest, entry.bytes * kDTypeCount + static_cast<size_t>(entry.dtype));
+      if (entry.tiedTo) digest = mix(digest, ~uint64_t{*entry.tiedTo});
     }
   }
+  if (call.pieces) {
+    for (const size_t bytes : call.pieces->agreed) digest = mix(digest, bytes);
+  }
+  return digest;
+}
+
+uint64_t digestOf(const RecordLayout& layout) {
+  uint64_t digest = 1;
+  for (size_t index = 0; index < layout.paths.size(); ++index)
+    digest = mix(mix(digest, layout.paths[index]), layout.kinds[index]);
   return digest;
 }
 
@@ -37,6 +53,12 @@ std::string describe(const Signature& signature, const std::string& name, int ra
   std::vector<std::string> arguments;
   if (signature.form == Signature::Form::List) {
     arguments.push_back("a list of " + std::to_string(signature.size));
+  } else if (signature.form == Signature::Form::Record) {
+    arguments.emplace_back("a record");
+  } else if (collective == CollectiveType::Alltoallv) {
+    arguments.emplace_back(nameOf(signature.dtype));
+  } else if (signature.form == Signature::Form::Uneven) {
+    arguments.push_back(std::string("uneven pieces of ") + nameOf(signature.dtype));
   } else if (infoOf(collective).arrays != ArrayUse::None) {
     const size_t blocks = shape.blockPerDestination && !shape.fromRoot ? ranks : 1;
     arguments.push_back(describeArray(signature.dtype, signature.size * blocks));

@@ -12,12 +12,12 @@ namespace collectives {
 
 struct Signature {
   uint64_t size = 0;    // bytes of a block; for a list, how many arrays
-  uint64_t digest = 0;  // of the name and of a list's arrays
+  uint64_t digest = 0;  // of the name, a list's arrays, a record's keys and the pieces' sizes
   int32_t root = 0;
   CollectiveType collective = CollectiveType::Barrier;
   ReduceOp op = ReduceOp::Sum;
   DType dtype = DType::Uint8;
-  enum class Form : uint8_t { Array, List, Refused } form = Form::Array;
+  enum class Form : uint8_t { Array, List, Record, Uneven, Refused } form = Form::Array;
 
   bool operator==(const Signature& other) const {
     return std::memcmp(this, &other, sizeof other) == 0;
@@ -26,16 +26,23 @@ struct Signature {
 static_assert(sizeof(Signature) == 24, "compared as bytes, so it must have no padding");
 
 uint64_t digestOf(const Call& call);
+uint64_t digestOf(const RecordLayout& layout);
+
+inline Signature::Form formOf(const Call& call) {
+  using Form = Signature::Form;
+  if (call.refusal) return Form::Refused;
+  if (call.list) return call.record ? Form::Record : Form::List;
+  return call.pieces ? Form::Uneven : Form::Array;
+}
 
 inline Signature signatureOf(const Call& call) {
-  using Form = Signature::Form;
   return {call.list ? call.list->size() : call.bytes,
-          call.list || !call.name.empty() ? digestOf(call) : 0,
+          call.list || call.pieces || !call.name.empty() ? digestOf(call) : 0,
           call.root,
           call.issuedAs.value_or(call.collective),
           call.op,
           call.dtype,
-          call.refusal ? Form::Refused : (call.list ? Form::List : Form::Array)};
+          formOf(call)};
 }
 
 // Such as "float32[100]".

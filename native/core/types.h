@@ -71,7 +71,7 @@ constexpr size_t countOf(DType dtype, size_t bytes) {
   return bytes >> __builtin_ctzl(sizeOf(dtype));
 }
 
-enum class ReduceOp : uint8_t { Sum, Prod, Max, Min, Avg };
+enum class ReduceOp : uint8_t { Sum, Prod, Max, Min, Avg, And, Or, Xor };
 
 struct ReduceOpInfo {
   ReduceOp value;
@@ -80,12 +80,15 @@ struct ReduceOpInfo {
 
 inline constexpr ReduceOpInfo kReduceOps[] = {
     {ReduceOp::Sum, "sum"}, {ReduceOp::Prod, "prod"}, {ReduceOp::Max, "max"},
-    {ReduceOp::Min, "min"}, {ReduceOp::Avg, "avg"},
+    {ReduceOp::Min, "min"}, {ReduceOp::Avg, "avg"},   {ReduceOp::And, "and"},
+    {ReduceOp::Or, "or"},   {ReduceOp::Xor, "xor"},
 };
 static_assert(isInEnumOrder(kReduceOps));
 constexpr size_t kReduceOpCount = std::size(kReduceOps);
 
 constexpr const char* nameOf(ReduceOp op) { return kReduceOps[static_cast<size_t>(op)].name; }
+
+constexpr bool isBitwise(ReduceOp op) { return op >= ReduceOp::And; }
 
 // Every kind of call that takes a turn in a communicator's order, sends and receives included.
 enum class CollectiveType : uint8_t {
@@ -103,6 +106,9 @@ enum class CollectiveType : uint8_t {
   BroadcastObject,
   AllgatherObject,
   Split,
+  Scan,
+  ExclusiveScan,
+  Alltoallv,
 };
 
 // Which ranks send what to whom in a collective. Its arrays consist of equal blocks: either one, or
@@ -151,6 +157,9 @@ inline constexpr CollectiveInfo kCollectives[] = {
      {true, false, false, false}},
     {CollectiveType::AllgatherObject, "allgatherObject", ArrayUse::None, {}},
     {CollectiveType::Split, "split", ArrayUse::None, {}},
+    {CollectiveType::Scan, "scan", ArrayUse::Reduces, {}},
+    {CollectiveType::ExclusiveScan, "exclusiveScan", ArrayUse::Reduces, {}},
+    {CollectiveType::Alltoallv, "alltoallv", ArrayUse::Moves, {}},
 };
 static_assert(isInEnumOrder(kCollectives));
 constexpr size_t kCollectiveTypeCount = std::size(kCollectives);
@@ -162,6 +171,13 @@ constexpr const char* nameOf(CollectiveType collective) { return infoOf(collecti
 constexpr CollectiveShape shapeOf(CollectiveType collective) { return infoOf(collective).shape; }
 constexpr bool reduces(CollectiveType collective) {
   return infoOf(collective).arrays == ArrayUse::Reduces;
+}
+constexpr bool isScan(CollectiveType collective) {
+  return collective == CollectiveType::Scan || collective == CollectiveType::ExclusiveScan;
+}
+// Returns how many ranks' inputs, from rank 0 on, make up this rank's result in a scan.
+constexpr size_t prefixLength(CollectiveType scan, int rank) {
+  return rank + (scan == CollectiveType::Scan ? 1 : 0);
 }
 constexpr bool isP2p(CollectiveType collective) {
   return collective == CollectiveType::Send || collective == CollectiveType::Recv;

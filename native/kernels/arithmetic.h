@@ -63,6 +63,27 @@ struct Multiply {
 #endif
 };
 
+struct BitwiseAnd {
+  template <typename Value>
+  static COLLECTIVES_INLINE Value combine(Value a, Value b) {
+    return a & b;
+  }
+};
+
+struct BitwiseOr {
+  template <typename Value>
+  static COLLECTIVES_INLINE Value combine(Value a, Value b) {
+    return a | b;
+  }
+};
+
+struct BitwiseXor {
+  template <typename Value>
+  static COLLECTIVES_INLINE Value combine(Value a, Value b) {
+    return a ^ b;
+  }
+};
+
 struct Greater {
   template <typename Value>
   static COLLECTIVES_INLINE Value combine(Value a, Value b) {

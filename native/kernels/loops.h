@@ -95,9 +95,14 @@ void reduce(const std::byte* const* sources, size_t sourceCount, std::byte* cons
 
 // Unsigned arithmetic wraps, and gives a signed integer's bits too.
 template <typename Lane, typename Unsigned = Lane>
-constexpr KernelsByOp kIntegerKernels = {
-    reduce<Plain<Unsigned>, Add>, reduce<Plain<Unsigned>, Multiply>, reduce<Plain<Lane>, Greater>,
-    reduce<Plain<Lane>, Lesser>, nullptr};
+constexpr KernelsByOp kIntegerKernels = {reduce<Plain<Unsigned>, Add>,
+                                         reduce<Plain<Unsigned>, Multiply>,
+                                         reduce<Plain<Lane>, Greater>,
+                                         reduce<Plain<Lane>, Lesser>,
+                                         nullptr,
+                                         reduce<Plain<Unsigned>, BitwiseAnd>,
+                                         reduce<Plain<Unsigned>, BitwiseOr>,
+                                         reduce<Plain<Unsigned>, BitwiseXor>};
 
 template <typename Format, uint16_t kInfinity>
 constexpr KernelsByOp kNarrowFloatKernels = {

@@ -4,6 +4,7 @@
 #include <cpuid.h>
 #endif
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -58,6 +59,22 @@ uint16_t divideBfloat16(uint16_t element, float divisor) {
   return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16U) & 1U)) >> 16U);
 }
 
+// Returns the bits of the value that leaves every other unchanged.
+uint64_t identityOf(const DTypeInfo& dtype, ReduceOp op) {
+  const uint64_t sign = uint64_t{1} << (8U * dtype.bytes - 1);
+  uint64_t one = 1;
+  uint64_t lowest = dtype.kind == NumberKind::Signed ? sign : 0;
+  uint64_t highest = ~lowest;
+  if (dtype.kind == NumberKind::Float) {
+    highest = sign - (uint64_t{1} << (dtype.significandBits - 1U));
+    lowest = sign | highest;
+    one = highest >> 1U & highest;
+  }
+  if (op == ReduceOp::Max || op == ReduceOp::Min) return op == ReduceOp::Max ? lowest : highest;
+  if (op == ReduceOp::And) return UINT64_MAX;
+  return op == ReduceOp::Prod ? one : 0;
+}
+
 }  // namespace
 
 std::vector<const KernelSet*> runnableKernelSets() {
@@ -75,6 +92,40 @@ void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, siz
                   std::byte* const* targets, size_t targetCount, size_t count) {
   const IeeeFloatMode mode;
   activeKernels().reduceKernelFor(dtype, op)(sources, sourceCount, targets, targetCount, count);
+}
+
+void reducePrefixOnHost(DType dtype, ReduceOp op, const std::byte* const* sources,
+                        size_t sourceCount, std::byte* target, size_t count) {
+  const size_t size = sizeOf(dtype);
+  if (sourceCount > 1) return reduceOnHost(dtype, op, sources, sourceCount, &target, 1, count);
+  if (count == 0 || (sourceCount == 1 && sources[0] == target)) return;
+  if (sourceCount == 1) {
+    std::memcpy(target, sources[0], count * size);
+    return;
+  }
+  const uint64_t identity = identityOf(infoOf(dtype), op);
+  std::memcpy(target, &identity, size);  // Hosts are little-endian.
+  for (size_t done = 1; done < count; done *= 2)
+    std::memcpy(target + done * size, target, std::min(done, count - done) * size);
+}
+
+void scanOnHost(CollectiveType scan, DType dtype, ReduceOp op, std::byte* data, int blocks,
+                size_t count) {
+  const size_t bytes = count * sizeOf(dtype);
+  std::vector<const std::byte*> sources(blocks);
+  for (int rank = 0; rank < blocks; ++rank) sources[rank] = data + rank * bytes;
+  if (isFloat(dtype) && sizeOf(dtype) < sizeof(float)) {
+    // These are rounded only once, so no result can build on the one before.
+    for (int rank = blocks - 1; rank >= 0; --rank)
+      reducePrefixOnHost(dtype, op, sources.data(), prefixLength(scan, rank), data + rank * bytes,
+                         count);
+    return;
+  }
+  for (int rank = 1; rank < blocks; ++rank)
+    reducePrefixOnHost(dtype, op, &sources[rank - 1], 2, data + rank * bytes, count);
+  if (scan == CollectiveType::Scan) return;
+  std::memmove(data + bytes, data, (blocks - 1) * bytes);
+  reducePrefixOnHost(dtype, op, nullptr, 0, data, count);
 }
 
 void divideOnHost(DType dtype, std::byte* data, size_t count, int divisor) {

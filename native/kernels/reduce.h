@@ -21,9 +21,18 @@ using ReduceKernel = void (*)(const std::byte* const* sources, size_t sourceCoun
                               std::byte* const* targets, size_t targetCount, size_t count);
 
 // Runs the kernel of a dtype and an op, whatever floating-point mode this thread is in. There is
-// none for the average of integers.
+// none for the average of integers, or for a bitwise op on floats.
 void reduceOnHost(DType dtype, ReduceOp op, const std::byte* const* sources, size_t sourceCount,
                   std::byte* const* targets, size_t targetCount, size_t count);
+
+// Computes one rank's result in a scan. With no source, that is the op's identity.
+void reducePrefixOnHost(DType dtype, ReduceOp op, const std::byte* const* sources,
+                        size_t sourceCount, std::byte* target, size_t count);
+
+// Replaces each of `blocks` blocks of `count` elements, which lie end to end, with its rank's
+// result.
+void scanOnHost(CollectiveType scan, DType dtype, ReduceOp op, std::byte* data, int blocks,
+                size_t count);
 
 // Turns a sum into an average, in place. The dtype is float32, float64 or bfloat16.
 void divideOnHost(DType dtype, std::byte* data, size_t count, int divisor);

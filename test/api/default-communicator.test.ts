@@ -29,8 +29,8 @@ test('import and require show the same names, and share the default communicator
     { env },
   );
   expect(stderr).toBe('');
-  const names = `CollectiveError allgather allgatherObject allreduce alltoall backends barrier
-    broadcast broadcastObject connect createId gather init recv reduce reduceScatter scatter send`;
+  const names = `CollectiveError allgather allgatherObject allreduce alltoall alltoallv backends barrier
+    broadcast broadcastObject connect createId gather init recv reduce reduceScatter scan scatter send`;
   expect(JSON.parse(stdout)).toEqual({
     names: names.split(/\s+/),
     same: true,

@@ -78,7 +78,7 @@ test('sweeps every dtype, op and root', async () => {
   );
   expect(wrong).toBe(0);
   expect(new Set(rows.map(({ dtype, op, root }) => `${dtype} ${op} ${root}`)).size).toBe(
-    2 * (12 * 4 + 4),
+    2 * (12 * 4 + 4 + 8 * 3),
   );
 });
 

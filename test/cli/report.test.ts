@@ -72,17 +72,12 @@ test("under another launcher, is added to, and has each rank's error", async () 
 });
 
 test('names the call in which a rank crashed, has its last words, and no secret', async () => {
-  const crash = `const { connect, createId } = require(${JSON.stringify(process.cwd())});
-    connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then((sample) => {
-      const prototype = Object.getPrototypeOf(sample);
-      const { alltoall } = prototype;
-      prototype.alltoall = function (...args) {
-        if (this.rank === 0) return alltoall.apply(this, args);
-        const { COLLECTIVES_TOKEN, COLLECTIVES_INTERNAL_JOB, HF_TOKEN } = process.env;
-        console.error('last words', COLLECTIVES_TOKEN, COLLECTIVES_INTERNAL_JOB, HF_TOKEN);
-        process.kill(process.pid, 'SIGKILL');
-      };
-      return sample.close();
+  const crash = `
+    require(${JSON.stringify(join(import.meta.dirname, 'spy.cjs'))})('alltoall', (alltoall, { rank }) => (...args) => {
+      if (rank === 0) return alltoall(...args);
+      const { COLLECTIVES_TOKEN, COLLECTIVES_INTERNAL_JOB, HF_TOKEN } = process.env;
+      console.error('last words', COLLECTIVES_TOKEN, COLLECTIVES_INTERNAL_JOB, HF_TOKEN);
+      process.kill(process.pid, 'SIGKILL');
     });`;
   const { status, report } = await selftest(['--backend', 'cpu'], {
     ...inEachRank(crash),

@@ -21,9 +21,9 @@ test(
     const { status, stdout } = await execute(command, { env, deadline: SLOW });
     expect(status).toBe(0);
     expect(stdout).toMatch(/^node-collectives \d.*\nBackend bkcl: .*\d.*\n.*card 0.*\n.*card 1/);
-    expect(stdout).toMatch(/^ +sum +prod +max +min +avg$/m);
-    expect(stdout).toMatch(/^int32 +native +composed\* +native +native +-$/m);
-    expect(stdout).toMatch(/^float64( +composed){5}$/m);
+    expect(stdout).toMatch(/^ +sum +prod +max +min +avg +and +or +xor$/m);
+    expect(stdout).toMatch(/^int32 +native +composed\* +native +native +-( +composed){3}$/m);
+    expect(stdout).toMatch(/^float64( +composed){5}( +-){3}$/m);
     expect(stdout).toMatch(/^alltoall +ok$/m);
     expect(stdout).toMatch(/\nEvery result is right\.\n$/);
 
@@ -46,7 +46,9 @@ test('--json lists every pair and collective', async () => {
     failures: [],
   });
   expect(report).toHaveProperty('ranks.length', 3);
-  expect(report.reductions.map(({ verdict }) => verdict)).toEqual(Array(12 * 4 + 4).fill('native'));
+  expect(report.reductions.map(({ verdict }) => verdict)).toEqual(
+    Array(12 * 4 + 4 + 8 * 3).fill('native'),
+  );
   expect(report.collectives.map(({ verdict }) => verdict)).toEqual(Array(15).fill('ok'));
 });
 
@@ -64,29 +66,33 @@ test('on one card, says that the library was not tested, and gives no table', as
 test('reduces every pair, a list and in a group with arrays too long to bypass the library', async () => {
   const program = `const { connect, createId } = require('./dist');
     connect({ id: createId(), rank: 0, size: 1, backend: 'cpu' }).then(async (world) => {
-      const prototype = Object.getPrototypeOf(world);
-      const { allreduce } = prototype;
       const seen = new Set();
-      prototype.allreduce = function (data, options) {
-        const pair = [data.constructor.name, options?.dtype, options?.op].join();
-        const isLong = [data].flat().every((array) => array.byteLength > 64);
-        if (isLong) seen.add(this !== world ? 'group' : Array.isArray(data) ? 'list' : pair);
-        return allreduce.call(this, data, options);
+      const watch = (communicator) => {
+        const { allreduce, split } = communicator;
+        communicator.split = async (options) => watch(await split(options));
+        communicator.allreduce = (data, options) => {
+          const pair = [data.constructor.name, options?.dtype, options?.op].join();
+          const isLong = [data].flat().every((array) => array.byteLength > 64);
+          if (isLong) seen.add(communicator !== world ? 'group' : Array.isArray(data) ? 'list' : pair);
+          return allreduce(data, options);
+        };
+        return communicator;
       };
+      watch(world);
       await require('./dist/cli/selftest/checks.js').check(world);
       console.log(JSON.stringify([...seen]));
       await world.close();
     });`;
   const seen: string[] = JSON.parse((await execute([process.execPath, '-e', program])).stdout);
   expect(seen).toEqual(expect.arrayContaining(['list', 'group']));
-  expect(seen).toHaveLength(12 * 4 + 4 + 2);
+  expect(seen).toHaveLength(12 * 4 + 4 + 8 * 3 + 2);
 });
 
-const MAX_IS_WRONG = /^int16 +native +native +wrong +native +-$/m;
+const MAX_IS_WRONG = /^int16 +native +native +wrong +native +-( +native){3}$/m;
 
 test.each([
   ['allreduce', 'result', 'max', MAX_IS_WRONG, 2],
-  ['allgather', 'result', '', /^int16( +native){4} +-$/m, 1],
+  ['allgather', 'result', '', /^int16( +native){4} +-( +native){3}$/m, 1],
   ['reduce', 'input', 'max', MAX_IS_WRONG, 2],
 ])("one wrong bit in %s's %s on one rank fails it", async (method, target, op, row, verdicts) => {
   const { status, stdout } = await selftest('--backend cpu', {

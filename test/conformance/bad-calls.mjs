@@ -42,13 +42,13 @@ export const BAD_CALLS = {
     says: /TypedArray.*DataView/,
     call: ({ data }) => ['allreduce', new DataView(data.buffer)],
   },
-  'a scalar, other than to allreduce': {
+  'a scalar to gather': {
     says: /TypedArray.*1\.5/,
-    call: () => ['reduce', 1.5],
+    call: () => ['gather', 1.5],
   },
-  'a list, other than to allreduce': {
+  'a list to allgather': {
     says: /TypedArray.*Array/,
-    call: ({ data }) => ['broadcast', [data]],
+    call: ({ data }) => ['allgather', [data]],
   },
   'a bigint past int64': {
     says: /9223372036854775808n/,

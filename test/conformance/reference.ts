@@ -92,7 +92,7 @@ export function tabulate(
   return array;
 }
 
-const FLOAT_STEPS: Record<Op, (a: number, b: number) => number> = {
+const FLOAT_STEPS: Record<string, (a: number, b: number) => number> = {
   sum: (a, b) => a + b,
   avg: (a, b) => a + b,
   prod: (a, b) => a * b,
@@ -119,7 +119,7 @@ export function reduce(dtype: DType, op: Op, inputs: readonly Elements[]): Eleme
   return tabulate(dtype, length, (index) => {
     const total = inputs
       .map((input) => floatAt(dtype, input, index))
-      .reduce((a, b) => round(FLOAT_STEPS[op](a, b)));
+      .reduce((a, b) => round(FLOAT_STEPS[op]!(a, b)));
     return op === 'avg' ? round(total / inputs.length) : total;
   });
 }
@@ -134,6 +134,6 @@ export function tolerance(dtype: FloatType, op: Op, inputs: readonly Elements[])
   return Float64Array.from({ length: inputs[0]!.length }, (_, index) => {
     if (op === 'min' || op === 'max') return 0;
     const magnitudes = inputs.map((input) => Math.abs(floatAt(dtype, input, index)));
-    return (relative * magnitudes.reduce(FLOAT_STEPS[op])) / (op === 'avg' ? inputs.length : 1);
+    return (relative * magnitudes.reduce(FLOAT_STEPS[op]!)) / (op === 'avg' ? inputs.length : 1);
   });
 }

@@ -117,11 +117,11 @@ test("an array's own properties cannot misstate it", async () => {
 describe('an option that a call does not take', () => {
   test.each([
     ['broadcast', 'from', 'root, dtype, name'],
-    ['scatter', 'from', 'root, source, dtype, name'],
+    ['scatter', 'from', 'root, counts, source, dtype, name'],
     ['broadcastObject', 'from', 'root, name'],
     ['reduce', 'to', 'op, root, out, dtype, name'],
-    ['gather', 'to', 'root, out, dtype, name'],
-    ['allgather', 'rooot', 'out, dtype, name'],
+    ['gather', 'to', 'root, counts, out, dtype, name'],
+    ['allgather', 'rooot', 'counts, out, dtype, name'],
   ])('is refused by %s if it is %s', async (call, key, own) => {
     const [first] = await connectPair();
     await expect(

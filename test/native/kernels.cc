@@ -87,6 +87,9 @@ Element reduceIntegers(DType dtype, ReduceOp op, const Elements& column) {
   for (size_t i = 1; i < column.size(); ++i) {
     if (op == ReduceOp::Sum) result += column[i];
     if (op == ReduceOp::Prod) result *= column[i];
+    if (op == ReduceOp::And) result &= column[i];
+    if (op == ReduceOp::Or) result |= column[i];
+    if (op == ReduceOp::Xor) result ^= column[i];
     if (op == ReduceOp::Max) result = std::max(result ^ flip, column[i] ^ flip) ^ flip;
     if (op == ReduceOp::Min) result = std::min(result ^ flip, column[i] ^ flip) ^ flip;
   }
@@ -270,9 +273,9 @@ int main() {
     for (size_t pair = 0; pair < kDTypeCount * kReduceOpCount; ++pair) {
       const auto dtype = static_cast<DType>(pair / kReduceOpCount);
       const auto op = static_cast<ReduceOp>(pair % kReduceOpCount);
-      if (op == ReduceOp::Avg && !isFloat(dtype)) {
+      if (isFloat(dtype) ? isBitwise(op) : op == ReduceOp::Avg) {
         if (set->reduceKernelFor(dtype, op) == nullptr) continue;
-        std::fprintf(stderr, "%s has an average of %s\n", set->name, nameOf(dtype));
+        std::fprintf(stderr, "%s has %s of %s\n", set->name, nameOf(op), nameOf(dtype));
         return 1;
       }
       Checker checker(*set, dtype, op);

@@ -39,6 +39,43 @@ export async function resultsKeepTheirType() {
   expectTypeOf(await communicator.allgatherObject(new Date())).toEqualTypeOf<Date[]>();
 }
 
+interface Weights {
+  dense: { kernel: Floats; bias: OnDevice };
+  layers: Floats[];
+  steps: bigint;
+}
+
+export async function everyFormKeepsItsType(weights: Weights, signal: AbortSignal) {
+  expectTypeOf(await communicator.broadcast(weights)).toEqualTypeOf<Weights>();
+  expectTypeOf(await communicator.reduce(weights, { root: 1 })).toEqualTypeOf<
+    Weights | undefined
+  >();
+  expectTypeOf(await top.allreduce({ loss: 0.7, seen: 3n }, { signal })).toEqualTypeOf<{
+    loss: number;
+    seen: bigint;
+  }>();
+  expectTypeOf(communicator.reduceSync(1, { timeout: 5 })).toEqualTypeOf<number | undefined>();
+  expectTypeOf(await communicator.broadcast(1n)).toEqualTypeOf<bigint>();
+  expectTypeOf((await communicator.broadcast([floats, longs]))[1]).toEqualTypeOf(longs);
+  expectTypeOf(await communicator.allgather(1)).toEqualTypeOf<Float64Array<ArrayBuffer>>();
+  expectTypeOf(await communicator.allgather(1n)).toEqualTypeOf(longs);
+  expectTypeOf(await top.scan(1, { exclusive: true })).toEqualTypeOf<number>();
+  expectTypeOf(communicator.scanSync(longs, { op: 'xor' })).toEqualTypeOf(longs);
+
+  const { counts } = communicator.shard(10);
+  expectTypeOf(
+    communicator.reduceScatterSync(floats, { counts, out: onDevice }),
+  ).toEqualTypeOf<OnDevice>();
+  expectTypeOf(await top.alltoallv(floats, { counts: longs })).toEqualTypeOf<
+    top.AlltoallvResult<Floats>
+  >();
+  expectTypeOf(
+    communicator.alltoallvSync(floats, { counts, out: onDevice }).data,
+  ).toEqualTypeOf<OnDevice>();
+  using copy = device.alloc('float32', 4);
+  await copy.write(onDevice);
+}
+
 export async function resultsAreTheOutThatWasGiven() {
   expectTypeOf(await communicator.allreduce(floats, { out: floats })).toEqualTypeOf<Floats>();
   expectTypeOf(await communicator.allreduce(floats, { out: onDevice })).toEqualTypeOf<OnDevice>();
@@ -97,10 +134,28 @@ export function mistakesDoNotCompile() {
   communicator.allreduce([floats], { out: floats });
   // @ts-expect-error: a scalar has no out
   communicator.allreduce(1, { out: floats });
-  // @ts-expect-error: only allreduce takes a scalar
-  communicator.reduce(1);
-  // @ts-expect-error: only allreduce takes a list
-  communicator.broadcast([floats]);
+  // @ts-expect-error: gather takes no scalar
+  communicator.gather(1);
+  // @ts-expect-error: scan takes no list
+  communicator.scan([floats]);
+  // @ts-expect-error: a scan has no average
+  communicator.scan(floats, { op: 'avg' });
+  // @ts-expect-error: a record holds no text
+  communicator.allreduce({ inner: { label: 'x' } });
+  // @ts-expect-error: a record's lists hold arrays
+  communicator.broadcast({ list: [1, 2] });
+  // @ts-expect-error: a Map is no record
+  communicator.broadcast(new Map<string, number>());
+  // @ts-expect-error: a record has no out
+  communicator.reduce({ floats }, { out: floats });
+  // @ts-expect-error: alltoall has no counts
+  communicator.alltoall(floats, { counts: [1] });
+  // @ts-expect-error: alltoallv needs them
+  communicator.alltoallv(floats, {});
+  // @ts-expect-error: a Sync call has no signal
+  communicator.allreduceSync(floats, { signal: AbortSignal.abort() });
+  // @ts-expect-error: the other device array has another dtype
+  onDevice.write(device.alloc('int8', 4));
   // @ts-expect-error: clamping has no place in a reduction
   communicator.allreduce(new Uint8ClampedArray(1));
   // @ts-expect-error: the option names only 16-bit floats

@@ -1,4 +1,4 @@
-// Starts the collectives that work on one array, and the barrier. Each function checks the call's
+// Starts the collectives that work on one whole array, and the barrier. Each function checks the call's
 // arguments, picks its input and output, and passes them to `startCollective`.
 import {
   checkArray,
@@ -7,39 +7,30 @@ import {
   checkReducible,
   checkRoot,
   operandOf,
-  pieceLengthOf,
   applyDTypeOption,
   applyDTypeOptionToData,
   requireShape,
   type AnyArray,
 } from '../arguments.js';
-import { DeviceArrayImpl } from '../device.js';
-import { newArrayLike } from '../host-arrays.js';
+
 import type { CallOptions } from '../read-options.js';
 import { Pending, type CommunicatorState } from '../state.js';
 import { CollectiveType, IN_PLACE, packArgs } from '../../addon/packed-args.js';
 import type { DType, Op } from '../../common/dtypes.js';
 
-type Result = AnyArray | undefined | Pending<AnyArray | undefined>;
+export type Result = AnyArray | undefined | Pending<AnyArray | undefined>;
 
-export function allreduceArray(
+/** A scan has the same arguments. */
+export function allreduce(
   state: CommunicatorState,
   data: unknown,
   options: CallOptions,
+  type = CollectiveType.allreduce,
 ): Result {
   const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), options.dtype);
   const input = data as AnyArray;
   const output = outOrInPlace(state, options, input, dtype);
-  return startCollective(
-    state,
-    CollectiveType.allreduce,
-    checkOp(options.op, dtype),
-    dtype,
-    0,
-    input,
-    output,
-    options,
-  );
+  return startCollective(state, type, checkOp(options.op, dtype), dtype, 0, input, output, options);
 }
 
 export function reduce(state: CommunicatorState, data: unknown, options: CallOptions): Result {
@@ -59,22 +50,6 @@ export function reduce(state: CommunicatorState, data: unknown, options: CallOpt
   );
 }
 
-export function reduceScatter(
-  state: CommunicatorState,
-  data: unknown,
-  options: CallOptions,
-): Result {
-  const dtype = applyDTypeOptionToData(checkReducible(state, 'data', data), options.dtype);
-  const input = data as AnyArray;
-  const op = checkOp(options.op, dtype);
-  const length = pieceLengthOf(input, state.size);
-  const output =
-    options.out === undefined
-      ? newLike(input, length)
-      : checkReductionOut(state, options, dtype, length);
-  return startCollective(state, CollectiveType.reduceScatter, op, dtype, 0, input, output, options);
-}
-
 export function broadcast(state: CommunicatorState, data: unknown, options: CallOptions): Result {
   const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
   const array = data as AnyArray;
@@ -87,81 +62,6 @@ export function broadcast(state: CommunicatorState, data: unknown, options: Call
     root,
     array,
     array,
-    options,
-  );
-}
-
-export function allgather(state: CommunicatorState, data: unknown, options: CallOptions): Result {
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
-  const input = data as AnyArray;
-  const output = outOrNew(state, options, input, dtype, lengthOf(input) * state.size);
-  return startCollective(
-    state,
-    CollectiveType.allgather,
-    undefined,
-    dtype,
-    0,
-    input,
-    output,
-    options,
-  );
-}
-
-export function gather(state: CommunicatorState, data: unknown, options: CallOptions): Result {
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
-  const input = data as AnyArray;
-  const root = checkRoot(options, state.size);
-  const length = lengthOf(input) * state.size;
-  const output = state.rank === root ? outOrNew(state, options, input, dtype, length) : undefined;
-  return startCollective(
-    state,
-    CollectiveType.gather,
-    undefined,
-    dtype,
-    root,
-    input,
-    output,
-    options,
-  );
-}
-
-export function scatter(state: CommunicatorState, data: unknown, options: CallOptions): Result {
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
-  const output = data as AnyArray;
-  const root = checkRoot(options, state.size);
-  const length = lengthOf(output) * state.size;
-  const input =
-    state.rank === root ? checkArrayOption(state, options, 'source', dtype, length) : undefined;
-  return startCollective(
-    state,
-    CollectiveType.scatter,
-    undefined,
-    dtype,
-    root,
-    input,
-    output,
-    options,
-  );
-}
-
-export function alltoall(state: CommunicatorState, data: unknown, options: CallOptions): Result {
-  const dtype = applyDTypeOptionToData(checkArray(state, 'data', data), options.dtype);
-  const input = data as AnyArray;
-  const output = outOrNew(
-    state,
-    options,
-    input,
-    dtype,
-    pieceLengthOf(input, state.size) * state.size,
-  );
-  return startCollective(
-    state,
-    CollectiveType.alltoall,
-    undefined,
-    dtype,
-    0,
-    input,
-    output,
     options,
   );
 }
@@ -180,7 +80,7 @@ export function barrier(state: CommunicatorState, _data: unknown, options: CallO
 }
 
 /** Returns the `out` or `source` array, having checked its dtype and its length. */
-function checkArrayOption(
+export function checkArrayOption(
   state: CommunicatorState,
   options: CallOptions,
   name: 'out' | 'source',
@@ -193,7 +93,7 @@ function checkArrayOption(
   return array as AnyArray;
 }
 
-function checkReductionOut(
+export function checkReductionOut(
   state: CommunicatorState,
   options: CallOptions,
   dtype: DType,
@@ -214,26 +114,6 @@ function outOrInPlace(
     : checkReductionOut(state, options, dtype, lengthOf(data));
 }
 
-function outOrNew(
-  state: CommunicatorState,
-  options: CallOptions,
-  data: AnyArray,
-  dtype: DType,
-  length: number,
-): AnyArray {
-  return options.out === undefined
-    ? newLike(data, length)
-    : checkArrayOption(state, options, 'out', dtype, length);
-}
-
-function newLike(data: AnyArray, length: number): AnyArray {
-  if (!DeviceArrayImpl.is(data)) return newArrayLike(data, length);
-  return DeviceArrayImpl.deviceOf(data).alloc(
-    DeviceArrayImpl.dtypeOf(data),
-    length,
-  ) as DeviceArrayImpl;
-}
-
 /**
  * Passes a checked call to the addon. The call's result is `output`. The arguments are separate,
  * not an object, so that a short call allocates nothing.
@@ -248,7 +128,7 @@ export function startCollective(
   output: AnyArray | undefined,
   options: CallOptions,
 ): Result {
-  const { name } = options;
+  const { name, counts } = options;
   const { native, handle } = state;
   const inPlace = input === output;
   const packed =
@@ -257,16 +137,22 @@ export function startCollective(
     (inPlace ? IN_PLACE : 0);
   const from = input && operandOf(input);
   const to = inPlace ? undefined : output && operandOf(output);
-  const id =
-    name === undefined
-      ? native.call(handle, packed, from, to)
-      : native.call(handle, packed, from, to, name);
+  let id;
+  // Equal counts make the ordinary call, which every library has.
+  if (counts && !areEqual(counts))
+    id = native.callUneven(handle, packed, from, inPlace ? from : to, name, counts);
+  else if (name === undefined) id = native.call(handle, packed, from, to);
+  else id = native.call(handle, packed, from, to, name);
   state.observer?.afterCall(type, {
     op,
     dtype,
     count: countOf(type === CollectiveType.scatter ? output : input),
   });
   return id === undefined ? output : pending(id, [input, output]);
+}
+
+function areEqual(counts: Float64Array): boolean {
+  return counts.every((count) => count === counts[0]);
 }
 
 function countOf(data: AnyArray | undefined): number | undefined {

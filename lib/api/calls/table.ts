@@ -1,9 +1,11 @@
 // Every call that takes a turn in a communicator's order has one row here. Its async method, its
 // Sync method and its top-level form are all made from that row.
-import { allreduce } from './allreduce.js';
+
 import * as arrays from './arrays.js';
+import * as forms from './forms.js';
 import * as objects from './objects.js';
 import * as p2p from './p2p.js';
+import * as pieces from './pieces.js';
 import type { CallKind, OptionName } from '../read-options.js';
 import type { StartCall } from '../state.js';
 import { CollectiveType } from '../../addon/packed-args.js';
@@ -17,14 +19,16 @@ export interface CallRow extends CallKind {
 type Row = [takes: CallRow['takes'], start: StartCall<unknown>, ...options: OptionName[]];
 
 const ROWS = {
-  allreduce: ['data', allreduce, 'op', 'out', 'dtype'],
-  reduce: ['data', arrays.reduce, 'op', 'root', 'out', 'dtype'],
-  reduceScatter: ['data', arrays.reduceScatter, 'op', 'out', 'dtype'],
-  broadcast: ['data', arrays.broadcast, 'root', 'dtype'],
-  allgather: ['data', arrays.allgather, 'out', 'dtype'],
-  gather: ['data', arrays.gather, 'root', 'out', 'dtype'],
-  scatter: ['data', arrays.scatter, 'root', 'source', 'dtype'],
-  alltoall: ['data', arrays.alltoall, 'out', 'dtype'],
+  allreduce: ['data', forms.allreduce, 'op', 'out', 'dtype'],
+  reduce: ['data', forms.reduce, 'op', 'root', 'out', 'dtype'],
+  reduceScatter: ['data', pieces.reduceScatter, 'op', 'counts', 'out', 'dtype'],
+  broadcast: ['data', forms.broadcast, 'root', 'dtype'],
+  allgather: ['data', forms.allgather, 'counts', 'out', 'dtype'],
+  gather: ['data', pieces.gather, 'root', 'counts', 'out', 'dtype'],
+  scatter: ['data', pieces.scatter, 'root', 'counts', 'source', 'dtype'],
+  alltoall: ['data', pieces.alltoall, 'out', 'dtype'],
+  alltoallv: ['data', pieces.alltoallv, 'counts', 'out', 'dtype'],
+  scan: ['data', forms.scan, 'op', 'exclusive', 'out', 'dtype'],
   barrier: ['nothing', arrays.barrier],
   send: ['data', p2p.send, 'to', 'dtype'],
   recv: ['data', p2p.recv, 'from', 'dtype'],

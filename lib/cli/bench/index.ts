@@ -4,7 +4,7 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { DTYPES, isFloat, OPS, type DType, type Op } from '../../common/dtypes.js';
+import { DTYPES, OPS, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import { integer } from '../run/options.js';
 import { COLLECTIVES, type Collective } from '../verify/collectives.js';
 import { runAsJob } from '../verify/job.js';
@@ -95,8 +95,9 @@ function settingsOf(command: Command): Settings {
   const maxbytes = flags.maxbytes ?? Math.max(DEFAULT_RANGE.maxbytes, minbytes);
   if (minbytes > maxbytes)
     command.error(`error: -b is ${minbytes} bytes, above the ${maxbytes} of -e`);
-  if (ops.every((op) => op === 'avg') && !dtypes.some(isFloat)) {
-    command.error(`error: avg needs a float dtype, not ${dtypes.join()}`);
+  if (!ops.some((op) => dtypes.some((dtype) => takesOp(dtype, op)))) {
+    const kind = ops[0] === 'avg' ? 'a float' : 'an integer';
+    command.error(`error: ${ops.join()} needs ${kind} dtype, not ${dtypes.join()}`);
   }
   if (plot && collectives.every((name) => name === 'barrier')) {
     command.error('error: a barrier has no sizes to plot');

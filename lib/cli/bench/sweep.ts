@@ -1,5 +1,5 @@
 // Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
-import { isFloat, sizeOf, type DType, type Op } from '../../common/dtypes.js';
+import { sizeOf, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import { shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
 import type { Memory } from '../verify/test-buffer.js';
@@ -66,7 +66,7 @@ export async function* sweep(
     const countOf = (bytes: number) => (Math.floor(bytes / pieces / unit) * unit) / width;
     const capacity = empty ? 0 : countOf(settings.maxbytes) * pieces;
     const workspace = new Workspace(communicator, dtype, capacity, settings.memory);
-    const ops = settings.ops.filter((op) => op !== 'avg' || isFloat(dtype));
+    const ops = settings.ops.filter((op) => takesOp(dtype, op));
 
     for (const op of reduces ? ops : [undefined]) {
       for (const root of rooted ? roots : [undefined]) {

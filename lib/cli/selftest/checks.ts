@@ -1,6 +1,6 @@
 // Runs every collective, op and dtype against known answers. All ranks reach the same findings.
 import { isDeepStrictEqual } from 'node:util';
-import { DTYPES, isFloat, OPS, sizeOf, type DType, type Op } from '../../common/dtypes.js';
+import { DTYPES, OPS, sizeOf, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import { routeOf } from '../../api/internals.js';
 import { COLLECTIVES, shapeOf, type Collective } from '../verify/collectives.js';
@@ -42,7 +42,7 @@ const LONG_DTYPE = 'float32';
  */
 const LONG_OPS: readonly Op[] = ['sum', 'avg', 'prod'];
 
-const opsOf = (dtype: DType) => OPS.filter((op) => op !== 'avg' || isFloat(dtype));
+const opsOf = (dtype: DType) => OPS.filter((op) => takesOp(dtype, op));
 const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
 
 /** The calls that take no single array. Each resolves to its actual result and the expected one. */

@@ -7,6 +7,7 @@
 #include "backends/ccl/p2p_schedule.h"
 #include "backends/ccl/scheduler.h"
 #include "backends/ccl/single_rank.h"
+#include "backends/ccl/uneven.h"
 #include "comm/consistency_check.h"
 
 namespace collectives {
@@ -45,7 +46,8 @@ struct CclBackend::OpenState {
              device,
              backend.settings_.check || fallbacks.library().hasEvents() ? backend.queue_ : nullptr},
             backend.settings_.check),
-        p2p(info.group, fallbacks, staging, links.launchOrder) {}
+        p2p(info.group, fallbacks, staging, links.launchOrder),
+        uneven(info.rank, scheduler, p2p, staging) {}
 
   Device* const device;  // or null. CclBackend::device_ keeps it.
   Fallbacks fallbacks;
@@ -55,6 +57,7 @@ struct CclBackend::OpenState {
   Planner planner;
   Scheduler scheduler;
   P2pSchedule p2p;
+  Uneven uneven;
 };
 
 CclBackend::CclBackend(Vendor& vendor, Settings settings)
@@ -144,7 +147,11 @@ bool CclBackend::run(const Call& call, Waiter& waiter) {
                     ". With check: false the ranks cannot get back in step",
                 {group_->rank()});
   }
-  state_->scheduler.run(call, waiter);
+  if (call.pieces) {
+    state_->uneven.run(call, waiter);
+  } else {
+    state_->scheduler.run(call, waiter);
+  }
   warnOfTrouble(waiter);
   return true;
 }

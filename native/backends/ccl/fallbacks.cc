@@ -120,7 +120,7 @@ void Fallbacks::enqueue(const Step& step) {
   pendingWork_.add(step.bytes * size_);
   workAfterEvents_ = true;
   library_->enqueue({viaAllreduce ? CollectiveType::Allreduce : step.collective, dtype, step.op,
-                     step.root, step.input, step.output, countOf(dtype, step.bytes)});
+                     step.root, step.input, step.output, countOf(dtype, step.bytes), step.pieces});
 }
 
 void Fallbacks::enqueue(const std::vector<P2pRequest>& requests) {
@@ -154,7 +154,8 @@ void Fallbacks::moveWithP2p(const Step& step) {
   enqueue(requests);
 }
 
-// Each rank gets one slice of the result on its host, and an allgather spreads the slices.
+// Each rank gets one slice of the result on its host, and an allgather spreads the slices. In a
+// scan it gets a slice of every rank's result, and an alltoall returns them.
 void Fallbacks::reduceBySlices(const Step& step, Waiter& waiter) {
   const bool scattered = step.collective == CollectiveType::ReduceScatter;
   const bool summed = step.method == Method::SummedSlices;
@@ -175,18 +176,22 @@ void Fallbacks::reduceBySlices(const Step& step, Waiter& waiter) {
     copier_->finish(waiter);
   }
   const size_t count = countOf(step.dtype, part.bytes);
-  if (summed) {
+  const bool scans = isScan(step.collective);
+  if (scans) {
+    scanOnHost(step.collective, step.dtype, step.op, host, size_, count);
+  } else if (summed) {
     divideOnHost(step.dtype, host, count, size_);
   } else {
     std::vector<const std::byte*> sources(size_);
     for (int source = 0; source < size_; ++source) sources[source] = host + source * part.bytes;
     reduceOnHost(step.dtype, step.op, sources.data(), size_, &host, 1, count);
   }
-  copier_->upload(scattered ? step.output : slices_.data(), 0, {host, false}, part.bytes);
+  copier_->upload(scattered ? step.output : slices_.data(), 0, {host, false},
+                  part.bytes * (scans ? size_ : 1));
   copier_->finish(waiter);
   if (scattered) return;
 
-  part.collective = CollectiveType::Allgather;
+  part.collective = scans ? CollectiveType::Alltoall : CollectiveType::Allgather;
   part.input = slices_.data();
   part.output = step.output;
   issue(part);

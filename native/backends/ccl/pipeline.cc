@@ -98,7 +98,7 @@ bool Pipeline::startBatch() {
   while (started_ < items_.size() && batch.chunks.size() < kMaxChunksInBatch) {
     Item& item = items_[started_];
     const bool isNew = item.started == 0;
-    if (isNew && separatesCalls_ && !batch.chunks.empty() && !item.work.continuesList) break;
+    if (isNew && separatesCalls_ && !batch.chunks.empty() && !item.work.continuesCall) break;
     if ((isNew && !mayStart(started_)) || !addChunk(batch, item)) break;
     if (item.started < item.work.call->bytes) break;
     ++started_;
@@ -167,8 +167,8 @@ Step Pipeline::stepOf(const Work& work, Range range, const Staging::Slot* slot,
                       size_t offset) const {
   const Call& call = *work.call;
   const ReduceOp op = work.dividesAfter ? ReduceOp::Sum : call.op;
-  Step step{call.collective, call.dtype, op,      work.method,
-            call.root,       nullptr,    nullptr, range.length};
+  Step step{call.collective, call.dtype, op,           work.method,      call.root,
+            nullptr,         nullptr,    range.length, call.pieces.get()};
   const bool reducesNatively = reduces(call.collective) && work.method == Method::Native;
   if (!reducesNatively) step.bytes = roundUp(step.bytes, sizeOf(fallbacks_.traits().word));
 

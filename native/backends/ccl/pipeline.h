@@ -28,8 +28,8 @@ struct Work {
   Method method = Method::Native;
   // An average of host arrays, which the library sums. The result is divided where it lies.
   bool dividesAfter = false;
-  // Whether it is a later part of the same list as the work before it.
-  bool continuesList = false;
+  // Whether it is a later part of the same call as the work before it.
+  bool continuesCall = false;
 };
 
 // Keeps the library's stream supplied with work, and learns by events how far it has got. Work

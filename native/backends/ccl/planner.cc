@@ -34,6 +34,7 @@ std::shared_ptr<Call> partOf(const Call& list, DType dtype) {
   auto part = std::make_shared<Call>();
   part->collective = list.collective;
   part->op = list.op;
+  part->root = list.root;
   part->dtype = dtype;
   return part;
 }
@@ -47,18 +48,68 @@ Planner::Planner(Fallbacks& fallbacks, Staging& staging, SelfCheck& selfCheck, b
       reproducible_(reproducible),
       largeBytes_(chunkParam(kLargeBytes)) {}
 
+size_t Planner::unitOf(CollectiveType collective, DType dtype) const {
+  return sizeOf(reduces(collective) ? dtype : fallbacks_.traits().word);
+}
+
+// Returns the broadcasts or the reduces that an uneven call becomes, if it is not taken whole.
+std::vector<std::shared_ptr<Call>> Planner::partsOf(const Call& uneven) const {
+  std::vector<std::shared_ptr<Call>> parts;
+  const bool scatters = reduces(uneven.collective);
+  if (!scatters && uneven.issuedAs != CollectiveType::Allgather) return parts;
+  for (int root = 0; root < fallbacks_.size(); ++root) {
+    const Range piece = scatters ? uneven.sentTo(root) : uneven.receivedFrom(root);
+    if (piece.length == 0) continue;
+    const bool isOwn = root == fallbacks_.rank();
+    Call& part = *parts.emplace_back(partOf(uneven, uneven.dtype));
+    part.root = root;
+    part.bytes = piece.length;
+    if (scatters) {
+      part.input = uneven.input + piece.offset;
+      part.output = isOwn ? uneven.output : Buffer{};
+    } else {
+      part.input = part.output = isOwn ? uneven.input : uneven.output + piece.offset;
+    }
+  }
+  return parts;
+}
+
+bool Planner::isWhole(const Call& call) const {
+  const Traits& traits = fallbacks_.traits();
+  if (!call.pieces || !traits.hasUneven) return false;
+  const size_t unit = unitOf(call.collective, call.dtype);
+  const auto fits = [&](Buffer array, size_t bytes) {
+    return bytes == 0 ||
+           (bytes / unit <= traits.maxCount && staging_.isAccessible(array, bytes, unit));
+  };
+  const size_t sent = extentOf(call.pieces->sent);
+  const size_t received = extentOf(call.pieces->received);
+  const bool overlap = call.input.interval(sent).overlaps(call.output.interval(received));
+  return fits(call.input, sent) && fits(call.output, received) &&
+         (!overlap || (call.issuedAs == CollectiveType::Allgather && traits.gathersInPlace));
+}
+
 bool Planner::isDirect(const Call& call) const {
   if (call.list) {
     return std::all_of(call.list->begin(), call.list->end(), [&](const ListEntry& entry) {
       return !isLarge(entry) ||
-             staging_.isAccessible(entry.buffer, entry.bytes, sizeOf(entry.dtype));
+             staging_.isAccessible(entry.buffer, entry.bytes, unitOf(call.collective, entry.dtype));
     });
   }
+  if (call.pieces) {
+    const std::vector<std::shared_ptr<Call>> parts = partsOf(call);
+    return std::all_of(parts.begin(), parts.end(), [&](auto& part) { return isDirect(*part); });
+  }
+  const Traits& traits = fallbacks_.traits();
   const CollectiveShape shape = shapeOf(call.collective);
-  const size_t unit = sizeOf(reduces(call.collective) ? call.dtype : fallbacks_.traits().word);
-  const bool blocked = shape.blockPerDestination || shape.blockPerSource;
-  const bool inPlace = call.input.address == call.output.address;
-  if (blocked && (inPlace || call.bytes / unit > fallbacks_.traits().maxCount)) return false;
+  const size_t unit = unitOf(call.collective, call.dtype);
+  if (shape.blockPerDestination || shape.blockPerSource) {
+    const bool takesInPlace =
+        (call.collective == CollectiveType::Allgather && traits.gathersInPlace) ||
+        (call.collective == CollectiveType::ReduceScatter && traits.scattersInPlace);
+    if (call.hasOwnPieceInPlace(fallbacks_.rank()) && !takesInPlace) return false;
+    if (call.bytes / unit > traits.maxCount) return false;
+  }
   return (!shape.isSource(fallbacks_.rank(), call.root) ||
           staging_.isAccessible(call.input, call.bytes, unit)) &&
          (!shape.isDestination(fallbacks_.rank(), call.root) ||
@@ -66,7 +117,7 @@ bool Planner::isDirect(const Call& call) const {
 }
 
 uint8_t Planner::placementOf(const Call& call) const {
-  return (isDirect(call) ? Placement::kDirect : 0U) |
+  return (isDirect(call) ? Placement::kDirect : 0U) | (isWhole(call) ? Placement::kWhole : 0U) |
          (touchesCard(call) ? 0U : Placement::kOnHost) |
          (staging_.hasRoom(call.collective, call.bytes) ? Placement::kHasRoom : 0U);
 }
@@ -84,13 +135,17 @@ bool Planner::needsAgreement(const Call& call) const {
   const bool mayDivide = reduces(call.collective) && call.op == ReduceOp::Avg &&
                          fallbacks_.traits().hasDevices && !reproducible_;
   const auto isLargeEntry = [&](const ListEntry& entry) { return isLarge(entry); };
-  return mayDivide || !staging_.fitsOneChunk(call) ||
+  return mayDivide || call.pieces || !staging_.fitsOneChunk(call) ||
          (call.list && std::any_of(call.list->begin(), call.list->end(), isLargeEntry));
 }
 
 Plan Planner::plan(std::shared_ptr<const Call> call, uint8_t all, Waiter& waiter) {
   Plan plan;
-  call->list ? planList(plan, *call, all) : planArray(plan, std::move(call), all);
+  if (call->pieces) {
+    planUneven(plan, *call, all);
+  } else {
+    call->list ? planList(plan, *call, all) : planArray(plan, std::move(call), all);
+  }
   plan.lacksRoom &= !has(all, Placement::kHasRoom);
   if (plan.untested || plan.lacksRoom) return plan;
   for (const Work& work : plan.work) warnIfSlow(work, waiter);
@@ -117,7 +172,23 @@ void Planner::planList(Plan& plan, const Call& list, uint8_t all) {
   for (auto& entry : packed) chooseMethod(plan, plan.work.emplace_back(Work{entry.second}), all);
   // Each rank has made room for its small arrays.
   plan.lacksRoom |= !largeAreDirect;
-  for (size_t index = 1; index < plan.work.size(); ++index) plan.work[index].continuesList = true;
+  for (size_t index = 1; index < plan.work.size(); ++index) plan.work[index].continuesCall = true;
+}
+
+void Planner::planUneven(Plan& plan, const Call& call, uint8_t all) {
+  if (has(all, Placement::kWhole)) {
+    const auto whole = std::make_shared<Call>(call);
+    const bool isExchange = !reduces(call.collective) && call.issuedAs != CollectiveType::Allgather;
+    whole->collective =
+        isExchange ? CollectiveType::Alltoall : call.issuedAs.value_or(call.collective);
+    if (!reduces(call.collective) ||
+        (!reproducible_ && isNative(plan, {whole->collective, call.dtype, call.op, 0}))) {
+      plan.work.push_back({whole, Work::Access::Direct});
+      return;
+    }
+  }
+  for (std::shared_ptr<Call>& part : partsOf(call)) planArray(plan, std::move(part), all);
+  for (size_t index = 1; index < plan.work.size(); ++index) plan.work[index].continuesCall = true;
 }
 
 // This sets `lacksRoom` if a rank whose own arrays are direct may need staging all the same.
@@ -145,7 +216,7 @@ void Planner::chooseMethod(Plan& plan, Work& work, uint8_t all) {
   const Call& call = *work.call;
   if (!reduces(call.collective)) return;
   work.method = Method::Composed;
-  if (reproducible_) return;
+  if (reproducible_ || isScan(call.collective)) return;
   if (isNative(plan, {call.collective, call.dtype, call.op, call.root})) {
     work.method = Method::Native;
     return;

@@ -21,6 +21,8 @@ struct Placement {
   static constexpr uint8_t kHasRoom = 1U << 2U;
   // The input has come with the check.
   static constexpr uint8_t kInline = 1U << 3U;
+  // The library can take the call's uneven pieces in one request.
+  static constexpr uint8_t kWhole = 1U << 4U;
 };
 
 // How a call will run, or what every rank must do before that can be said.
@@ -49,8 +51,12 @@ class Planner {
 
  private:
   bool isDirect(const Call& call) const;
+  bool isWhole(const Call& call) const;
+  size_t unitOf(CollectiveType collective, DType dtype) const;
+  std::vector<std::shared_ptr<Call>> partsOf(const Call& uneven) const;
   bool isLarge(const ListEntry& entry) const { return entry.bytes >= largeBytes_; }
   void planList(Plan& plan, const Call& list, uint8_t all);
+  void planUneven(Plan& plan, const Call& call, uint8_t all);
   void planArray(Plan& plan, std::shared_ptr<const Call> call, uint8_t all);
   void chooseMethod(Plan& plan, Work& work, uint8_t all);
   bool isNative(Plan& plan, const SelfCheck::Subject& subject);

@@ -38,7 +38,7 @@ Scheduler::Scheduler(const Parts& parts, bool check)
       inlines_(check && check_.carriesData() &&
                envParam("COLLECTIVES_INTERNAL_NO_INLINE", 0) == 0) {}
 
-void Scheduler::run(const Call& call, Waiter& waiter) {
+uint8_t Scheduler::run(const Call& call, Waiter& waiter) {
   if (calls_.empty()) calls_.push_back({{std::shared_ptr<void>(), &call}});
   // A step of another call has more steps behind it. What follows a refused call may depend on it.
   looksAhead_ = parts_.queue != nullptr && !call.issuedAs && !call.refusal;
@@ -50,10 +50,12 @@ void Scheduler::run(const Call& call, Waiter& waiter) {
     calls_.clear();  // Nothing was admitted after it, so the rest will be taken again.
     throw;
   }
+  const uint8_t placement = calls_.front().placement;
   calls_.pop_front();
   --admitted_;
   releaseIfIdle();
   if (call.issuedAs == CollectiveType::Split) parts_.launchOrder.onSplit();
+  return placement;
 }
 
 bool Scheduler::runOnCaller(const Call& call, Waiter& waiter) {
@@ -192,8 +194,8 @@ std::optional<uint8_t> Scheduler::prepare(size_t index) {
 
 bool Scheduler::isInline(const Call& call, uint8_t placement) const {
   const size_t blocks = shapeOf(call.collective).inputBlocks(parts_.group.size());
-  return inlines_ && movesData(call) && !call.list && (placement & Placement::kOnHost) != 0 &&
-         call.bytes * blocks <= RunCheck::kMaxDataBytes;
+  return inlines_ && movesData(call) && !call.list && !call.pieces &&
+         (placement & Placement::kOnHost) != 0 && call.bytes * blocks <= RunCheck::kMaxDataBytes;
 }
 
 bool Scheduler::dependsOnEarlier(size_t index) {
@@ -244,6 +246,7 @@ bool Scheduler::admit(uint8_t placement, Waiter& waiter) {
     if (plan.untested || plan.lacksRoom) return false;
     for (Work& work : plan.work) parts_.pipeline.add(std::move(work));
   }
+  taken.placement = placement;
   taken.endOfWork = parts_.pipeline.added();
   ++admitted_;
   return true;
@@ -261,6 +264,11 @@ void Scheduler::runInline(const Call& call, size_t position, Waiter& waiter) {
                        (shape.blockPerDestination ? rank * call.bytes : 0));
   }
   const auto lock = waiter.lockArrays();
+  if (isScan(call.collective)) {
+    return reducePrefixOnHost(call.dtype, call.op, sources_.data(),
+                              prefixLength(call.collective, rank), call.output.address,
+                              countOf(call.dtype, call.bytes));
+  }
   if (reduces(call.collective)) {
     return reduceOnHost(call.dtype, call.op, sources_.data(), sources_.size(), &call.output.address,
                         1, countOf(call.dtype, call.bytes));

@@ -36,8 +36,8 @@ class Scheduler {
 
   Scheduler(const Parts& parts, bool check);
 
-  // These mean the same as Backend's.
-  void run(const Call& call, Waiter& waiter);
+  // This means the same as Backend's, and returns the Placement that holds on every rank.
+  uint8_t run(const Call& call, Waiter& waiter);
   // Runs a call that needs only the check. If it returns false, `run` goes on with the call.
   bool runOnCaller(const Call& call, Waiter& waiter);
   bool hasTaken(const Call& call) const {
@@ -51,6 +51,7 @@ class Scheduler {
   struct TakenCall {
     std::shared_ptr<const Call> call;
     uint64_t endOfWork = 0;                // in the pipeline's count, once the call is admitted
+    uint8_t placement = 0;                 // likewise
     bool needsRoom = false;                // for all of it, because of where the peers' arrays lie
     std::optional<Footprint> footprint{};  // once it has been needed
   };

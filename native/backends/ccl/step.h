@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/pieces.h"
 #include "core/types.h"
 
 namespace collectives {
@@ -26,6 +27,7 @@ struct Step {
   std::byte* input;
   std::byte* output;
   size_t bytes;  // of one block
+  const Pieces* pieces = nullptr;
 };
 
 }  // namespace collectives

@@ -15,6 +15,7 @@
 
 #include "core/error.h"
 #include "core/host_allocation.h"
+#include "core/pieces.h"
 #include "core/types.h"
 #include "device/copier.h"
 #include "device/device.h"
@@ -28,7 +29,7 @@ class Waiter;
 
 // One allreduce, reduce, reduceScatter, broadcast, allgather or alltoall, on memory that the
 // library can use. Both addresses are aligned to the dtype. They are equal for a broadcast, may be
-// equal for an allreduce or a reduce, and otherwise do not overlap.
+// equal for an allreduce or a reduce, and otherwise overlap only as Traits allows.
 struct Request {
   CollectiveType collective;
   DType dtype;  // Traits::word, unless the collective reduces
@@ -37,6 +38,8 @@ struct Request {
   const std::byte* input;
   std::byte* output;  // null off a reduce's root, unless Traits::reduceNeedsOutput
   size_t count;       // the elements of one rank's block (per peer in an alltoall), never 0
+  // With Traits::hasUneven, this may replace `count` in a reduceScatter, allgather or alltoall.
+  const Pieces* pieces = nullptr;
 };
 
 // One send or receive of `count` words, never 0, with a rank other than this one.
@@ -124,15 +127,18 @@ struct Traits {
     Leak,     // The library must not be called again, so what it was using is never freed.
   };
 
-  DType word = DType::Float32;          // the one dtype that data is moved as
-  size_t maxCount = SIZE_MAX;           // the largest count of a Request or P2pRequest
-  bool oneThread = false;               // all Collectives of the process must share a thread
-  bool reduceNeedsOutput = false;       // reduce takes, and may write, an output on every rank
-  bool hasDevices = true;               // if not, the library works on host memory
-  bool sharesDevices = false;           // several ranks of a communicator may use one device
-  bool sharesQueues = false;            // the communicators of one device need a LaunchOrder
-  bool exact = false;                   // results must have the bits that the cpu backend gives
-  bool skipsSingleRank = true;          // one rank on a card makes no communicator in the library
+  DType word = DType::Float32;     // the one dtype that data is moved as
+  size_t maxCount = SIZE_MAX;      // the largest count of a Request or P2pRequest
+  bool oneThread = false;          // all Collectives of the process must share a thread
+  bool reduceNeedsOutput = false;  // reduce takes, and may write, an output on every rank
+  bool gathersInPlace = false;     // allgather's input may be this rank's block of its output
+  bool scattersInPlace = false;    // reduceScatter's output may be this rank's block of its input
+  bool hasUneven = false;          // it takes Request::pieces, whose ends are within maxCount
+  bool hasDevices = true;          // if not, the library works on host memory
+  bool sharesDevices = false;      // several ranks of a communicator may use one device
+  bool sharesQueues = false;       // the communicators of one device need a LaunchOrder
+  bool exact = false;              // results must have the bits that the cpu backend gives
+  bool skipsSingleRank = true;     // one rank on a card makes no communicator in the library
   size_t chunkBytes = kCardChunkBytes;  // the most that is staged at once
   AfterFailure afterFailure = AfterFailure::Poll;
   Duration closeTimeout = 0s;  // how long a rank that closes first waits for the others to close

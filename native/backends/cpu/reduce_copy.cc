@@ -8,13 +8,17 @@ namespace collectives::cpu {
 
 void ReduceCopy::copyOut(const Call& call, Range range, std::byte* buffer, size_t stride) {
   const CollectiveShape shape = shapeOf(call.collective);
-  const bool onlyDestination = size_ == 1 || (shape.toRoot && rank_ == call.root);
+  const bool onlyDestination = size_ == 1 || (shape.toRoot && rank_ == call.root) ||
+                               (isScan(call.collective) && rank_ == size_ - 1);
   if (onlyDestination || !shape.isSource(rank_, call.root)) return;
-  if (!shape.blockPerDestination) return pack(call, range, buffer);
+  if (!shape.blockPerDestination)
+    return pack(call, call.pieces ? range.within(call.sentTo(call.root).length) : range, buffer);
   for (int destination = 0; destination < size_; ++destination) {
     if (destination == rank_) continue;
-    copy(buffer + destination * stride,
-         call.input.address + destination * call.bytes + range.offset, range.length);
+    const Range block = call.sentTo(destination);
+    const Range part = range.within(block.length);
+    copy(buffer + destination * stride, call.input.address + block.offset + part.offset,
+         part.length);
   }
 }
 
@@ -23,20 +27,26 @@ void ReduceCopy::reduceOrCopyIn(const Call& call, Range range, const PeerPointer
   const CollectiveShape shape = shapeOf(call.collective);
   if (!shape.isDestination(rank_, call.root)) return;
   const size_t inBuffer = shape.blockPerDestination ? rank_ * stride : 0;
-  const size_t inInput = shape.blockPerDestination ? rank_ * call.bytes : 0;
+  const Range own = call.sentTo(rank_);
   if (reduces(call.collective)) {
-    return forEachFragment(call, range, [&](const Fragment& fragment) {
-      targets_[0] = fragment.output.address;
-      reduce(call, fragment, fragment.input.address + inInput, buffers, inBuffer, 1);
-    });
+    return forEachFragment(
+        call, call.pieces ? range.within(own.length) : range, [&](const Fragment& fragment) {
+          targets_[0] = fragment.output.address;
+          reduce(call, fragment, fragment.input.address + own.offset, buffers, inBuffer, 1);
+        });
+  }
+  if (call.collective == CollectiveType::Broadcast) {
+    if (rank_ != call.root) unpack(call, range, buffers[call.root]);
+    return;
   }
   for (int source = 0; source < size_; ++source) {
     if (!shape.isSource(source, call.root)) continue;
-    std::byte* to =
-        call.output.address + (shape.blockPerSource ? source * call.bytes : 0) + range.offset;
-    copy(to,
-         source == rank_ ? call.input.address + inInput + range.offset : buffers[source] + inBuffer,
-         range.length);
+    const Range block = call.receivedFrom(source);
+    const Range part = range.within(block.length);
+    copy(call.output.address + block.offset + part.offset,
+         source == rank_ ? call.input.address + own.offset + part.offset
+                         : buffers[source] + inBuffer,
+         part.length);
   }
 }
 
@@ -68,9 +78,16 @@ void ReduceCopy::reduceToAll(const Call& call, Range range, const PeerPointers& 
 
 void ReduceCopy::reduce(const Call& call, const Fragment& fragment, const std::byte* own,
                         const PeerPointers& from, size_t at, size_t targets) {
-  if (size_ == 1) return copy(targets_[0], own, fragment.bytes);
+  const bool scans = isScan(call.collective);
+  if (size_ == 1 && !scans) return copy(targets_[0], own, fragment.bytes);
   for (int source = 0; source < size_; ++source) {
     sources_[source] = source == rank_ ? own : from[source] + at + fragment.offsetInRange;
+  }
+  if (scans) {
+    const size_t prefix = prefixLength(call.collective, rank_);
+    reducePrefixOnHost(fragment.dtype, call.op, sources_.data(), prefix, targets_[0],
+                       countOf(fragment.dtype, fragment.bytes));
+    return count((prefix + 1) * fragment.bytes);
   }
   reduceOnHost(fragment.dtype, call.op, sources_.data(), size_, targets_.data(), targets,
                countOf(fragment.dtype, fragment.bytes));

@@ -81,8 +81,10 @@ void ZeroCopy::unmap() {
 
 bool ZeroCopy::publish(const Call& call, std::byte* payload) {
   const bool inPlace = call.input.address == call.output.address;
-  if (call.list || segment_.size() == 1 || (call.collective == CollectiveType::Alltoall && inPlace))
-    return false;
+  // In place, these would overwrite what a peer has yet to read.
+  const bool overwrites =
+      inPlace && (call.collective == CollectiveType::Alltoall || isScan(call.collective));
+  if (call.list || segment_.size() == 1 || overwrites) return false;
   const CollectiveShape shape = shapeOf(call.collective);
   Exposure exposure;
   SharedArrays arrays{};
@@ -152,9 +154,11 @@ void ZeroCopy::work(const Call& call, Range range) {
   if (writesToPeers(call))
     return reduceCopy_.reduceToAll(call, range, inputs_, outputs_, range.offset);
   for (const int peer : segment_.peers()) {
-    shifted_[peer] = inputs_[peer] ? inputs_[peer] + range.offset : nullptr;
+    const size_t block =
+        call.pieces ? call.pieces->atSource[peer] : call.sentTo(segment_.rank()).offset;
+    shifted_[peer] = inputs_[peer] ? inputs_[peer] + block + range.offset : nullptr;
   }
-  reduceCopy_.reduceOrCopyIn(call, range, shifted_, call.bytes);
+  reduceCopy_.reduceOrCopyIn(call, range, shifted_, 0);
 }
 
 bool ZeroCopy::run(const Call& call, Waiter& waiter) {

@@ -244,6 +244,7 @@ Traits traits() {
   traits.word = DType::Uint8;
   traits.hasDevices = false;
   traits.chunkBytes = kChunkBytes;
+  traits.gathersInPlace = traits.scattersInPlace = true;
   traits.afterFailure = Traits::AfterFailure::Destroy;
   return traits;
 }

@@ -36,8 +36,9 @@ BridgeOp opOf(const Sdk& sdk, ReduceOp op) {
       return sdk.min;
     case ReduceOp::Avg:
       return sdk.avg;
+    default:
+      return {};
   }
-  return {};
 }
 
 class Context {
@@ -102,7 +103,7 @@ class BkclCollectives final : public Collectives {
   }
 
   void enqueue(const Request& request) override {
-    const auto [collective, dtype, anyOp, root, input, output, count] = request;
+    const auto [collective, dtype, anyOp, root, input, output, count, pieces] = request;
     const BridgeType type = typeOf(sdk_, dtype);
     const BridgeOp op = opOf(sdk_, anyOp);
     switch (collective) {

@@ -150,7 +150,8 @@ class GlooNetwork final : public hierarchical::Network {
 
   void allgather(const std::byte* input, std::byte* output, size_t bytes) {
     gloo::AllgatherOptions options(context_);
-    options.setInput(bytesAt(input), bytes);
+    // With no input, Gloo takes this rank's block from the output.
+    if (input != output + context_->rank * bytes) options.setInput(bytesAt(input), bytes);
     options.setOutput(bytesAt(output), bytes * context_->size);
     gloo::allgather(options);
   }

@@ -74,7 +74,7 @@ class HcclCollectives final : public Collectives {
 
   void enqueue(const Request& request) override {
     synapse_.requireNoOpenGroup();
-    const auto [collective, dtype, op, root, input, output, count] = request;
+    const auto [collective, dtype, op, root, input, output, count, pieces] = request;
     const DataType type = dataTypeOf(dtype).value();
     switch (collective) {
       case CollectiveType::Allreduce:

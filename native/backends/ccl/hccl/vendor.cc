@@ -21,6 +21,8 @@ class HcclVendor final : public Vendor {
     Traits traits;
     traits.word = DType::Float32;
     traits.oneThread = true;
+    // In place, its reduceScatter may write to all of the input.
+    traits.gathersInPlace = traits.scattersInPlace = true;
     // PyTorch has a barrier before hcclCommDestroy, in case a peer's last call still needs this
     // rank.
     traits.closeTimeout = 50ms;

@@ -178,7 +178,7 @@ class MockVendor final : public Vendor {
 Limits likeBkcl() {
   Limits limits{"Mock card, like Kunlun",
                 {DType::Int8, DType::Int16, DType::Uint16, DType::Uint32, DType::Uint64},
-                {ReduceOp::Avg},
+                {ReduceOp::Avg, ReduceOp::And, ReduceOp::Or, ReduceOp::Xor},
                 {}};
   limits.traits.reduceNeedsOutput = true;
   return limits;
@@ -188,8 +188,9 @@ Limits likeHccl() {
   Limits limits{"Mock card, like Gaudi",
                 {DType::Int8, DType::Uint8, DType::Int16, DType::Uint16, DType::Int64,
                  DType::Uint64, DType::Float64},
-                {ReduceOp::Prod, ReduceOp::Avg},
+                {ReduceOp::Prod, ReduceOp::Avg, ReduceOp::And, ReduceOp::Or, ReduceOp::Xor},
                 {}};
+  limits.traits.gathersInPlace = limits.traits.scattersInPlace = true;
   limits.traits.oneThread = true;
   return limits;
 }

@@ -40,10 +40,10 @@ Abi openMpiAbi(const SharedLibrary& library) {
       {DType::Float32, handle("float")}, {DType::Float64, handle("double")},
   };
   abi.ops = {
-      {ReduceOp::Sum, handle("op_sum")},
-      {ReduceOp::Prod, handle("op_prod")},
-      {ReduceOp::Max, handle("op_max")},
-      {ReduceOp::Min, handle("op_min")},
+      {ReduceOp::Sum, handle("op_sum")},  {ReduceOp::Prod, handle("op_prod")},
+      {ReduceOp::Max, handle("op_max")},  {ReduceOp::Min, handle("op_min")},
+      {ReduceOp::And, handle("op_band")}, {ReduceOp::Or, handle("op_bor")},
+      {ReduceOp::Xor, handle("op_bxor")},
   };
   // Its AVX sums of narrow integers saturate (open-mpi/ompi#8045).
   abi.miscomputes = [](DType dtype, ReduceOp op) {
@@ -66,10 +66,9 @@ Abi mpichAbi() {
       {DType::Float64, 0x4c00080b},
   };
   abi.ops = {
-      {ReduceOp::Sum, 0x58000003},
-      {ReduceOp::Prod, 0x58000004},
-      {ReduceOp::Max, 0x58000001},
-      {ReduceOp::Min, 0x58000002},
+      {ReduceOp::Sum, 0x58000003}, {ReduceOp::Prod, 0x58000004}, {ReduceOp::Max, 0x58000001},
+      {ReduceOp::Min, 0x58000002}, {ReduceOp::And, 0x58000006},  {ReduceOp::Or, 0x58000008},
+      {ReduceOp::Xor, 0x5800000a},
   };
   // Version 4.0 compares unsigned integers as signed (pmodels/mpich#6083).
   abi.miscomputes = [](DType dtype, ReduceOp op) {

@@ -95,6 +95,13 @@ struct Api {
   Function<void*, int, Handle, int, Handle, Handle*> ibcast{library, "MPI_Ibcast"};
   Exchange iallgather{library, "MPI_Iallgather"};
   Exchange ialltoall{library, "MPI_Ialltoall"};
+  using Counts = const int*;
+  Function<const void*, void*, Counts, Handle, Handle, Handle, Handle*> ireduceScatter{
+      library, "MPI_Ireduce_scatter"};
+  Function<const void*, int, Handle, void*, Counts, Counts, Handle, Handle, Handle*> iallgatherv{
+      library, "MPI_Iallgatherv"};
+  Function<const void*, Counts, Counts, Handle, void*, Counts, Counts, Handle, Handle, Handle*>
+      ialltoallv{library, "MPI_Ialltoallv"};
   Function<const void*, int, Handle, int, int, Handle, Handle*> isend{library, "MPI_Isend"};
   Function<void*, int, Handle, int, int, Handle, Handle*> irecv{library, "MPI_Irecv"};
   Function<Handle*, int*, void*> test{library, "MPI_Test"};

@@ -1,5 +1,6 @@
 #include "backends/ccl/mpi/collectives.h"
 
+#include <array>
 #include <climits>
 
 namespace collectives::mpi {
@@ -16,7 +17,7 @@ bool hasBlockPerRank(CollectiveType collective) {
 }  // namespace
 
 MpiCollectives::MpiCollectives(const Api& api, World& world, const ConnectInfo& info)
-    : api_(api), world_(world), size_(info.size), handle_(world.connect(info)) {}
+    : api_(api), world_(world), rank_(info.rank), size_(info.size), handle_(world.connect(info)) {}
 
 MpiCollectives::~MpiCollectives() { world_.release(handle_); }
 
@@ -27,6 +28,7 @@ bool MpiCollectives::supports(DType dtype, ReduceOp op) const {
 }
 
 void MpiCollectives::enqueue(const Request& request) {
+  if (request.pieces != nullptr) return enqueueUneven(request);
   if (hasBlockPerRank(request.collective) && request.count * size_ > INT_MAX) {
     enqueueBlockByBlock(request);
     return;
@@ -46,12 +48,49 @@ void MpiCollectives::enqueue(const Request& request) {
     case CollectiveType::Broadcast:
       return api_.ibcast(output, count, type, request.root, handle_, newRequest());
     case CollectiveType::Allgather:
+      input = inputOfAllgather(request, rank_ * request.count * sizeOf(request.dtype));
       return api_.iallgather(input, count, type, output, count, type, handle_, newRequest());
     case CollectiveType::Alltoall:
       return api_.ialltoall(input, count, type, output, count, type, handle_, newRequest());
     default:
       throw Error(ErrorCode::Backend,
                   std::string("MPI was asked for ") + nameOf(request.collective));
+  }
+}
+
+const void* MpiCollectives::inputOfAllgather(const Request& request, size_t ownOffset) const {
+  return request.input == request.output + ownOffset ? api_.abi.inPlace : request.input;
+}
+
+void MpiCollectives::enqueueUneven(const Request& request) {
+  const auto layoutOf = [&](const std::vector<Range>& pieces) {
+    Layout layout;
+    for (const Range& piece : pieces) {
+      layout.counts.push_back(static_cast<int>(countOf(request.dtype, piece.length)));
+      layout.offsets.push_back(static_cast<int>(countOf(request.dtype, piece.offset)));
+    }
+    return layout;
+  };
+  sent_ = layoutOf(request.pieces->sent);
+  received_ = layoutOf(request.pieces->received);
+  // An empty array may have no address, or that of the other, and some libraries refuse both.
+  static std::array<uint64_t, 2> unused;
+  const void* input =
+      extentOf(request.pieces->sent) > 0 ? static_cast<const void*>(request.input) : &unused[0];
+  void* output =
+      extentOf(request.pieces->received) > 0 ? static_cast<void*>(request.output) : &unused[1];
+  const Handle type = api_.of(request.dtype);
+  if (request.collective == CollectiveType::ReduceScatter) {
+    api_.ireduceScatter(input, output, sent_.counts.data(), type, api_.of(request.op), handle_,
+                        newRequest());
+  } else if (request.collective == CollectiveType::Allgather) {
+    const Range own = request.pieces->received[rank_];
+    api_.iallgatherv(own.length > 0 ? inputOfAllgather(request, own.offset) : input,
+                     sent_.counts[rank_], type, output, received_.counts.data(),
+                     received_.offsets.data(), type, handle_, newRequest());
+  } else {
+    api_.ialltoallv(input, sent_.counts.data(), sent_.offsets.data(), type, output,
+                    received_.counts.data(), received_.offsets.data(), type, handle_, newRequest());
   }
 }
 
@@ -66,7 +105,7 @@ void MpiCollectives::enqueueBlockByBlock(const Request& request) {
     if (request.collective == CollectiveType::ReduceScatter) {
       api_.ireduce(input, request.output, count, type, api_.of(request.op), peer, handle_,
                    newRequest());
-    } else {
+    } else if (request.output + offset != input || peer != rank_) {
       api_.irecv(request.output + offset, count, type, peer, kBlockTag, handle_, newRequest());
       api_.isend(input, count, type, peer, kBlockTag, handle_, newRequest());
     }

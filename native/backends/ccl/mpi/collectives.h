@@ -30,13 +30,21 @@ class MpiCollectives final : public Collectives {
  private:
   bool testUntil(uint64_t count);
   void enqueueBlockByBlock(const Request& request);
+  void enqueueUneven(const Request& request);
+  const void* inputOfAllgather(const Request& request, size_t ownOffset) const;
   Handle* newRequest() { return &requests_.emplace_back(0); }
 
   const Api& api_;
   World& world_;
+  const int rank_;
   const int size_;
   const Handle handle_;
   std::deque<Handle> requests_;
+  // MPI reads these until its call has finished. Only one uneven call is in flight at a time.
+  struct Layout {
+    std::vector<int> counts;
+    std::vector<int> offsets;
+  } sent_, received_;
   uint64_t finished_ = 0;
   std::deque<uint64_t> events_;  // each is reached when that many requests have finished
 };

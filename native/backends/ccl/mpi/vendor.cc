@@ -31,6 +31,7 @@ class MpiVendor final : public Vendor {
     traits.word = DType::Uint8;
     traits.maxCount = INT_MAX;
     traits.oneThread = true;
+    traits.gathersInPlace = traits.hasUneven = true;
     traits.hasDevices = false;
     traits.chunkBytes = 4 * kMiB;
     // Polling would make MPI go on writing to the arrays, and it may end the process if a peer
