@@ -8,8 +8,8 @@ import { afterEach, beforeEach, expect, test } from 'vitest';
 /** The code under test: the mean of samples that are spread unevenly over the ranks. */
 async function globalMean(samples: number[]): Promise<number> {
   const sum = samples.reduce((total, sample) => total + sample, 0);
-  const totals = await allreduce(Float64Array.of(sum, samples.length));
-  return totals[0]! / totals[1]!;
+  const totals = await allreduce({ sum, count: samples.length });
+  return totals.sum / totals.count;
 }
 
 const SAMPLES = [[1, 2, 3], [], [10]];

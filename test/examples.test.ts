@@ -1,9 +1,11 @@
 // examples/mock.test.ts is itself a test, which vitest runs with the others.
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { useFolder } from './support/commands.js';
 import { COLLECTIVES, execute } from './support/processes.js';
+
+const folder = useFolder();
 
 async function outputOf(...command: string[]): Promise<string[]> {
   const { status, stdout, stderr } = await execute(command);
@@ -35,18 +37,50 @@ test('on-card.ts', async () => {
   ]);
 });
 
-test('train.ts ends with the same weights on four ranks, and within rounding of one', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'collectives-train-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  async function train(size: number): Promise<number[][]> {
-    const file = join(folder, 'weights.json');
-    const output = await run(size, 'cpu', 'examples/train.ts', file);
+test('sample-sort.ts leaves every key at its own position, in runs of similar length', async () => {
+  const lines = await run(3, 'cpu', 'examples/sample-sort.ts');
+  expect(lines).toHaveLength(3);
+  let next = 0;
+  for (const [rank, line] of lines.entries()) {
+    const last = Number(line.split(' ').at(-1));
+    expect(line).toBe(`[${rank}] positions ${next} to ${last} hold keys ${next} to ${last}`);
+    expect(last - next).toBeGreaterThan(30_000);
+    next = last + 1;
+  }
+  expect(next).toBe(100_019);
+});
+
+describe('training', () => {
+  async function train(example: string, size: number) {
+    const saved = mkdtempSync(join(folder, 'weights-'));
+    const output = await run(size, 'cpu', `examples/${example}`, saved);
     expect(output.join('\n')).toMatch(/\b(2[7-9]|30) of 30 held-out/);
-    return JSON.parse(readFileSync(file, 'utf8'));
+    const bytes = Array.from({ length: size }, (_, rank) =>
+      Uint8Array.from(readFileSync(join(saved, `${rank}.f32`))),
+    );
+    return { output, bytes, weights: [...new Float32Array(bytes[0]!.buffer)] };
   }
 
-  const [[alone], together] = [await train(1), await train(4)];
-  expect(alone).toHaveLength(4 * 16 + 16 + 16 * 3 + 3);
-  expect(together).toEqual(Array(4).fill(together[0]));
-  expect(together[0]).toEqual(alone!.map((weight) => expect.closeTo(weight, 4)));
+  // With three ranks or more, the order of a sum shows in its bits.
+  let plain: Awaited<ReturnType<typeof train>>;
+  beforeAll(async () => {
+    plain = await train('train.ts', 3);
+  });
+
+  test('train.ts ends with the same weights on three ranks, and within rounding of one', async () => {
+    const alone = await train('train.ts', 1);
+    expect(alone.weights).toHaveLength(4 * 16 + 16 + 16 * 3 + 3);
+    expect(plain.bytes).toEqual(Array(3).fill(plain.bytes[0]));
+    expect(plain.weights).toEqual(alone.weights.map((weight) => expect.closeTo(weight, 4)));
+  });
+
+  test('train-sharded.ts ends with the same bits as train.ts, from unequal shards', async () => {
+    const { output, bytes } = await train('train-sharded.ts', 3);
+    expect(output.filter((line) => line.includes('updating'))).toEqual([
+      '[0] updating 44 of 131 weights, from index 0',
+      '[1] updating 44 of 131 weights, from index 44',
+      '[2] updating 43 of 131 weights, from index 88',
+    ]);
+    expect(bytes).toEqual(plain.bytes);
+  });
 });
