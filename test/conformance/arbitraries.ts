@@ -56,6 +56,17 @@ export function anyCase(
     .map((chosen) => ({ ...chosen, ...given }));
 }
 
+/** Each way to make a call that all ranks choose alike, as the fast paths need. */
+export function uniformForms({ size, memories }: Subject): CallForm[][] {
+  return memories
+    .filter((memory) => memory !== 'shared')
+    .flatMap((memory): CallForm[] => [
+      { sync: false, data: { memory, margin: 0 }, other: 'absent' },
+      { sync: true, data: { memory, margin: 4099 }, other: { memory, margin: 1 } },
+    ])
+    .map((form) => Array<CallForm>(size).fill(form));
+}
+
 /** Checks a property. The test's name and `label` seed it, so each job gets different cases. */
 export async function forAll<T>(
   arbitrary: fc.Arbitrary<T>,

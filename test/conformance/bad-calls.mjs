@@ -21,6 +21,17 @@ function overlappingOnCard(device) {
 
 const floats = (length) => new Float32Array(length);
 
+/** The counts that divide `data` evenly, but for the last. */
+const fours = (size, last = 4) => [...Array(size - 1).fill(4), last];
+
+function cyclic(data) {
+  const record = { data, inner: {} };
+  record.inner.outer = record;
+  return record;
+}
+
+const nested = (levels, value) => (levels ? { a: nested(levels - 1, value) } : value);
+
 /**
  * `call` gives a method and its arguments. `data` is a Float32Array of 4 elements for each rank, and
  * `shifted` is as long and starts one element into it. `says` is what the message must tell.
@@ -159,6 +170,70 @@ export const BAD_CALLS = {
     needs: 'peers',
     says: /multiple of/,
     call: ({ data }) => ['alltoall', data.subarray(1)],
+  },
+  'a negative count': {
+    says: /counts\[\d+\] must be .*-4/,
+    call: ({ data, size }) => ['allgather', data, { counts: fours(size, -4) }],
+  },
+  'a fractional count': {
+    says: /counts\[\d+\] must be .*3\.5/,
+    call: ({ data, size }) => ['reduceScatter', data, { counts: fours(size, 3.5) }],
+  },
+  'a count that is NaN': {
+    says: /counts\[\d+\] must be .*NaN/,
+    call: ({ data, size }) => ['alltoallv', data, { counts: fours(size, NaN) }],
+  },
+  'one count too many': {
+    says: /counts\.length must be the job's size/,
+    call: ({ data, size }) => ['reduceScatter', data, { counts: fours(size + 1, 0) }],
+  },
+  'counts that add up to more than data': {
+    says: /counts add up to \d+, but data has \d+/,
+    call: ({ data, size }) => ['alltoallv', data, { counts: fours(size, 5) }],
+  },
+  "a count that is not the rank's own length": {
+    says: /counts\[\d+\] is 4, but this rank's data has 3/,
+    call: ({ data, size }) => ['gather', data.subarray(0, 3), { counts: fours(size) }],
+  },
+  'an out that overlaps data in alltoallv': {
+    says: /overlap/,
+    call: ({ data, size }) => ['alltoallv', data, { counts: fours(size), out: data }],
+  },
+  "an allgather of a piece that is not in the rank's place": {
+    says: /overlap/,
+    call: ({ data, shifted, rank }) => [
+      'allgather',
+      shifted.subarray(4 * rank, 4 * rank + 4),
+      { out: data },
+    ],
+  },
+  "an uneven reduceScatter into a piece that is not in the rank's place": {
+    says: /overlap/,
+    call({ data, shifted, rank, size }) {
+      const counts = fours(size, 3);
+      const out = shifted.subarray(4 * rank, 4 * rank + counts[rank]);
+      return ['reduceScatter', data.subarray(0, -1), { counts, out }];
+    },
+  },
+  'a bitwise op on floats': {
+    says: /'xor' needs integers.*float32/,
+    call: ({ data }) => ['allreduce', data, { op: 'xor' }],
+  },
+  'a scan with avg': {
+    says: /op must be .*scan.*"avg"/,
+    call: ({ data }) => ['scan', data, { op: 'avg' }],
+  },
+  'a cyclic record': {
+    says: /data\.inner\.outer is a record that contains itself/,
+    call: ({ data }) => ['allreduce', cyclic(data)],
+  },
+  'a record of 33 levels': {
+    says: /nested too deeply.*32 levels/,
+    call: ({ data }) => ['broadcast', nested(33, data)],
+  },
+  'a record whose arrays overlap': {
+    says: /a and b\.c of the record overlap/,
+    call: ({ data, shifted }) => ['allreduce', { a: data, b: { c: shifted } }],
   },
   'a value that cannot be cloned': {
     says: /clone/,

@@ -13,7 +13,7 @@ for (const size of [1, 2, 3, 5]) {
       kernels,
       chunkBytes: 192,
       runs: 3,
-      only: ['reductions', 'lists'],
+      only: ['reductions', 'bitwise', 'scans', 'lists'],
     });
   }
 }

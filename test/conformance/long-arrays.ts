@@ -1,6 +1,6 @@
 import { test } from 'vitest';
-import { anyCase, forAll } from './arbitraries.js';
-import { verifyCases, type Case, type CallForm } from './model.js';
+import { anyCase, forAll, uniformForms } from './arbitraries.js';
+import { verifyCases, type Case } from './model.js';
 import { CLASSES } from './reference.js';
 import type { Part } from './suite.js';
 
@@ -18,7 +18,7 @@ const CALLS: Pick<Case, 'collective' | 'dtype' | 'op'>[] = [
 
 /** Arrays of many pages and chunks: in each kind of memory on all ranks, then mixed. */
 export const longArrays: Part = ({ subject, longBytes }) => {
-  const { size, memories } = subject;
+  const { size } = subject;
 
   test.each(CALLS)('$collective of long $dtype arrays', async (given) => {
     const { collective, dtype } = given;
@@ -28,14 +28,7 @@ export const longArrays: Part = ({ subject, longBytes }) => {
       ? size - 1
       : undefined;
 
-    const uniform = memories
-      .filter((memory) => memory !== 'shared')
-      .flatMap((memory): CallForm[] => [
-        { sync: false, data: { memory, margin: 0 }, other: 'absent' },
-        { sync: true, data: { memory, margin: 4099 }, other: { memory, margin: 1 } },
-      ]);
-    for (const [seed, form] of uniform.entries()) {
-      const forms = Array<CallForm>(size).fill(form);
+    for (const [seed, forms] of uniformForms(subject).entries()) {
       await verifyCases(subject, { ...given, root, count, seed, forms });
     }
     for (const length of [count, count >> 2, count >> 5]) {

@@ -1,7 +1,7 @@
 // What each collective must do to each rank's arrays.
 import type { DType, Op } from 'node-collectives';
-import { reduce, isFloat, isHalf, tolerance, type Elements } from './reference.js';
-import { concatenate, noise, operands, PERIOD, repeat } from './values.js';
+import { identity, reduce, isFloat, isHalf, tolerance, type Elements } from './reference.js';
+import { bytesOf, concatenate, noise, operands, PERIOD, repeat } from './values.js';
 import { verify } from './verify.js';
 import type { Contents, Location, Prediction, Step, Subject } from './verify.js';
 
@@ -13,7 +13,9 @@ export type Collective =
   | 'allgather'
   | 'gather'
   | 'scatter'
-  | 'alltoall';
+  | 'alltoall'
+  | 'alltoallv'
+  | 'scan';
 
 /** How one rank makes a call. Ranks may differ in all of this and still match. */
 export interface CallForm {
@@ -24,6 +26,8 @@ export interface CallForm {
    * same array as `data`, or a separate array in this location.
    */
   other: 'absent' | 'data' | Location;
+  /** Whether this rank's piece is passed as a subarray of the whole, if the rank has both. */
+  inPlace?: boolean;
 }
 
 export interface Case {
@@ -33,28 +37,35 @@ export interface Case {
   root?: number;
   /** Elements in one rank's piece. */
   count: number;
+  /** Elements in each rank's piece, in place of `count`. */
+  counts?: number[];
+  /** For an alltoallv, the `counts` of each rank. */
+  sent?: number[][];
+  exclusive?: boolean;
   seed: number;
   forms: CallForm[];
 }
 
-/** The ranks' inputs to a reduction, and its result. */
+/** The ranks' inputs to a reduction, its result, and the result `over` only the first ranks. */
 export function reduction(
   { size, exact }: Subject,
   { dtype, op = 'sum', length, seed }: { dtype: DType; op?: Op; length: number; seed: number },
-): { inputs: Elements[]; result: Contents } {
+): { inputs: Elements[]; result: Contents; over: (ranks: number) => Contents } {
   const inputs = operands(dtype, {
     length: Math.min(length, PERIOD),
     size,
     seed,
     edgeCases: exact,
   });
-  const result: Contents = {
-    dtype,
-    values: repeat(reduce(dtype, op, inputs), length),
-    anyNanPayload: true,
+  const over = (ranks: number): Contents => {
+    if (ranks === 0) return { dtype, values: identity(dtype, op, length) };
+    const some = inputs.slice(0, ranks);
+    const values = repeat(reduce(dtype, op, some), length);
+    const result: Contents = { dtype, values, anyNanPayload: true };
+    if (!exact && isFloat(dtype)) result.tolerance = repeat(tolerance(dtype, op, some), length);
+    return result;
   };
-  if (!exact && isFloat(dtype)) result.tolerance = repeat(tolerance(dtype, op, inputs), length);
-  return { inputs: inputs.map((input) => repeat(input, length)), result };
+  return { inputs: inputs.map((input) => repeat(input, length)), result: over(size), over };
 }
 
 /** A step, with the `dtype` option exactly when a Uint16Array needs it. */
@@ -72,12 +83,21 @@ interface Flow {
   resultOf: (rank: number) => Contents;
 }
 
-function flowOf(subject: Subject, { collective, dtype, op, root = 0, count, seed }: Case): Flow {
-  const { size } = subject;
-  const pieceOf = <T extends Elements>(whole: T, rank: number) =>
-    whole.subarray(rank * count, (rank + 1) * count) as T;
-  const noises = (length: number) =>
-    Array.from({ length: size }, (_, rank) => noise(dtype, length, seed + rank));
+const sumOf = (counts: number[]) => counts.reduce((a, b) => a + b, 0);
+
+/** Where a rank's piece begins and ends. */
+function boundsOf(counts: number[], rank: number): [number, number] {
+  return [sumOf(counts.slice(0, rank)), sumOf(counts.slice(0, rank + 1))];
+}
+
+const countsOf = ({ counts, count, forms }: Case) => counts ?? forms.map(() => count);
+
+function flowOf(subject: Subject, call: Case): Flow {
+  const { collective, dtype, op, root = 0, count, seed } = call;
+  const counts = countsOf(call);
+  const pieceOf = (whole: Elements, rank: number) => whole.subarray(...boundsOf(counts, rank));
+  const noises = (lengths = counts) =>
+    lengths.map((length, rank) => noise(dtype, length, seed + rank));
 
   switch (collective) {
     case 'allreduce':
@@ -85,32 +105,39 @@ function flowOf(subject: Subject, { collective, dtype, op, root = 0, count, seed
       const { inputs, result } = reduction(subject, { dtype, op, length: count, seed });
       return { inputs, resultOf: () => result };
     }
+    case 'scan': {
+      const { inputs, over } = reduction(subject, { dtype, op, length: count, seed });
+      return { inputs, resultOf: (rank) => over(call.exclusive ? rank : rank + 1) };
+    }
     case 'reduceScatter': {
-      const { inputs, result } = reduction(subject, { dtype, op, length: count * size, seed });
+      const { inputs, result } = reduction(subject, { dtype, op, length: sumOf(counts), seed });
       const resultOf = (rank: number) => ({
         ...result,
         values: pieceOf(result.values, rank),
-        tolerance: result.tolerance?.subarray(rank * count),
+        tolerance: result.tolerance?.subarray(...boundsOf(counts, rank)),
       });
       return { inputs, resultOf };
     }
     case 'broadcast': {
-      const inputs = noises(count);
+      const inputs = noises();
       return { inputs, resultOf: () => ({ dtype, values: inputs[root]! }) };
     }
     case 'allgather':
     case 'gather': {
-      const inputs = noises(count);
+      const inputs = noises();
       return { inputs, resultOf: () => ({ dtype, values: concatenate(dtype, inputs) }) };
     }
     case 'scatter': {
-      const source = noise(dtype, count * size, seed - 1);
+      const source = noise(dtype, sumOf(counts), seed - 1);
       const resultOf = (rank: number) => ({ dtype, values: pieceOf(source, rank) });
-      return { inputs: noises(count), source, resultOf };
+      return { inputs: noises(), source, resultOf };
     }
-    case 'alltoall': {
-      const inputs = noises(count * size);
-      const piecesFor = (rank: number) => inputs.map((input) => pieceOf(input, rank));
+    case 'alltoall':
+    case 'alltoallv': {
+      const sent = call.sent ?? counts.map(() => counts);
+      const inputs = noises(sent.map(sumOf));
+      const piecesFor = (rank: number) =>
+        inputs.map((input, source) => input.subarray(...boundsOf(sent[source]!, rank)));
       return {
         inputs,
         resultOf: (rank) => ({ dtype, values: concatenate(dtype, piecesFor(rank)) }),
@@ -120,34 +147,75 @@ function flowOf(subject: Subject, { collective, dtype, op, root = 0, count, seed
 }
 
 const ONLY_ROOT_RECEIVES: Collective[] = ['reduce', 'gather'];
-const MAKES_NEW_ARRAY: Collective[] = ['allgather', 'gather', 'reduceScatter', 'alltoall'];
-const OUT_MAY_BE_DATA: Collective[] = ['allreduce', 'reduce', 'alltoall'];
+const MAKES_NEW_ARRAY: Collective[] = [
+  'allgather',
+  'gather',
+  'reduceScatter',
+  'alltoall',
+  'alltoallv',
+];
+const OUT_MAY_BE_DATA: Collective[] = ['allreduce', 'reduce', 'alltoall', 'scan'];
+/** The role of the rank's own piece, and of the array that holds all the pieces. */
+const IN_PLACE_ROLES: Partial<Record<Collective, { role: string; of: string }>> = {
+  allgather: { role: 'data', of: 'out' },
+  gather: { role: 'data', of: 'out' },
+  scatter: { role: 'data', of: 'source' },
+  reduceScatter: { role: 'out', of: 'data' },
+};
+/** An alltoallv's `out` is this much longer than what arrives, on odd ranks. */
+const SPARE_ELEMENTS = 3;
 
 /** Each rank's step, and its expected result. */
 export function predict(subject: Subject, call: Case): Prediction[] {
-  const { collective, dtype, op, root, seed } = call;
+  const { collective, dtype, op, root, exclusive, sent, seed } = call;
   const { inputs, source, resultOf } = flowOf(subject, call);
 
-  return call.forms.map(({ sync, data, other }, rank) => {
+  return call.forms.map(({ sync, data, other, inPlace }, rank): Prediction => {
     const isRoot = rank === (root ?? 0);
-    const result = resultOf(rank);
+    let result = resultOf(rank);
     const arrays: Step['arrays'] = { data: { dtype, values: inputs[rank]!, ...data } };
     const location = typeof other === 'string' ? undefined : other;
     if (source) {
       if (isRoot || location) arrays.source = { dtype, values: source, ...(location ?? data) };
     } else if (location && collective !== 'broadcast') {
-      arrays.out = { dtype, values: noise(dtype, result.values.length, ~seed), ...location };
+      const { length } = result.values;
+      const values = noise(dtype, length + (sent && rank % 2 ? SPARE_ELEMENTS : 0), ~seed);
+      arrays.out = { dtype, values, ...location };
+      if (sent)
+        result = { dtype, values: concatenate(dtype, [result.values, values.subarray(length)]) };
     }
     const outIsData = other === 'data' && OUT_MAY_BE_DATA.includes(collective);
-    const step = stepOf(collective, sync, { options: { op, root }, arrays, outIsData });
+    const options = { op, root, exclusive, counts: sent?.[rank] ?? call.counts };
+    const step = stepOf(collective, sync, { options, arrays, outIsData });
 
     if (!isRoot && ONLY_ROOT_RECEIVES.includes(collective)) {
       return { step, returned: 'nothing', written: {} };
     }
-    const fresh = MAKES_NEW_ARRAY.includes(collective) && !outIsData;
+    if (inPlace && IN_PLACE_ROLES[collective] && (isRoot || !source)) {
+      return predictInPlace(call, rank, step, result);
+    }
+    const fresh = data.memory === 'scalar' || (MAKES_NEW_ARRAY.includes(collective) && !outIsData);
     const returned = arrays.out ? 'out' : fresh ? 'new' : 'data';
-    return { step, returned, written: { [returned]: result } };
+    const counts = sent?.map((row) => row[rank]!);
+    return { step, returned, written: { [returned]: result }, counts };
   });
+}
+
+/** Changes a step so that the rank's own piece lies in the array of all the pieces. */
+function predictInPlace(call: Case, rank: number, apart: Step, result: Contents): Prediction {
+  const { collective, dtype, seed } = call;
+  const { role, of } = IN_PLACE_ROLES[collective]!;
+  const [begin, end] = boundsOf(countsOf(call), rank);
+  const data = apart.arrays.data!;
+  const whole = { ...(apart.arrays[of] ?? data) };
+  if (of === 'out') {
+    whole.values = noise(dtype, result.values.length, ~seed);
+    bytesOf(data.values).copy(bytesOf(whole.values.subarray(begin, end)));
+  }
+  const step = { ...apart, arrays: { [of]: whole }, piece: { role, of, begin, end } };
+  const returned = collective === 'scatter' ? 'data' : 'out';
+  const unspecified = collective === 'reduceScatter' ? 'data' : undefined;
+  return { step, returned, written: { [returned]: result }, unspecified };
 }
 
 /** Runs the cases with all of them in flight at once. */

@@ -5,7 +5,9 @@ import assert from 'node:assert/strict';
 const MARGIN_BYTE = 0xa5;
 
 const bytesOf = (array) => Buffer.from(array.buffer, array.byteOffset, array.byteLength);
-const isOnCard = (array) => !ArrayBuffer.isView(array);
+const isScalar = (value) => typeof value === 'number' || typeof value === 'bigint';
+const isOnCard = (array) => !ArrayBuffer.isView(array) && !isScalar(array);
+const arrayOf = (scalar) => (typeof scalar === 'number' ? Float64Array : BigInt64Array).of(scalar);
 const isHalf = (dtype) => dtype.endsWith('float16');
 
 function allocate(communicator, { dtype, values, memory }, length) {
@@ -25,6 +27,7 @@ function allocate(communicator, { dtype, values, memory }, length) {
 /** Puts the values in the memory asked for, between two margins that no call may write. */
 async function place(communicator, placement) {
   const { values, margin } = placement;
+  if (placement.memory === 'scalar') return { array: values[0], collect: () => values };
   const end = margin + values.length;
   const image = new values.constructor(end + margin);
   bytesOf(image).fill(MARGIN_BYTE);
@@ -52,32 +55,77 @@ async function collect(array) {
   return values;
 }
 
+function recordOf(shape, given) {
+  if (typeof shape === 'string') return given[shape];
+  if (Array.isArray(shape)) return shape.map((role) => given[role]);
+  return Object.fromEntries(Object.keys(shape).map((key) => [key, recordOf(shape[key], given)]));
+}
+
+/** Checks that a result has this shape and holds the given arrays, and returns its scalars. */
+function scalarsIn(result, shape, given) {
+  if (typeof shape !== 'string') {
+    assert.deepEqual(Object.keys(result), Object.keys(shape));
+    assert.equal(Array.isArray(result), Array.isArray(shape));
+    return Object.keys(shape).flatMap((key) => scalarsIn(result[key], shape[key], given));
+  }
+  if (isScalar(given[shape])) return [[shape, arrayOf(result)]];
+  assert.equal(result, given[shape], 'a resulting record holds the arrays that were given');
+  return [];
+}
+
+function addressOf(array) {
+  return isOnCard(array) ? [array.pointer] : [array.buffer, array.byteOffset];
+}
+
 async function prepare(communicator, step) {
-  const placed = {};
+  const { piece, record } = step;
+  const [placed, given] = [{}, {}];
   for (const [role, placement] of Object.entries(step.arrays)) {
     placed[role] = await place(communicator, placement);
+    given[role] = placed[role].array;
   }
-  const { data, out, source } = placed;
-  const first = step.list ? Object.values(placed).map(({ array }) => array) : data.array;
+  if (piece) given[piece.role] = given[piece.of].subarray(piece.begin, piece.end);
+  const first = record ? recordOf(record, given) : step.list ? Object.values(given) : given.data;
   const options = { ...step.options };
-  if (out || step.outIsData) options.out = (out ?? data).array;
-  if (source) options.source = source.array;
+  if (given.out || step.outIsData) options.out = given.out ?? given.data;
+  if (given.source) options.source = given.source;
+
+  async function identify(result) {
+    if (result === undefined) return { returned: 'nothing' };
+    if (isScalar(result)) return { returned: 'new', arrays: { new: arrayOf(result) } };
+    if (result === first) return { returned: 'data' };
+    if (result === options.out) return { returned: 'out' };
+    if (record) {
+      assert.deepEqual(first, recordOf(record, given), 'changed the record that was given');
+      return { returned: 'new', arrays: Object.fromEntries(scalarsIn(result, record, given)) };
+    }
+    assert.equal(isOnCard(result), isOnCard(first), 'a new result lives where data does');
+    assert.equal(result.dtype, first.dtype);
+    return { returned: 'new', arrays: { new: await collect(result) } };
+  }
+
+  async function identifyArrived({ data, counts }) {
+    if (!options.out) return { ...(await identify(data)), counts };
+    const [ours, theirs] = [data, options.out].map(addressOf);
+    assert(
+      ours.every((part, index) => part === theirs[index]),
+      'the result is the start of out',
+    );
+    assert.equal(
+      data.length,
+      counts.reduce((a, b) => a + b),
+    );
+    return { returned: 'out', counts };
+  }
 
   return {
     call: () => communicator[step.method](first, options),
     async observe(result) {
-      const arrays = {};
-      let returned = 'new';
-      if (result === undefined) returned = 'nothing';
-      else if (result === first) returned = 'data';
-      else if (result === options.out) returned = 'out';
-      else {
-        assert.equal(isOnCard(result), isOnCard(first), 'a new result lives where data does');
-        assert.equal(result.dtype, first.dtype);
-        arrays.new = await collect(result);
-      }
-      for (const role in placed) arrays[role] = await placed[role].collect();
-      return { returned, arrays };
+      const seen = await (step.method.startsWith('alltoallv') ? identifyArrived : identify)(result);
+      const arrays = { ...seen.arrays };
+      for (const role in placed) arrays[role] ??= await placed[role].collect();
+      if (piece) arrays[piece.role] = arrays[piece.of].slice(piece.begin, piece.end);
+      return { ...seen, arrays };
     },
   };
 }

@@ -33,6 +33,9 @@ export type Elements = InstanceType<(typeof CLASSES)[DType]>;
 export const isFloat = (dtype: DType): dtype is FloatType => dtype in FORMATS;
 export const isHalf = (dtype: DType): dtype is HalfType => dtype.endsWith('float16');
 
+export const BITWISE_OPS: Op[] = ['and', 'or', 'xor'];
+
+/** The arithmetic ops of a dtype. Integers also take the bitwise ones. */
 export function opsOf(dtype: DType): Op[] {
   const ops: Op[] = ['sum', 'prod', 'max', 'min'];
   return isFloat(dtype) ? [...ops, 'avg'] : ops;
@@ -105,7 +108,19 @@ const INTEGER_STEPS: Record<string, (a: bigint, b: bigint) => bigint> = {
   prod: (a, b) => a * b,
   max: (a, b) => (a > b ? a : b),
   min: (a, b) => (a < b ? a : b),
+  and: (a, b) => a & b,
+  or: (a, b) => a | b,
+  xor: (a, b) => a ^ b,
 };
+
+/** The reduction over no ranks, which rank 0 gets from an exclusive scan. */
+export function identity(dtype: DType, op: Op, length: number): Elements {
+  const span = 1n << BigInt(8 * CLASSES[dtype].BYTES_PER_ELEMENT);
+  const lowest = dtype.startsWith('uint') ? 0n : -span / 2n;
+  const [max, min] = isFloat(dtype) ? [-Infinity, Infinity] : [lowest, lowest + span - 1n];
+  const value = { sum: 0, avg: NaN, prod: 1, max, min, and: -1, or: 0, xor: 0 }[op];
+  return tabulate(dtype, length, () => value);
+}
 
 /** Reduces the ranks' arrays in rank order. */
 export function reduce(dtype: DType, op: Op, inputs: readonly Elements[]): Elements {

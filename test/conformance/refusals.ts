@@ -37,6 +37,30 @@ export const refusals: Part = ({ subject: { size, memories, checked }, job }) =>
       }
     });
 
+    test('an alltoallv whose out is too short for what arrives', async () => {
+      const culprit = size - 1;
+      const seen = await job.run(async ({ communicator, rank, size, failureOf }, culprit) => {
+        const [data, counts] = [new Int16Array(100 * size).fill(1), Array(size).fill(100)];
+        const out = new Int16Array(rank === culprit ? data.length - 1 : data.length);
+        const failures = [
+          await failureOf(communicator.alltoallv(data, { counts, out })),
+          await failureOf(() => communicator.alltoallvSync(data, { counts, out })),
+        ];
+        const next = await communicator.alltoallv(data, { counts });
+        return { failures, written: out.some(Boolean), next: next.data.length };
+      }, culprit);
+      const message = expect.stringContaining(`out must hold the ${100 * size} elements`);
+      const refused = { code: 'ERR_INVALID_ARGUMENT', message };
+      const told = { code: 'ERR_MISMATCH', ranks: [culprit], message };
+      expect(seen).toMatchObject(
+        everyone.map((rank) => ({
+          failures: Array(2).fill(rank === culprit ? refused : told),
+          written: false,
+          next: 100 * size,
+        })),
+      );
+    });
+
     test('an object past 64 MiB', async () => {
       const seen = await job.run(async ({ communicator, rank, failureOf }) => {
         const value = new Uint8Array(rank === 0 ? 2 ** 26 + 1 : 1);

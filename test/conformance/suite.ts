@@ -6,6 +6,7 @@
 import { backends, type Backend, type Options } from 'node-collectives';
 import { describe, expect, test } from 'vitest';
 import { useJob, type Job, type JobOptions } from '../support/job.js';
+import { bitwise } from './bitwise.js';
 import { groups } from './groups.js';
 import { lists } from './lists.js';
 import { longArrays } from './long-arrays.js';
@@ -13,8 +14,13 @@ import { messages } from './messages.js';
 import { movement } from './movement.js';
 import { objects } from './objects.js';
 import { ordering } from './ordering.js';
+import { records } from './records.js';
 import { reductions } from './reductions.js';
 import { refusals } from './refusals.js';
+import { scalars } from './scalars.js';
+import { scans } from './scans.js';
+import { thresholds } from './thresholds.js';
+import { uneven } from './uneven.js';
 import type { Memory, Subject } from './verify.js';
 
 export type Part = (setting: {
@@ -22,14 +28,21 @@ export type Part = (setting: {
   subject: Subject;
   runs: number;
   longBytes: number;
+  chunkBytes: number | undefined;
 }) => void;
 
 const PARTS = {
   reductions,
+  bitwise,
+  scans,
+  scalars,
   movement,
+  uneven,
+  thresholds,
   longArrays,
   messages,
   lists,
+  records,
   objects,
   ordering,
   groups,
@@ -88,7 +101,7 @@ export function conformance(configuration: Configuration): void {
     });
 
     for (const name of only ?? (Object.keys(PARTS) as (keyof typeof PARTS)[])) {
-      describe(name, () => PARTS[name]({ job, subject, runs, longBytes }));
+      describe(name, () => PARTS[name]({ job, subject, runs, longBytes, chunkBytes }));
     }
   });
 }

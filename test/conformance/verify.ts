@@ -6,7 +6,8 @@ import type { Rank } from '../support/job.js';
 import { floatAt, isFloat, type Elements } from './reference.js';
 import { bytesOf } from './values.js';
 
-export type Memory = 'ordinary' | 'shared' | 'alloc' | 'card';
+/** A scalar is a number or a bigint, which the model treats as an array of one element. */
+export type Memory = 'ordinary' | 'shared' | 'alloc' | 'card' | 'scalar';
 
 /** Where an array lives. With a margin, it is a subarray that starts so many elements in. */
 export interface Location {
@@ -23,6 +24,11 @@ export interface Contents {
   tolerance?: Float64Array;
 }
 
+/** A record, in which each array or scalar is given by its key in the step's `arrays`. */
+export interface Shape {
+  [key: string]: string | string[] | Shape;
+}
+
 /** One call on one rank. */
 export interface Step {
   method: string;
@@ -30,7 +36,10 @@ export interface Step {
   /** `data`, `out` and `source`; or with `list`, the list's arrays by index. */
   arrays: Record<string, Contents & Location>;
   list?: boolean;
+  record?: Shape;
   outIsData?: boolean;
+  /** For a call in place: the array in this role is a subarray of the one in another. */
+  piece?: { role: string; of: string; begin: number; end: number };
 }
 
 export interface Prediction {
@@ -38,6 +47,10 @@ export interface Prediction {
   returned: 'data' | 'out' | 'new' | 'nothing';
   /** Every other array of the step must be unchanged. */
   written: Record<string, Contents>;
+  /** The role of an array that may hold anything afterwards. */
+  unspecified?: string;
+  /** How many elements an alltoallv brings from each rank. */
+  counts?: number[];
 }
 
 /** The communicator under test. */
@@ -56,6 +69,7 @@ export interface Subject {
 interface Observation {
   returned: Prediction['returned'];
   arrays: Record<string, Elements>;
+  counts?: number[];
 }
 
 const PERFORM = { module: new URL('perform.mjs', import.meta.url), name: 'perform' };
@@ -66,10 +80,13 @@ export async function verify(subject: Subject, byRank: readonly Prediction[][]):
     const predictions = byRank[rank]!;
     const steps = predictions.map(({ step }) => step);
     const seen = (await process.run(PERFORM, { steps, group: subject.group })) as Observation[];
-    for (const [index, { step, returned, written }] of predictions.entries()) {
+    for (const [index, prediction] of predictions.entries()) {
+      const { step, returned, written, unspecified, counts } = prediction;
       const where = `${step.method} on rank ${rank}`;
       assert.equal(seen[index]!.returned, returned, `${where} should return ${returned}`);
+      assert.deepEqual(seen[index]!.counts, counts);
       for (const [role, expected] of Object.entries({ ...step.arrays, ...written })) {
+        if (role === unspecified) continue;
         compare(`${where}, ${role}`, seen[index]!.arrays[role]!, expected);
       }
     }
