@@ -93,6 +93,7 @@ export class RecordSnapshot {
           'a TypedArray, such as Float32Array.from(numbers)',
           value,
         );
+      holder[key] = list;
       this.#tokens.push(key, list.length);
       for (const array of list) this.arrays.push(array);
     } else if (isRecord(value)) {

@@ -139,7 +139,7 @@ function arrived(
   out: AnyArray | undefined,
 ) {
   const length = counts.reduce((total, count) => total + count, 0);
-  if (out) return { data: out.subarray(0, length), counts };
+  if (out) return { data: startOf(out, length), counts };
   if (DeviceArrayImpl.is(input)) {
     const [device, dtype] = [DeviceArrayImpl.deviceOf(input), DeviceArrayImpl.dtypeOf(input)];
     return { data: new DeviceArrayImpl(device, view!, dtype, length), counts };
@@ -147,6 +147,18 @@ function arrived(
   const data: TypedArray = newArrayLike(input, length);
   native.takeReceived(received!, data);
   return { data, counts };
+}
+
+/**
+ * The program may have freed or transferred `out` during the call. That has no views, but the call
+ * has succeeded on every rank, so it resolves to `out` itself, as the other collectives do.
+ */
+function startOf(out: AnyArray, length: number) {
+  try {
+    return out.subarray(0, length);
+  } catch {
+    return out;
+  }
 }
 
 /** This rank's piece of an even division, in which the first ranks get the remainder. */
