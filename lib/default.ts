@@ -19,16 +19,20 @@ import type {
   BroadcastObject,
   Gather,
   Recv,
+  RecvObject,
   Reduce,
   ReduceScatter,
   Scan,
   Scatter,
   Send,
+  SendObject,
 } from './api/call-types.js';
-import { CALLS, type CallName, type CallRow } from './api/calls/table.js';
+import { RECV_OBJECT, SEND_OBJECT } from './api/calls/messages.js';
+import { CALLS } from './api/calls/table.js';
 import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
 import { DeferredCall } from './api/deferred-call.js';
+import type { CallKind } from './api/read-options.js';
 import type { CommunicatorState } from './api/state.js';
 import { MAX_RANKS } from './addon/packed-args.js';
 import { whenAborted } from './common/abort-signal.js';
@@ -51,7 +55,10 @@ export interface ConnectOptions extends Options {
   size: number;
 }
 
-type Method = (data: unknown, options: unknown) => Promise<unknown>;
+const KINDS = { ...CALLS, sendObject: SEND_OBJECT, recvObject: RECV_OBJECT };
+
+type Method = (first: unknown, second?: unknown) => Promise<unknown>;
+type Methods = Record<string, Method>;
 
 /** A join that is in progress. */
 interface Joining {
@@ -165,7 +172,7 @@ export async function connect(options: ConnectOptions): Promise<Communicator> {
   );
 }
 
-async function afterJoining(row: CallRow, data: unknown, options: unknown): Promise<unknown> {
+async function afterJoining(kind: CallKind, data: unknown, options: unknown): Promise<unknown> {
   if (!joining && (hasAskedToJoin || !isMainThread)) {
     throw new CollectiveError(
       current ? 'ERR_CLOSED' : 'ERR_INVALID_ARGUMENT',
@@ -174,26 +181,28 @@ async function afterJoining(row: CallRow, data: unknown, options: unknown): Prom
     );
   }
   const { calls, wait } = (joining ??= joinDefault(resolveOptions()));
-  const deferred = new DeferredCall(row, data, options);
+  const deferred = new DeferredCall(kind, data, options);
   let result: Promise<unknown> | undefined;
   calls.push((communicator) => {
-    result = deferred.start((...taken) => stateOf(communicator).call(row, row.start, ...taken));
+    const method = (communicator as unknown as Methods)[kind.name]!;
+    result = deferred.start(kind.takes === 'nothing' ? (_, taken) => method(taken) : method);
   });
   // A batch ends when the program yields, as it would if the job had joined.
   void Promise.resolve().then(() => calls.push((communicator) => stateOf(communicator).flush()));
-  await wait(deferred.signal);
+  // The signal of a receive costs only that call, so it must not end the join.
+  await wait(kind === RECV_OBJECT ? undefined : deferred.signal);
   return await result;
 }
 
 /** Makes a function that calls a method of the default communicator, joining first if necessary. */
-function forward<Name extends CallName>(name: Name): Communicator[Name] {
-  const row = CALLS[name];
+function forward<Name extends keyof typeof KINDS>(name: Name): Communicator[Name] {
+  const kind = KINDS[name];
   return ((first: unknown, second: unknown) => {
     const communicator = openDefault();
     if (communicator) return (communicator[name] as Method)(first, second);
-    return row.takes === 'nothing'
-      ? afterJoining(row, undefined, first)
-      : afterJoining(row, first, second);
+    return kind.takes === 'nothing'
+      ? afterJoining(kind, undefined, first)
+      : afterJoining(kind, first, second);
   }) as Communicator[Name];
 }
 
@@ -244,3 +253,9 @@ export const broadcastObject: BroadcastObject<false> = forward('broadcastObject'
 
 /** Gives structured clones of every rank's value, in rank order; up to 64 MiB each. */
 export const allgatherObject: AllgatherObject<false> = forward('allgatherObject');
+
+/** Sends a structured clone of up to 64 MiB. It settles once the receiver's process holds it. */
+export const sendObject: SendObject<false> = forward('sendObject');
+
+/** Gives the oldest message that fits. It has no timeout unless it is given one. */
+export const recvObject: RecvObject<false> = forward('recvObject');

@@ -17,11 +17,13 @@ export {
   broadcastObject,
   gather,
   recv,
+  recvObject,
   reduce,
   reduceScatter,
   scan,
   scatter,
   send,
+  sendObject,
 } from './default.js';
 export { backends, type BackendInfo } from './bootstrap/backends.js';
 export { createId } from './bootstrap/endpoint.js';

@@ -13,6 +13,7 @@ const WARNING = 'CollectiveWarning';
 
 let waiting = new Map<CompletionId, (completion: Completion) => void>();
 let awaitedCount = 0;
+const whenIdle = new Set<() => void>();
 
 setCompletionListener(deliver);
 
@@ -53,6 +54,33 @@ export function completionOf(id: CompletionId, onSettled?: () => void): Promise<
 /** Like `completionOf`, but lets the process exit before the work has finished. */
 export function unrefCompletionOf(id: CompletionId): Promise<Completion> {
   return new Promise((resolve) => waiting.set(id, resolve));
+}
+
+/**
+ * Waits for work that only this thread's JavaScript can bring to an end. Once the event loop has
+ * nothing else to do, `giveUp` is called, which must end it.
+ */
+export async function completionUnlessIdle(
+  id: CompletionId,
+  giveUp: () => void,
+): Promise<Completion> {
+  let onIdle!: () => void;
+  const completion = await new Promise<Completion>((resolve) => {
+    waiting.set(id, resolve);
+    onIdle = () => {
+      giveUp();
+      resolve(completionOf(id));
+    };
+    if (whenIdle.size === 0) process.on('beforeExit', onBeforeExit);
+    whenIdle.add(onIdle);
+  });
+  whenIdle.delete(onIdle);
+  if (whenIdle.size === 0) process.off('beforeExit', onBeforeExit);
+  return completion;
+}
+
+function onBeforeExit(): void {
+  for (const onIdle of whenIdle) onIdle();
 }
 
 /**

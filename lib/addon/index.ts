@@ -70,6 +70,13 @@ export interface AlltoallvResult {
   received?: ReceivedHandle;
 }
 
+/** The result of a receive that `transferObject` started. */
+export interface ObjectMessage {
+  bytes: Buffer;
+  from: number;
+  tag: string;
+}
+
 /** How to reach one other rank, and how each end of that link proves who it is. */
 export interface PeerAddress {
   /** The peer's IP address, or `undefined` for a Unix socket. */
@@ -195,6 +202,17 @@ export interface Addon {
   onCopy(handle: CommunicatorHandle, array: DeviceView): void;
   startBatch(handle: CommunicatorHandle): void;
   flush(handle: CommunicatorHandle, packed: number): Maybe<CompletionId>;
+
+  // sendObject and recvObject. A transfer without bytes is a receive. See binding/messages.cc.
+  transferObject(
+    handle: CommunicatorHandle,
+    peer: Maybe<number>,
+    tag: Maybe<string>,
+    timeout: number,
+    bytes?: Buffer,
+  ): CompletionId;
+  cancelReceive(handle: CommunicatorHandle, id: CompletionId, code: number, message: string): void;
+  stopReceiving(handle: CommunicatorHandle): void;
 
   // Devices and their memory.
   deviceOf(handle: CommunicatorHandle): Maybe<{ handle: DeviceHandle; name: string }>;

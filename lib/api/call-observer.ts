@@ -26,6 +26,9 @@ export interface CallObserver {
   /** The call has taken its turn, whether it was started or refused. It may still be pending. */
   afterCall(type: CollectiveType, details: CallDetails): void;
 
+  /** A `sendObject` or a `recvObject`, which takes no turn, is about to go to the addon. */
+  onMessageCall(method: string): void;
+
   /** Takes the place of `afterCall` for a call on a list or a record, with a dtype for each array. */
   afterListCall(
     type: CollectiveType,

@@ -113,6 +113,26 @@ export interface BroadcastObjectOptions extends BarrierOptions {
 /** The options of `allgatherObject`. */
 export type AllgatherObjectOptions = BarrierOptions;
 
+/** The options of `sendObject`. */
+export interface SendObjectOptions extends Omit<BarrierOptions, 'name'> {
+  /** The rank that receives, which may be this one. */
+  to: number;
+  /** What a receive can choose the message by; `''` by default. At most 1,024 characters. */
+  tag?: string | undefined;
+}
+
+/** The options of `recvObject`. Its timeout and its signal cost only this call. */
+export interface RecvObjectOptions {
+  /** The rank whose message is wanted; any by default. */
+  from?: number | undefined;
+  /** The tag of the message that is wanted; any by default. */
+  tag?: string | undefined;
+  /** Milliseconds to wait for a message. By default there is no limit. */
+  timeout?: number | undefined;
+  /** Ends the wait when it fires. `recvObjectSync` takes none. */
+  signal?: AbortSignal | undefined;
+}
+
 /** The options of `split`. */
 export interface SplitOptions extends BarrierOptions {
   /** An integer that this rank shares with the others of its group; `undefined` to join none. */

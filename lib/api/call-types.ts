@@ -11,12 +11,14 @@ import type {
   BroadcastOptions,
   Data,
   GatherOptions,
+  RecvObjectOptions,
   RecvOptions,
   ReduceOptions,
   ReduceScatterOptions,
   Reducible,
   ScanOptions,
   ScatterOptions,
+  SendObjectOptions,
   SendOptions,
 } from './call-options.js';
 import type { HostArrayOf, DeviceArray } from './device.js';
@@ -248,3 +250,24 @@ export type AllgatherObject<Blocks extends boolean> = <T>(
   value: T,
   options?: OptionsIn<Blocks, AllgatherObjectOptions>,
 ) => Returns<Blocks, T[]>;
+
+/** The type of `sendObject`. */
+export type SendObject<Blocks extends boolean> = (
+  value: unknown,
+  options: OptionsIn<Blocks, SendObjectOptions>,
+) => Returns<Blocks, void>;
+
+/** A message, as `recvObject` gives it. */
+export interface ReceivedObject<T = unknown> {
+  /** A clone of what was sent. */
+  value: T;
+  /** The rank that sent it. */
+  from: number;
+  /** The tag that it was sent with. */
+  tag: string;
+}
+
+/** The type of `recvObject`. Nothing checks that the value is a `T`. */
+export type RecvObject<Blocks extends boolean> = <T = unknown>(
+  options?: OptionsIn<Blocks, RecvObjectOptions>,
+) => Returns<Blocks, ReceivedObject<T>>;

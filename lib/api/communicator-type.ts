@@ -11,11 +11,13 @@ import type {
   BroadcastObject,
   Gather,
   Recv,
+  RecvObject,
   Reduce,
   ReduceScatter,
   Scan,
   Scatter,
   Send,
+  SendObject,
   Shard,
 } from './call-types.js';
 import type { Device } from './device.js';
@@ -25,7 +27,8 @@ import type { Backend } from '../common/options.js';
 
 /**
  * One rank's handle on a group of ranks. Its calls, sync or async, take effect in the order in
- * which they are made. Do not touch an array until the call that uses it has settled.
+ * which they are made, except for `sendObject` and `recvObject`, which have no place in that order.
+ * Do not touch an array until the call that uses it has settled.
  */
 export interface Communicator {
   /** This rank's number, from 0. */
@@ -104,6 +107,14 @@ export interface Communicator {
   allgatherObject: AllgatherObject<false>;
   /** The blocking form of `allgatherObject`. */
   allgatherObjectSync: AllgatherObject<true>;
+  /** Sends a structured clone of up to 64 MiB. It settles once the receiver's process holds it. */
+  sendObject: SendObject<false>;
+  /** The blocking form of `sendObject`. */
+  sendObjectSync: SendObject<true>;
+  /** Gives the oldest message that fits. It has no timeout unless it is given one. */
+  recvObject: RecvObject<false>;
+  /** The blocking form of `recvObject`. */
+  recvObjectSync: RecvObject<true>;
 
   /**
    * Gives this rank's piece of `length` elements, of which the first `length % size` ranks get one

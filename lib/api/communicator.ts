@@ -8,6 +8,7 @@
 // calls/table.ts. The row's function checks them (arguments.ts) and calls the addon. The state then
 // returns the result, as a promise or by blocking. The public types are in communicator-type.ts,
 // call-types.ts and call-options.ts, and device memory is in device.ts.
+import { recvObject, recvObjectSync, sendObject, sendObjectSync } from './calls/messages.js';
 import { shard } from './calls/pieces.js';
 import { CALLS, rowOf, type CallRow } from './calls/table.js';
 import type { Communicator as PublicCommunicator } from './communicator-type.js';
@@ -70,6 +71,10 @@ class Communicator {
       define(row.name, asyncMethod(state, row));
       define(`${row.name}Sync`, syncMethod(state, row));
     }
+    for (const [name, call] of Object.entries({ sendObject, sendObjectSync }))
+      define(name, (value: unknown, options: unknown) => call(state, value, options));
+    for (const [name, call] of Object.entries({ recvObject, recvObjectSync }))
+      define(name, (options: unknown) => call(state, options));
     define('split', asyncMethod(state, SPLIT));
     define('shard', (length: unknown) => shard(state, length));
     define('alloc', (dtype: DType, length: number) => alloc(state, dtype, length));

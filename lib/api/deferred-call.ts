@@ -1,8 +1,7 @@
 // A top-level call that is made while the job is still joining. Its arguments are read at once, as
 // those of any call are, and the call itself starts when there is a communicator.
 import { readList } from './arguments.js';
-import { SerialisedValue } from './calls/objects.js';
-import type { CallRow } from './calls/table.js';
+import { SerialisedValue } from './clone.js';
 import {
   builtInClass,
   classNameOf,
@@ -11,7 +10,7 @@ import {
   isResizable,
   type TypedArray,
 } from './host-arrays.js';
-import { CallOptions } from './read-options.js';
+import { CallOptions, type CallKind } from './read-options.js';
 import { isRecord, RecordSnapshot } from './record.js';
 import { addon } from '../addon/index.js';
 
@@ -25,11 +24,11 @@ export class DeferredCall {
   /** Second views of the arrays' memory, for any whose buffer the program transfers meanwhile. */
   readonly #aliases = new Map<unknown, TypedArray>();
 
-  constructor(row: CallRow, data: unknown, options: unknown) {
-    this.#options = CallOptions.read(row, options === undefined ? {} : options);
+  constructor(kind: CallKind, data: unknown, options: unknown) {
+    this.#options = CallOptions.read(kind, options === undefined ? {} : options);
     this.#data = data;
     try {
-      if (row.takes === 'value') {
+      if (kind.takes === 'value') {
         this.#data = new SerialisedValue(data);
       } else if (Array.isArray(data)) {
         this.#list = readList(data);

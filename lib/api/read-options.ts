@@ -1,6 +1,6 @@
 // Reads a call's options once, when the call is made, and refuses those that it cannot ignore.
 import { DeviceArrayImpl } from './device.js';
-import { CollectiveType, MAX_RANKS } from '../addon/packed-args.js';
+import { MAX_RANKS } from '../addon/packed-args.js';
 import { checkSignal } from '../common/abort-signal.js';
 import {
   CollectiveError,
@@ -13,19 +13,20 @@ import { checkMilliseconds } from '../common/options.js';
 
 const KNOWN_KEYS = [
   ...(['op', 'out', 'root', 'source', 'to', 'from', 'color', 'key', 'dtype'] as const),
-  ...(['counts', 'exclusive', 'name', 'timeout', 'signal'] as const),
+  ...(['counts', 'exclusive', 'tag', 'name', 'timeout', 'signal'] as const),
 ];
 
 export type OptionName = (typeof KNOWN_KEYS)[number];
 
-/** What this file needs of a row of calls/table.ts. */
+/** Describes a call's arguments. */
 export interface CallKind {
   name: string;
-  type: CollectiveType;
+  /** What comes before the options: arrays or scalars, any value that can be cloned, or nothing. */
+  takes: 'data' | 'value' | 'nothing';
   options: readonly OptionName[];
 }
 
-const MAX_NAME_LENGTH = 1024;
+const MAX_LABEL_LENGTH = 1024;
 
 /** A call's options as they were when it was made. Those with a type have been checked. */
 export class CallOptions {
@@ -40,6 +41,7 @@ export class CallOptions {
   dtype: unknown;
   exclusive: unknown;
   counts: Float64Array | undefined;
+  tag: string | undefined;
   name: string | undefined;
   timeout: number | undefined;
   signal: AbortSignal | undefined;
@@ -96,16 +98,15 @@ export class CallOptions {
     this.exclusive = given.exclusive;
     const { counts } = given;
     if (counts !== undefined) this.counts = readCounts(counts);
-    if (kind.type === CollectiveType.split) {
+    if (kind.name === 'split') {
       this.hasColor = 'color' in given;
       this.color = given.color;
       this.key = given.key;
     }
-    const { name } = given;
-    if (name !== undefined && (typeof name !== 'string' || name.length > MAX_NAME_LENGTH)) {
-      throw invalidArgument('name', `a string of at most ${MAX_NAME_LENGTH} characters`, name);
-    }
-    this.name = name;
+    const { tag, name } = given;
+    if (tag !== undefined && !kind.options.includes('tag')) throw notAnOption(kind, 'tag');
+    this.tag = readLabel('tag', tag);
+    this.name = readLabel('name', name);
     const { timeout, signal } = given;
     if (timeout !== undefined) this.timeout = checkMilliseconds('timeout', timeout);
     if (signal !== undefined) this.signal = checkSignal('signal', signal);
@@ -119,14 +120,11 @@ export class CallOptions {
   #refuseMisleading(kind: CallKind): void {
     if (this.out !== undefined && !kind.options.includes('out')) throw notAnOption(kind, 'out');
     if (this.counts && !kind.options.includes('counts')) throw notAnOption(kind, 'counts');
-    if (this.exclusive !== undefined && kind.type !== CollectiveType.scan)
-      throw notAnOption(kind, 'exclusive');
-    if (this.source !== undefined && kind.type !== CollectiveType.scatter)
-      throw notAnOption(kind, 'source');
+    if (this.exclusive !== undefined && kind.name !== 'scan') throw notAnOption(kind, 'exclusive');
+    if (this.source !== undefined && kind.name !== 'scatter') throw notAnOption(kind, 'source');
     if (this.root !== undefined || (this.to === undefined && this.from === undefined)) return;
     if (!kind.options.includes('root')) return;
-    const key =
-      kind.type === CollectiveType.reduce || kind.type === CollectiveType.gather ? 'to' : 'from';
+    const key = kind.name === 'reduce' || kind.name === 'gather' ? 'to' : 'from';
     if (this[key] !== undefined && this[key] !== 0) throw notAnOption(kind, key);
   }
 }
@@ -148,6 +146,12 @@ export function unsupportedOption(
   const rest = options.filter((key) => !keys.includes(key));
   const key = keys.find((each) => given[each] !== undefined)!;
   return notAnOption({ ...given.kind!, name: `${name} of ${form}`, options: rest }, key);
+}
+
+function readLabel(option: string, given: unknown): string | undefined {
+  if (given === undefined || (typeof given === 'string' && given.length <= MAX_LABEL_LENGTH))
+    return given;
+  throw invalidArgument(option, `a string of at most ${MAX_LABEL_LENGTH} characters`, given);
 }
 
 function readCounts(given: unknown): Float64Array {

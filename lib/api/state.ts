@@ -75,6 +75,8 @@ export class CommunicatorState {
   onClose?: () => void;
   /** Whether the call that is being issued is a Sync one. */
   blocking = false;
+  /** The completions of `sendObject`, which come in any order. */
+  readonly pendingSends = new Set<Promise<Completion>>();
 
   readonly #jobRanks: readonly number[];
   #unsettled = 0;
@@ -117,7 +119,7 @@ export class CommunicatorState {
 
   /** Makes an async call. Every error, even a bad argument, becomes a rejection. */
   call<Result>(
-    kind: CallKind,
+    kind: CallKind & { type: CollectiveType },
     start: StartCall<Result>,
     data: unknown,
     given: unknown,
@@ -140,7 +142,7 @@ export class CommunicatorState {
 
   /** Makes a Sync call, which blocks this thread until the call has finished. */
   callSync<Result>(
-    kind: CallKind,
+    kind: CallKind & { type: CollectiveType },
     start: StartCall<Result>,
     data: unknown,
     given: unknown,
@@ -154,7 +156,7 @@ export class CommunicatorState {
       if (typeof source === 'number') return result.finish(resultOf(blockOn(source)));
       return result.finish(resultInBatch(this.#flush(BLOCKING), source));
     } catch (error) {
-      this.#fail(error);
+      this.rethrow(error);
     }
   }
 
@@ -189,8 +191,8 @@ export class CommunicatorState {
   };
 
   readonly abort = (reason?: unknown): void => {
-    const text = reason === undefined ? '' : messageOf(reason);
-    if (!this.#released) this.native.abort(this.handle, text.slice(0, MAX_REASON_LENGTH));
+    const text = reason === undefined ? '' : reasonOf(reason);
+    if (!this.#released) this.native.abort(this.handle, text);
   };
 
   close(): Promise<void> {
@@ -218,7 +220,7 @@ export class CommunicatorState {
       return start(this, data, options);
     } catch (thrown) {
       const error = refusalOf(thrown);
-      this.#refuse(type, options, messageOf(error).slice(0, MAX_REASON_LENGTH));
+      this.#refuse(type, options, reasonOf(error));
       throw error;
     } finally {
       this.blocking = outer;
@@ -285,13 +287,14 @@ export class CommunicatorState {
           : resultInBatch(await source.batch.completion, source),
       );
     } catch (error) {
-      return this.#fail(error);
- } finally {
+      return this.rethrow(error);
+    } finally {
       onSettled?.();
     }
   }
 
-  #fail(error: unknown): never {
+  /** Throws a call's error, and tells the launcher of a rank that it blames for a timeout. */
+  rethrow(error: unknown): never {
     if (this.config.isLaunchersJob) publishIfStall(error, (rank) => this.#jobRanks[rank]!);
     throw error;
   }
@@ -299,7 +302,9 @@ export class CommunicatorState {
   async #close(): Promise<void> {
     this.onClose?.();
     this.flush();
+    this.native.stopReceiving(this.handle);
     await this.#lastCompletion;
+    for (const send of this.pendingSends) await send;
     if (this.#lastRefusal) await waitAtMost(REFUSAL_GRACE_MS, this.#lastRefusal);
     this.#released = true;
     this.device?.removeTimeout(this.config.settings.timeout);
@@ -311,7 +316,11 @@ export class CommunicatorState {
   }
 }
 
-function blockOn(id: CompletionId): Completion {
+export function reasonOf(thrown: unknown): string {
+  return messageOf(thrown).slice(0, MAX_REASON_LENGTH);
+}
+
+export function blockOn(id: CompletionId): Completion {
   Batch.startAll();
   return completionOfSync(id);
 }

@@ -56,6 +56,7 @@ export class MockGroup {
         if (this.ranksToFail.delete(worldRank)) state.native.injectFault(state.handle, 'failNext');
       },
       afterCall,
+      onMessageCall: (operation) => this.calls.push({ rank: worldRank, operation }),
       afterListCall: (type, op, dtypeCodes, lengths) =>
         afterCall(type, {
           op,

@@ -20,6 +20,8 @@ Napi::Value resultOf(Napi::Env env, Task& task) {
   }
   if (auto* exchange = dynamic_cast<AlltoallvTask*>(&task))
     return binding::resultOf(env, *exchange);
+  if (const auto* transfer = dynamic_cast<ObjectTransfer*>(&task))
+    return binding::resultOf(env, *transfer);
   if (const auto* objects = dynamic_cast<ObjectTask*>(&task)) {
     return arrayOf(env, objects->results, [&](const std::string& bytes) {
       return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());

@@ -46,6 +46,7 @@ Napi::Object defineAll(Napi::Env /*env*/, Napi::Object exports) {
   defineLists(exports);
   defineUneven(exports);
   defineTransfers(exports);
+  defineMessages(exports);
   defineMemory(exports);
   defineDevice(exports);
   defineCompletions(exports);

@@ -99,6 +99,7 @@ void defineCalls(Napi::Object exports);
 void defineLists(Napi::Object exports);
 void defineUneven(Napi::Object exports);
 void defineTransfers(Napi::Object exports);
+void defineMessages(Napi::Object exports);
 void defineMemory(Napi::Object exports);
 void defineDevice(Napi::Object exports);
 void defineCompletions(Napi::Object exports);

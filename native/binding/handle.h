@@ -66,5 +66,7 @@ struct Handle {
 
 // Returns the AlltoallvResult of lib/addon/index.ts.
 Napi::Value resultOf(Napi::Env env, AlltoallvTask& task);
+// Returns its ObjectMessage, or undefined for a send.
+Napi::Value resultOf(Napi::Env env, const ObjectTransfer& transfer);
 
 }  // namespace collectives::binding

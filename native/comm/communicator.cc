@@ -33,7 +33,8 @@ Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend
       runsOnCaller_(backend_->threading() == Backend::Threading::Caller),
       queue_(*this, threadFor(*backend_), !runsOnCaller_),
       counters_(group_->size()),
-      diagnosis_(*group_, counters_, queue_) {
+      diagnosis_(*group_, counters_, queue_),
+      mailbox_(*group_, queue_) {
   backend_->attach(queue_);
 }
 
@@ -68,6 +69,7 @@ void Communicator::publishCallNow(Waiter& waiter) {
 
 void Communicator::onMessage(Message::Kind kind) {
   if (kind == Message::Kind::ProgressQuery) return diagnosis_.answerQueries();
+  if (kind == Message::Kind::Object) return mailbox_.takeFrames();
   // A task that starts later, or runs on its caller's thread, finds the message for itself.
   if (!queue_.idle()) queue_.wake();
 }
@@ -75,7 +77,7 @@ void Communicator::onMessage(Message::Kind kind) {
 void Communicator::onDeparture() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const auto failure = failureFromDepartures(*group_, counters_);
-  if (!failure) return;
+  if (!failure) return mailbox_.onDepartures();
   failure->sparesRunningCall ? queue_.failAfterGrace(failure->error) : queue_.fail(failure->error);
 }
 
@@ -95,6 +97,7 @@ void Communicator::onFailure(const Error& error) {
   if (!orderly || !queue_.idle()) markExitUnclean();
   backend_->onFailure();
   sendShutdownNotice(*group_, counters_, error);
+  mailbox_.fail(error);
 }
 
 bool Communicator::tearDown() noexcept {

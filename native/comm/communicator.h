@@ -11,6 +11,7 @@
 #include <string>
 
 #include "comm/hang_diagnosis.h"
+#include "comm/mailbox.h"
 #include "comm/sequence_counters.h"
 #include "core/backend.h"
 #include "runtime/work_queue.h"
@@ -30,6 +31,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   Group& group() const { return *group_; }
   Backend& backend() const { return *backend_; }
   WorkQueue& queue() { return queue_; }
+  Mailbox& mailbox() { return mailbox_; }
 
   // Runs `task` on this thread, if the backend allows it. Returns false if the task must still be
   // submitted.
@@ -115,6 +117,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   WorkQueue queue_;
   SequenceCounters counters_;
   HangDiagnosis diagnosis_;
+  Mailbox mailbox_;
 
   // Only the thread that is running a task uses these.
   bool inCall_ = false;

@@ -11,6 +11,8 @@ namespace {
 // takes the blame for another's failure.
 constexpr Duration kFlushLimit = 250ms;
 
+constexpr int kAnySender = -1;
+
 }  // namespace
 
 Group::Group(std::shared_ptr<Mesh> mesh) : mesh_(std::move(mesh)), contextId_(mesh_->open(*this)) {}
@@ -59,8 +61,16 @@ void Group::sendToAll(const Message& message) const {
 }
 
 std::optional<Message> Group::take(int from, Message::Kind kind) {
+  return takeFrom(members_[from].jobRank, kind);
+}
+
+std::optional<Message> Group::takeObjectFrame() {
+  return takeFrom(kAnySender, Message::Kind::Object);
+}
+
+std::optional<Message> Group::takeFrom(int jobRank, Message::Kind kind) {
   const std::lock_guard lock(mutex_);
-  const auto found = received_.find({members_[from].jobRank, kind});
+  const auto found = received_.find({jobRank, kind});
   if (found == received_.end() || found->second.empty()) return std::nullopt;
   Message message = std::move(found->second.front());
   found->second.pop_front();
@@ -107,7 +117,8 @@ void Group::onMessage(int from, Message message) {
   if (kind == Message::Kind::Shutdown) return recordDeparture({from, std::move(message.bytes)});
   if (kind != Message::Kind::Wakeup) {
     const std::lock_guard lock(mutex_);
-    received_[{from, kind}].push_back(std::move(message));
+    received_[{kind == Message::Kind::Object ? kAnySender : from, kind}].push_back(
+        std::move(message));
   }
   if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->onMessage(kind);
 }

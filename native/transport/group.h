@@ -73,6 +73,8 @@ class Group final : private Mesh::Receiver {
   std::optional<Message> take(int from, Message::Kind kind);
   // Waits for such a message.
   Message receive(int from, Message::Kind kind, Waiter& waiter);
+  // Returns the oldest message of Kind::Object from any rank, if one has arrived.
+  std::optional<Message> takeObjectFrame();
 
   // Collective. Every rank gives some bytes and gets everyone's, in rank order.
   std::vector<std::string> allgather(const std::string& bytes, Waiter& waiter);
@@ -93,6 +95,7 @@ class Group final : private Mesh::Receiver {
   void onMessage(int from, Message message) override;
   void onLinkLost(int rank) override { recordDeparture({rank, std::nullopt}); }
   void recordDeparture(Departure departure);
+  std::optional<Message> takeFrom(int jobRank, Message::Kind kind);
 
   std::vector<Member> members_;
   std::vector<int> peers_;

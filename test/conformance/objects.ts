@@ -49,6 +49,32 @@ export const objects: Part = ({ subject: { size }, job }) => {
     },
   );
 
+  test('ranks that all post recvObject first, and send later, all finish', async () => {
+    const results = await job.runEach(async ({ communicator, rank, size }, value) => {
+      const receive = communicator.recvObject();
+      await communicator.barrier();
+      await communicator.sendObject(value, { to: (rank + 1) % size, tag: 'ring' });
+      return await receive;
+    }, values);
+    for (const [rank, result] of results.entries()) {
+      const from = (rank + size - 1) % size;
+      expect(result).toStrictEqual({ value: values[from], from, tag: 'ring' });
+    }
+  });
+
+  test('messages neither wait for a collective nor hold one up', async () => {
+    const results = await job.run(async ({ communicator, rank, size }) => {
+      // Each rank but the first enters the collective only on word from one that is inside it.
+      const token =
+        rank === 0 ? [] : communicator.recvObjectSync<number[]>({ from: rank - 1 }).value;
+      const sum = communicator.allreduce(1);
+      communicator.sendObjectSync([...token, rank], { to: (rank + 1) % size });
+      return [await sum, rank === 0 ? (await communicator.recvObject()).value : token];
+    });
+    const upTo = (end: number) => [...Array(end).keys()];
+    expect(results).toEqual(upTo(size).map((rank) => [size, upTo(rank || size)]));
+  });
+
   test('undefined and other primitives are values too', async () => {
     const primitives = [undefined, null, '', 0, false, 7n, 'seven', NaN].slice(0, size);
     const results = await job.runEach(

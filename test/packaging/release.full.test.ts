@@ -1,4 +1,5 @@
 // The tarball that `npm run release` makes: what its binaries need, and the runtimes that it runs on.
+import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { outputOf, SLOW, useFolder } from '../support/commands.js';
@@ -12,6 +13,19 @@ const BINARIES = {
 
 /** The newest symbol versions that a binary may ask for, as of Debian 10 and RHEL 8. */
 const NEWEST = { GLIBC: '2.28', GCC: '7.0.0' };
+
+const OBJECTS = `
+import assert from 'node:assert/strict';
+import { init } from 'node-collectives';
+const { rank, broadcastObject, allgatherObject, sendObject, recvObject } = await init();
+const value = new Map([[1n, { when: new Date(0), weights: Float32Array.of(0.5) }]]);
+assert.deepEqual(await broadcastObject(value), value);
+assert.deepEqual(await allgatherObject(value), [value, value]);
+await sendObject(value, { to: 1 - rank });
+assert.deepEqual((await recvObject()).value, value);
+await assert.rejects(sendObject(() => 1, { to: 0 }), { code: 'ERR_INVALID_ARGUMENT' });
+console.log('cloned');
+`;
 
 describe.runIf(process.arch === 'x64' && condaClient())('the release', { timeout: SLOW }, () => {
   const folder = useFolder();
@@ -80,9 +94,12 @@ describe.runIf(process.arch === 'x64' && condaClient())('the release', { timeout
   });
 
   test.each([
-    ['bun', ['app.ts']],
-    ['deno', ['run', '-A', 'app.ts']],
-  ])('allreduces on %s', async (name, args) => {
-    expectTwoRanksSummed(await withRuntime(name, [name], [...run, name, ...args]));
+    ['bun', []],
+    ['deno', ['run', '-A']],
+  ])('allreduces and clones objects on %s', async (name, args) => {
+    const start = (program: string) => withRuntime(name, [name], [...run, name, ...args, program]);
+    expectTwoRanksSummed(await start('app.ts'));
+    writeFileSync(join(project.folder, 'objects.mjs'), OBJECTS);
+    expect((await start('objects.mjs')).match(/cloned/g)).toHaveLength(2);
   });
 });

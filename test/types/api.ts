@@ -91,6 +91,8 @@ export function twinsReturnTheSame() {
   expectTypeOf(top.allreduce(floats)).toEqualTypeOf<Promise<Floats>>();
   expectTypeOf(top.allreduce(1n)).toEqualTypeOf<Promise<bigint>>();
   expectTypeOf(top.gather(floats)).toEqualTypeOf<Promise<Floats | undefined>>();
+  expectTypeOf(top.recvObject<Date>()).toEqualTypeOf<Promise<top.ReceivedObject<Date>>>();
+  expectTypeOf(communicator.recvObjectSync().value).toEqualTypeOf<unknown>();
   expectTypeOf(top.broadcastObject(new Date())).toEqualTypeOf<Promise<Date>>();
 }
 
@@ -162,6 +164,12 @@ export function mistakesDoNotCompile() {
   communicator.allreduce(bits, { dtype: 'float32' });
   // @ts-expect-error: a send needs its peer
   communicator.send(floats, {});
+  // @ts-expect-error: a message needs its receiver
+  communicator.sendObject(1, {});
+  // @ts-expect-error: a tag is a string
+  communicator.recvObject({ tag: 7 });
+  // @ts-expect-error: a Sync receive has no signal
+  communicator.recvObjectSync({ signal: AbortSignal.abort() });
   // @ts-expect-error: a receive is from its peer
   communicator.recv(floats, { to: 1 });
   // @ts-expect-error: no class holds this dtype

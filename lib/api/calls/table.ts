@@ -11,9 +11,8 @@ import type { StartCall } from '../state.js';
 import { CollectiveType } from '../../addon/packed-args.js';
 
 export interface CallRow extends CallKind {
+  type: CollectiveType;
   start: StartCall<unknown>;
-  /** What comes before the options: arrays or scalars, any value that can be cloned, or nothing. */
-  takes: 'data' | 'value' | 'nothing';
 }
 
 type Row = [takes: CallRow['takes'], start: StartCall<unknown>, ...options: OptionName[]];
