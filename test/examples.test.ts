@@ -1,20 +1,20 @@
 // examples/mock.test.ts is itself a test, which vitest runs with the others.
-import { mkdtempSync, readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { useFolder } from './support/commands.js';
-import { COLLECTIVES, execute } from './support/processes.js';
+import { COLLECTIVES, execute, type Environment } from './support/processes.js';
 
 const folder = useFolder();
 
-async function outputOf(...command: string[]): Promise<string[]> {
-  const { status, stdout, stderr } = await execute(command);
+async function outputOf(command: string[], env: Environment = {}): Promise<string[]> {
+  const { status, stdout, stderr } = await execute(command, { env });
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   return stdout.trimEnd().split('\n').sort();
 }
 
 const run = (size: number, backend: string, ...program: string[]) =>
-  outputOf(...COLLECTIVES, 'run', '-n', String(size), '--backend', backend, ...program);
+  outputOf([...COLLECTIVES, 'run', '-n', String(size), '--backend', backend, ...program]);
 
 test('allreduce.ts', async () => {
   expect(await run(2, 'cpu', 'examples/allreduce.ts')).toEqual([
@@ -25,7 +25,7 @@ test('allreduce.ts', async () => {
 });
 
 test('threads.mjs', async () => {
-  expect(await outputOf(process.execPath, 'examples/threads.mjs')).toEqual([
+  expect(await outputOf([process.execPath, 'examples/threads.mjs'])).toEqual([
     '4 threads make pi 3.1415926536',
   ]);
 });
@@ -48,6 +48,38 @@ test('sample-sort.ts leaves every key at its own position, in runs of similar le
     next = last + 1;
   }
   expect(next).toBe(100_019);
+});
+
+test('in parameter-server.ts, the fast worker finishes while the slow one is in its first step', async () => {
+  // The slow worker's sleep lasts until the fast one exits, so any wait for it would be a deadlock.
+  const preload = join(folder, 'slow.cjs');
+  writeFileSync(
+    preload,
+    `const { existsSync, writeFileSync } = require('node:fs');
+    const timers = require('node:timers/promises');
+    const [exited, sleep] = [__filename + '.exited', timers.setTimeout];
+    if (process.env.RANK === '1') process.on('exit', () => writeFileSync(exited, ''));
+    if (process.env.RANK === '2') {
+      timers.setTimeout = async () => {
+        while (!existsSync(exited)) await sleep(10);
+      };
+      require('node:module').syncBuiltinESMExports();
+    }`,
+  );
+  const command = [
+    ...COLLECTIVES,
+    'run',
+    '-n',
+    '3',
+    '--backend',
+    'cpu',
+    'examples/parameter-server.ts',
+  ];
+  expect(await outputOf(command, { NODE_OPTIONS: `--require ${preload}` })).toEqual([
+    '[0] y = 3.0x + 2.0',
+    '[1] computed 100 of the gradients',
+    '[2] computed 1 of the gradients',
+  ]);
 });
 
 describe('training', () => {
