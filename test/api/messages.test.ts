@@ -100,7 +100,7 @@ describe('the limit on unclaimed messages', () => {
     // Each quarter leaves 125 KiB, less the few bytes of its clone's header.
     const sends = Array.from({ length: 500 }, () => b.sendObject(0, { to: 0 }));
     await sends[498];
-    expect(await isPending(sends[499])).toBe(true);
+    expect(await isPending(sends[499]!)).toBe(true);
     await a.recvObject({ tag: '' });
     await sends[499];
   });
