@@ -86,7 +86,7 @@ Napi::Value copy(const Arguments& arguments) {
   const Operand to(env, arguments[1], dtype);
   const Operand from(env, arguments[2], dtype);
   const std::shared_ptr<DeviceContext> device = deviceIn(arguments[0]);
-  requireApart(from, to);
+  if (!(to.buffer == from.buffer)) requireApart(from, to);
   const size_t bytes = std::min(to.bytes, from.bytes);
   const std::shared_ptr<Task> task = device->copyQueue().makeCopy(to.buffer, from.buffer, bytes);
   task->timeout = durationOf(arguments[4]);

@@ -32,8 +32,10 @@ Dependencies AccessOrder::addCopy(Buffer to, Buffer from, size_t bytes) {
   const std::lock_guard lock(mutex_);
   prune();
   const Sequence alone{nullptr, ++copies_};
-  add(work, {from, bytes, true, false}, from.onDevice ? nullptr : &alone);
-  add(work, {to, bytes, false, true}, nullptr);
+  // As two accesses, a copy of an array to itself would wait for its own end.
+  const bool isSame = to == from;
+  if (!isSame) add(work, {from, bytes, true, false}, from.onDevice ? nullptr : &alone);
+  add(work, {to, bytes, isSame, true}, nullptr);
   return work;
 }
 

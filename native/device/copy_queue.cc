@@ -111,7 +111,7 @@ struct CopyQueue::Copy final : Job {
       refused = true;
       throw Recoverable(error);
     }
-    worker->copy(to, from, bytes, waiter);
+    if (!(to == from)) worker->copy(to, from, bytes, waiter);
     return true;
   }
 
