@@ -14,6 +14,8 @@ namespace {
 
 // How long a failed copy waits for the parts of it that had started.
 constexpr Duration kCancelLimit = 100ms;
+// How long closing a communicator waits for the card's releases.
+constexpr Duration kReleasesLimit = 500ms;
 
 }  // namespace
 
@@ -133,6 +135,11 @@ struct CopyQueue::Release final : Job {
     keepAlive.clear();
     return true;
   }
+
+  void settle(const std::optional<Error>& /*error*/,
+              const std::weak_ptr<const void>& /*activity*/) override {
+    --owner->pendingReleases_;
+  }
 };
 
 CopyQueue::CopyQueue(std::shared_ptr<Device> device)
@@ -159,7 +166,12 @@ void CopyQueue::release(std::shared_ptr<void> memory) {
   auto job = std::make_shared<Release>();
   job->owner = shared_from_this();
   job->keepAlive.push_back(std::move(memory));
+  ++pendingReleases_;
   onReady(std::move(job));
+}
+
+void CopyQueue::awaitReleases() const {
+  waitUntil([this] { return pendingReleases_ == 0 || isExiting(); }, kReleasesLimit, 100us);
 }
 
 bool CopyQueue::idle() {

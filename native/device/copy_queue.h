@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -22,12 +23,15 @@ class CopyQueue : public std::enable_shared_from_this<CopyQueue> {
   CopyQueue& operator=(const CopyQueue&) = delete;
   ~CopyQueue();
 
-  // Makes a task for `submit`. One side is on the card and the other is not.
+  // Makes a task for `submit`. At least one side is on the card.
   std::shared_ptr<Task> makeCopy(Buffer to, Buffer from, size_t bytes);
   void submit(const std::shared_ptr<Task>& copy);
 
   // Drops `memory` in the background.
   void release(std::shared_ptr<void> memory);
+  // Blocks until that has been done. It gives up after a while, since the library may hold a
+  // release back for work that is waiting for a peer.
+  void awaitReleases() const;
 
   // Returns whether there is nothing that could run now.
   bool idle();
@@ -47,6 +51,7 @@ class CopyQueue : public std::enable_shared_from_this<CopyQueue> {
   std::mutex mutex_;
   std::deque<std::shared_ptr<Job>> ready_;
   bool busy_ = false;
+  std::atomic<size_t> pendingReleases_{0};
 };
 
 }  // namespace collectives

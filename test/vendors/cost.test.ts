@@ -113,4 +113,24 @@ describe.for(VENDORS)('%s', (vendor) => {
     });
     expect(held).toEqual([NOTHING_HELD, NOTHING_HELD]);
   });
+
+  test('closing waits for the release of the arrays that were freed before it', async () => {
+    const job = await startJob(1, onStandIn(vendor));
+    const blocks = await job.run(async ({ communicator, require }) => {
+      const { report } = require('../sim/probe.cjs') as Probe;
+      const device = communicator.device!;
+      const [long, source] = [device.alloc('int8', 2 ** 24), new Int8Array(2 ** 24)];
+      const arrays = Array.from({ length: 100 }, () => device.alloc('int8', 100));
+      // The releases queue behind this copy, so they cannot have ended by chance.
+      const written = long.write(source);
+      for (const array of arrays) array.free();
+      const before = report().held.cardBlocks;
+      await communicator.close();
+      const released = before - report().held.cardBlocks;
+      await written;
+      long.free();
+      return released;
+    });
+    expect(blocks[0]).toBeGreaterThanOrEqual(100);
+  });
 });

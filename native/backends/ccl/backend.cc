@@ -260,6 +260,8 @@ bool CclBackend::needsPeers() noexcept {
 
 bool CclBackend::close() noexcept {
   if (state_ && !(state_->staging.cancelCopies() && state_->fallbacks.isIdle())) return false;
+  // A program that has freed its arrays and closed expects the card's memory to be free.
+  if (const std::shared_ptr<DeviceContext> card = device()) card->copyQueue().awaitReleases();
   // These are destroyed after the lock is released, since a library may take its time.
   std::unique_ptr<Links> links;
   std::unique_ptr<OpenState> state;
