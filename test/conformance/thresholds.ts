@@ -25,12 +25,12 @@ export const thresholds: Part = ({ subject, longBytes, chunkBytes }) => {
       [limit, limit - 1, 1],
       [limit + 1, limit, 0, limit - 1],
     ];
-    // A limit meets every form in the longer runs. Otherwise the forms take turns.
-    const rounds = longBytes >= 1024 * KIB ? allForms.length : 1;
+    // The forms take turns, so each further round gives a collective two that it has not had.
+    const rounds = limits.includes(CHUNK_LIMITS.at(-1)!) ? allForms.length / 2 : 1;
     for (let round = 0; round < rounds; round++) {
       for (const [side, some] of lengths.entries()) {
         const calls = COLLECTIVES.map((collective, index): Case => {
-          const seed = limits.indexOf(bytes) + round + side + index;
+          const seed = limits.indexOf(bytes) + 2 * round + side + index;
           const countsFrom = (first: number) =>
             everyone.map((rank) => some[((first + rank) % size) % some.length]!);
           const forms = allForms[seed % allForms.length]!;
