@@ -1,6 +1,6 @@
 // The known answers of bench and selftest, against the conformance suite's reference.
 import { expect, test } from 'vitest';
-import { operands, PERIOD, reduction, toleranceOf } from '../../dist/cli/verify/answers.js';
+import { operands, PERIOD, prefix, reduction, toleranceOf } from '../../dist/cli/verify/answers.js';
 import { TestBuffer } from '../../dist/cli/verify/test-buffer.js';
 import { connectOne } from '../api/local.js';
 import {
@@ -28,6 +28,10 @@ test.each(DTYPES)('%s has one answer in any order, for few ranks and for many', 
       if (op !== 'avg') {
         const stepwise = inputs.reduceRight((total, input) => fold(dtype, op, [total, input]));
         compare(`${where}, backwards`, stepwise, { dtype, values });
+        for (const last of new Set([0, size >> 1, size - 1])) {
+          const scanned = { dtype, values: elementsOf(prefix(dtype, op, last, size)) };
+          compare(`${where}, up to ${last}`, fold(dtype, op, inputs.slice(0, last + 1)), scanned);
+        }
       }
       expect(new Set<unknown>(values).size, `${where} varies`).toBeGreaterThan(PERIOD / 100);
     }

@@ -1,9 +1,9 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { parseSize, sizesOf } from '../../dist/cli/bench/sizes.js';
 import type { Row } from '../../dist/cli/bench/sweep.js';
+import { scratchFolder } from '../host/hosts.js';
 import { COLLECTIVES, execute, ROOT, type Environment } from '../support/processes.js';
 
 const bench = (flags: string, env?: Environment, before: string[] = []) =>
@@ -60,14 +60,20 @@ test.each(['--backend cpu --sync --alloc', '--backend mock --on-card'])(
     expect(seen).toEqual([
       ['allreduce', 1000, 500, 4, true, true],
       ['reduce', 1000, 500, 3, true, true],
-      ['reduceScatter', 960, 160, 2, true, false],
+      ['reduceScatter', 960, 160, 2, true, true],
       ['broadcast', 1000, 500, 3, false, true],
-      ['allgather', 960, 160, 2, true, false],
+      ['allgather', 960, 160, 2, true, true],
       ['gather', 960, 160, 2, true, false],
       ['scatter', 960, 160, 2, true, false],
       ['alltoall', 960, 160, 2, true, true],
       ['sendrecv', 1000, 500, 3, true, false],
       ['barrier', 0, 0, NaN, true, false],
+      ['scan', 1000, 500, 3, true, true],
+      ['reduceScatterv', 960, 160, 2, true, true],
+      ['allgatherv', 960, 160, 2, true, true],
+      ['gatherv', 960, 160, 2, true, false],
+      ['scatterv', 960, 160, 2, true, false],
+      ['alltoallv', 960, 160, 2, true, false],
     ]);
   },
 );
@@ -119,7 +125,7 @@ describe('--in-flight', () => {
     'serves every collective: %s',
     async (flags) => {
       const json = await report(`all -b 1K -e 1K --iters 20 -w 0 --in-flight 20 ${flags}`);
-      expect(json).toMatchObject({ inFlight: 20, wrong: 0, rows: { length: 10 } });
+      expect(json).toMatchObject({ inFlight: 20, wrong: 0, rows: { length: 16 } });
     },
   );
 });
@@ -141,9 +147,7 @@ test('joins the job of a launcher that started it, and will not start another', 
 });
 
 test('--plot draws a curve for each form, in two panels', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'collectives-plot-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const file = join(folder, 'speeds.svg');
+  const file = join(scratchFolder(), 'speeds.svg');
   await report(`--backend cpu -b 1K -e 4K ${BRIEF} --plot ${file}`);
   const picture = readFileSync(file, 'utf8');
   const curves = [...picture.matchAll(/<polyline points="([^"]*)"/g)];
@@ -159,6 +163,22 @@ test('--plot draws a curve for each form, in two panels', async () => {
   }
 });
 
+test('--plot of all draws a small chart for each collective, on the same axes', async () => {
+  const file = join(scratchFolder(), 'speeds.svg');
+  const { rows } = await report(`all --backend cpu -b 1K -e 4K -o avg ${BRIEF} --plot ${file}`);
+  const names = new Set(rows.filter(({ size }) => size > 0).map(({ collective }) => collective));
+  // A scan takes no average, so it is left out.
+  expect(names.size).toBe(14);
+  const charts = readFileSync(file, 'utf8').split('font-size="13" font-weight="bold">').slice(1);
+  expect(charts.map((chart) => /^\w+/.exec(chart)?.[0])).toEqual([...names]);
+  const ticksOf = (chart: string) => chart.match(/(?<=text-anchor="\w+">)\d[^<]*/g);
+  for (const chart of charts) {
+    expect(chart.match(/<polyline/g)?.length).toBeOneOf([1, 2]);
+    expect(chart).toMatch(/\d µs at 1 KiB</);
+    expect(ticksOf(chart)).toEqual(ticksOf(charts[0]!));
+  }
+});
+
 test.each([
   ['allsum', /allreduce, reduce/],
   ['-b 8X', /size from 0/],
@@ -166,6 +186,8 @@ test.each([
   ['-i 0', /size from 1/],
   ['-f 0.5', /1 or more/],
   ['-o avg -d int32', /float dtype/],
+  ['-o xor', /integer dtype/],
+  ['scan -o avg', /scan does not take avg/],
   ['--iters 0', /whole number from 1/],
   ['--in-flight 0', /whole number from 1/],
   ['--in-flight 2 --sync', /cannot be used with/],

@@ -49,7 +49,7 @@ test('--json lists every pair and collective', async () => {
   expect(report.reductions.map(({ verdict }) => verdict)).toEqual(
     Array(12 * 4 + 4 + 8 * 3).fill('native'),
   );
-  expect(report.collectives.map(({ verdict }) => verdict)).toEqual(Array(15).fill('ok'));
+  expect(report.collectives.map(({ verdict }) => verdict)).toEqual(Array(24).fill('ok'));
 });
 
 test('on one card, says that the library was not tested, and gives no table', async () => {
@@ -90,11 +90,12 @@ test('reduces every pair, a list and in a group with arrays too long to bypass t
 
 const MAX_IS_WRONG = /^int16 +native +native +wrong +native +-( +native){3}$/m;
 
+// A wrong reduction also marks its pair, and a wrong allgather its uneven form.
 test.each([
-  ['allreduce', 'result', 'max', MAX_IS_WRONG, 2],
-  ['allgather', 'result', '', /^int16( +native){4} +-( +native){3}$/m, 1],
-  ['reduce', 'input', 'max', MAX_IS_WRONG, 2],
-])("one wrong bit in %s's %s on one rank fails it", async (method, target, op, row, verdicts) => {
+  ['allreduce', 'result', 'max', MAX_IS_WRONG],
+  ['allgather', 'result', '', /^int16( +native){4} +-( +native){3}$/m],
+  ['reduce', 'input', 'max', MAX_IS_WRONG],
+])("one wrong bit in %s's %s on one rank fails it", async (method, target, op, row) => {
   const { status, stdout } = await selftest('--backend cpu', {
     CORRUPT: `${method} Int16Array ${target}`,
     NODE_OPTIONS: `--require "${ROOT}test/cli/corrupt.cjs"`,
@@ -102,6 +103,6 @@ test.each([
   expect(status).toBe(1);
   expect(stdout).toMatch(row);
   expect(stdout).toMatch(new RegExp(`^${method} +wrong$`, 'm'));
-  expect(stdout.match(/ {2}wrong/g)).toHaveLength(verdicts);
+  expect(stdout.match(/ {2}wrong/g)).toHaveLength(2);
   expect(stdout).toContain(`${`${method} int16 ${op}`.trim()} on rank 1: 1 wrong`);
 });

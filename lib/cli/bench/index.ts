@@ -6,7 +6,7 @@ import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { DTYPES, OPS, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import { integer } from '../run/options.js';
-import { COLLECTIVES, type Collective } from '../verify/collectives.js';
+import { COLLECTIVES, opsFor, shapeOf, type Collective } from '../verify/collectives.js';
 import { runAsJob } from '../verify/job.js';
 import { bench, type Settings } from './rank.js';
 import { parseSize, type Sweep } from './sizes.js';
@@ -80,13 +80,17 @@ export function register(program: Command): void {
     .option('--alloc', "use arrays from the communicator's alloc()")
     .addOption(new Option('--on-card', 'use arrays that stay on the card').conflicts('alloc'))
     .option('--json', 'print one JSON document')
-    .option('--plot <file.svg>', 'draw time and bandwidth against size', svgFile)
+    .option(
+      '--plot <file.svg>',
+      'draw time and bandwidth against size; with all, a chart for each collective',
+      svgFile,
+    )
     .addHelpText('after', EXAMPLES);
   runAsJob(command, { settings: settingsOf, perform: bench });
 }
 
 function settingsOf(command: Command): Settings {
-  const [collectives = ['allreduce']] = command.processedArgs as [Collective[]?];
+  const [named = ['allreduce']] = command.processedArgs as [Collective[]?];
   const flags = command.opts<Flags>();
   const { op: ops = ['sum'], datatype: dtypes = ['float32'], stepbytes, stepfactor } = flags;
   const { root, iters, warmup_iters: warmup, check, sync = false, json = false, plot } = flags;
@@ -99,7 +103,11 @@ function settingsOf(command: Command): Settings {
     const kind = ops[0] === 'avg' ? 'a float' : 'an integer';
     command.error(`error: ${ops.join()} needs ${kind} dtype, not ${dtypes.join()}`);
   }
-  if (plot && collectives.every((name) => name === 'barrier')) {
+  const collectives = named.filter((name) =>
+    dtypes.some((dtype) => opsFor(name, dtype, ops).length > 0),
+  );
+  if (collectives.length === 0) command.error(`error: ${named.join()} does not take ${ops.join()}`);
+  if (plot && collectives.every((name) => shapeOf(name).empty)) {
     command.error('error: a barrier has no sizes to plot');
   }
 

@@ -6,6 +6,7 @@ import type { Communicator } from '../../index.js';
 import { listOf, REGISTRY } from '../../vendors/registry.js';
 import type { Collective } from '../verify/collectives.js';
 import { describeJob, gatherJobInfo } from '../verify/job-info.js';
+import { sum } from '../verify/pieces.js';
 import { plot } from './plot.js';
 import { sweep, type SweepSettings, type Row } from './sweep.js';
 import { describeRun, footer, heading, rowLine } from './table.js';
@@ -76,5 +77,3 @@ function save(file: string, picture: string): void {
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message, { cause });
   }
 }
-
-const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);

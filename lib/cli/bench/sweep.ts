@@ -1,7 +1,8 @@
 // Times and checks collectives over a range of sizes. Every rank runs this, and gets every row.
-import { sizeOf, takesOp, type DType, type Op } from '../../common/dtypes.js';
+import { sizeOf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
+import { opsFor, shapeOf, type Collective, type BufferMode } from '../verify/collectives.js';
+import { sum } from '../verify/pieces.js';
 import type { Memory } from '../verify/test-buffer.js';
 import { Workspace, type VerifiedRun } from '../verify/verified-run.js';
 import { checkedCalls, checkInFlight, repeat, type Queuing } from './in-flight.js';
@@ -37,7 +38,7 @@ export interface Row extends Record<BufferMode, Measurement | null> {
   collective: Collective;
   /** The size in bytes of the input or the output, whichever is longer. */
   size: number;
-  /** The number of elements in one rank's piece. */
+  /** The number of elements in one rank's piece, or the mean if they are uneven. */
   count: number;
   dtype: DType;
   op: Op | null;
@@ -54,11 +55,10 @@ export async function* sweep(
   collective: Collective,
   settings: SweepSettings,
 ): AsyncGenerator<Row> {
-  const { reduces, rooted, divided, batched, modes, busFactor } = shapeOf(collective);
+  const { empty, rooted, divided, batched, modes, busFactor } = shapeOf(collective);
   const pieces = divided ? communicator.size : 1;
   const roots = settings.root === 'all' ? [...Array(communicator.size).keys()] : [settings.root];
   const queuing = { inFlight: settings.inFlight, batched };
-  const empty = collective === 'barrier';
 
   for (const dtype of empty ? settings.dtypes.slice(0, 1) : settings.dtypes) {
     const width = sizeOf(dtype);
@@ -66,9 +66,8 @@ export async function* sweep(
     const countOf = (bytes: number) => (Math.floor(bytes / pieces / unit) * unit) / width;
     const capacity = empty ? 0 : countOf(settings.maxbytes) * pieces;
     const workspace = new Workspace(communicator, dtype, capacity, settings.memory);
-    const ops = settings.ops.filter((op) => takesOp(dtype, op));
 
-    for (const op of reduces ? ops : [undefined]) {
+    for (const op of opsFor(collective, dtype, settings.ops)) {
       for (const root of rooted ? roots : [undefined]) {
         for (const count of distinct(empty ? [0] : sizesOf(settings), countOf)) {
           const size = count * pieces * width;
@@ -157,5 +156,5 @@ async function meanTime(communicator: Communicator, calls: () => Promise<void>):
  * faults.
  */
 async function total(communicator: Communicator, own: number): Promise<number> {
-  return (await communicator.allgatherObject(own)).reduce((sum, value) => sum + value);
+  return sum(await communicator.allgatherObject(own));
 }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { DTYPES, OPS, sizeOf, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
 import { routeOf } from '../../api/internals.js';
-import { COLLECTIVES, shapeOf, type Collective } from '../verify/collectives.js';
+import { COLLECTIVES, opsFor, shapeOf, type Collective } from '../verify/collectives.js';
 import type { Memory } from '../verify/test-buffer.js';
 import { Workspace } from '../verify/verified-run.js';
 
@@ -45,7 +45,9 @@ const LONG_OPS: readonly Op[] = ['sum', 'avg', 'prod'];
 const opsOf = (dtype: DType) => OPS.filter((op) => takesOp(dtype, op));
 const sumOfRanks = (size: number) => (size * (size - 1)) / 2;
 
-/** The calls that take no single array. Each resolves to its actual result and the expected one. */
+const filled = (value: number) => new Float32Array(LIBRARY_COUNT).fill(value);
+
+/** The calls that the table cannot describe. Each resolves to its actual result and the expected one. */
 const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unknown, unknown]>> = {
   async 'allreduce of a scalar'(communicator) {
     const { rank, size } = communicator;
@@ -64,6 +66,38 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
     ];
     return [await communicator.allreduce(list(1, rank)), list(size, sumOfRanks(size))];
   },
+  async 'allreduce of a record'(communicator) {
+    const { rank, size } = communicator;
+    const record = (own: number) => ({
+      loss: own / 2,
+      dense: { kernel: filled(own), seen: BigInt(own) },
+    });
+    return [await communicator.allreduce(record(rank)), record(sumOfRanks(size))];
+  },
+  async 'exclusive scan'(communicator) {
+    const { rank } = communicator;
+    const got = [
+      await communicator.scan(filled(rank + 1), { exclusive: true }),
+      await communicator.scan(rank, { exclusive: true, op: 'max' }),
+    ];
+    return [got, [filled(sumOfRanks(rank + 1)), rank > 0 ? rank - 1 : -Infinity]];
+  },
+  // The receiver learns the counts from the call, which also makes the array.
+  async 'alltoallv without out'(communicator) {
+    const { rank, size } = communicator;
+    const ranks = [...Array(size).keys()];
+    const piece = (from: number, to: number) =>
+      Array<number>(17 * from + to).fill(from * size + to);
+    const joined = (pieces: number[][]) => ({
+      data: Int32Array.from(pieces.flat()),
+      counts: pieces.map(({ length }) => length),
+    });
+    const { data, counts } = joined(ranks.map((to) => piece(rank, to)));
+    return [
+      await communicator.alltoallv(data, { counts }),
+      joined(ranks.map((from) => piece(from, rank))),
+    ];
+  },
   async broadcastObject(communicator) {
     const { rank, size } = communicator;
     return [await communicator.broadcastObject({ rank }, { root: size - 1 }), { rank: size - 1 }];
@@ -76,7 +110,6 @@ const OTHER_CALLS: Record<string, (communicator: Communicator) => Promise<[unkno
   // supports.
   async split(communicator) {
     const group = await communicator.split({ color: 0 });
-    const filled = (value: number) => new Float32Array(LIBRARY_COUNT).fill(value);
     const got = [group.rank, await group.allreduce(filled(group.rank))];
     await group.close();
     return [got, [communicator.rank, filled(sumOfRanks(communicator.size))]];
@@ -123,10 +156,10 @@ async function* checkArrays(
   const workspace = new Workspace(communicator, dtype, capacity, memory);
   let nextRoot = 0;
   for (const { collective, op } of callsOf(dtype)) {
-    const { modes, rooted, divided } = shapeOf(collective);
-    const isLong = longest > 0 && (!op || LONG_OPS.includes(op));
-    const long = isLong ? [Math.floor(longest / (divided ? size : 1))] : [];
-    for (const count of collective === 'barrier' ? [0] : [...SHORT_COUNTS, ...long]) {
+    const { modes, rooted, divided, empty } = shapeOf(collective);
+    const length = longLength(collective, op, longest);
+    const long = length > 0 ? [Math.floor(length / (divided ? size : 1))] : [];
+    for (const count of empty ? [0] : [...SHORT_COUNTS, ...long]) {
       for (const mode of modes) {
         const root = rooted ? nextRoot++ % size : undefined;
         const place = `${mode === 'inPlace' ? 'in' : 'out of'} place`;
@@ -140,9 +173,20 @@ async function* checkArrays(
   workspace.free();
 }
 
+/**
+ * Returns the length of a call's long array, or 0 if it has none. These take most of the time, so
+ * scan and the uneven forms get only a sum of half the length. That is still several chunks, and too
+ * short for the warning that a card's scan goes through the host.
+ */
+function longLength(collective: Collective, op: Op | undefined, longest: number): number {
+  const isBrief = collective === 'scan' || shapeOf(collective).uneven;
+  if (op && !(isBrief ? op === 'sum' : LONG_OPS.includes(op))) return 0;
+  return isBrief ? longest / 2 : longest;
+}
+
 function callsOf(dtype: DType): { collective: Collective; op?: Op }[] {
   return COLLECTIVES.flatMap((collective) =>
-    shapeOf(collective).reduces ? opsOf(dtype).map((op) => ({ collective, op })) : { collective },
+    opsFor(collective, dtype).map((op) => ({ collective, op })),
   );
 }
 

@@ -1,6 +1,7 @@
 // A table of the collectives: the shape of each one's input and output, and how it is called.
-import type { Op } from '../../common/dtypes.js';
+import { OPS, takesOp, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
+import type { Division } from './pieces.js';
 import type { Data } from './test-buffer.js';
 
 export type BufferMode = 'outOfPlace' | 'inPlace';
@@ -12,31 +13,35 @@ export interface Call {
 
 interface Arguments {
   input: Data;
-  /** For a call in place, this is the same array as `input`. */
+  /** For a call in place, this is the same array as `input`, or one is a piece of the other. */
   output: Data;
   op?: Op;
   root?: number;
+  counts?: number[];
   dtype?: 'float16' | 'bfloat16';
 }
 
-export interface CollectiveShape {
-  reduces?: true;
+export interface CollectiveShape extends Division {
+  /** The ops that it takes, if it is a reduction. */
+  ops?: readonly Op[];
+  /** Whether it moves no data. */
+  empty?: true;
   rooted?: true;
   /** Whether only the root has a result. */
   toRoot?: true;
   /** Whether calls that have no `await` between them would join one batch. */
   batched?: true;
   modes: readonly BufferMode[];
-  /** Which array, if any, has a piece for every rank. The others are one piece. */
-  divided?: 'input' | 'output' | 'both';
+
   /** The factor by which nccl-tests turns algorithm bandwidth into bus bandwidth. */
   busFactor: (size: number) => number;
   /**
    * Says which piece of which rank's input a piece of the result must equal. If it gives no `rank`,
-   * the piece comes from the reduction of all the inputs.
+   * the piece comes from the reduction of the inputs of ranks 0 to `upTo`, or of all of them.
    */
   source(at: { rank: number; size: number; root: number; piece: number }): {
     rank?: number;
+    upTo?: number;
     piece: number;
   };
   bind(communicator: Communicator, args: Arguments): Call;
@@ -50,7 +55,9 @@ type Method =
   | 'allgather'
   | 'gather'
   | 'scatter'
-  | 'alltoall';
+  | 'alltoall'
+  | 'alltoallv'
+  | 'scan';
 
 function bindAsyncAndSync(
   communicator: Communicator,
@@ -82,16 +89,16 @@ const BOTH_MODES = ['outOfPlace', 'inPlace'] as const;
 const whole = () => 1;
 const allButOwn = (size: number) => (size - 1) / size;
 
-const SHAPES = {
+const EVEN = {
   allreduce: {
-    reduces: true,
+    ops: OPS,
     modes: BOTH_MODES,
     busFactor: (size) => 2 * allButOwn(size),
     source: () => ({ piece: 0 }),
     bind: withOptionalOut('allreduce'),
   },
   reduce: {
-    reduces: true,
+    ops: OPS,
     rooted: true,
     toRoot: true,
     modes: BOTH_MODES,
@@ -100,8 +107,8 @@ const SHAPES = {
     bind: withOptionalOut('reduce'),
   },
   reduceScatter: {
-    reduces: true,
-    modes: ['outOfPlace'],
+    ops: OPS,
+    modes: BOTH_MODES,
     divided: 'input',
     busFactor: allButOwn,
     source: ({ rank }) => ({ piece: rank }),
@@ -115,7 +122,7 @@ const SHAPES = {
     bind: withOptionalOut('broadcast'),
   },
   allgather: {
-    modes: ['outOfPlace'],
+    modes: BOTH_MODES,
     divided: 'output',
     busFactor: allButOwn,
     source: ({ piece }) => ({ rank: piece, piece: 0 }),
@@ -165,6 +172,7 @@ const SHAPES = {
     },
   },
   barrier: {
+    empty: true,
     modes: ['outOfPlace'],
     busFactor: whole,
     source: ({ rank }) => ({ rank, piece: 0 }),
@@ -173,6 +181,28 @@ const SHAPES = {
       blocking: () => communicator.barrierSync(),
     }),
   },
+  scan: {
+    ops: OPS.filter((op) => op !== 'avg'),
+    modes: BOTH_MODES,
+    busFactor: whole,
+    source: ({ rank }) => ({ upTo: rank, piece: 0 }),
+    bind: withOptionalOut('scan'),
+  },
+} satisfies Record<string, CollectiveShape>;
+
+/** As in MPI, a name that ends in `v` is the form with uneven pieces. */
+const SHAPES = {
+  ...EVEN,
+  reduceScatterv: { ...EVEN.reduceScatter, uneven: true },
+  allgatherv: { ...EVEN.allgather, uneven: true },
+  gatherv: { ...EVEN.gather, uneven: true },
+  scatterv: { ...EVEN.scatter, uneven: true },
+  alltoallv: {
+    ...EVEN.alltoall,
+    uneven: true,
+    modes: ['outOfPlace'],
+    bind: withOptionalOut('alltoallv'),
+  },
 } satisfies Record<string, CollectiveShape>;
 
 export type Collective = keyof typeof SHAPES;
@@ -180,3 +210,13 @@ export type Collective = keyof typeof SHAPES;
 export const COLLECTIVES = Object.keys(SHAPES) as Collective[];
 
 export const shapeOf = (collective: Collective): CollectiveShape => SHAPES[collective];
+
+/** Returns those of `ops` that a collective takes with a dtype, or one `undefined` if it is no reduction. */
+export function opsFor(
+  collective: Collective,
+  dtype: DType,
+  ops: readonly Op[] = OPS,
+): (Op | undefined)[] {
+  const taken = shapeOf(collective).ops;
+  return taken ? ops.filter((op) => taken.includes(op) && takesOp(dtype, op)) : [undefined];
+}

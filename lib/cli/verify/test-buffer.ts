@@ -37,25 +37,26 @@ export class TestBuffer {
         : orOutOfMemory(length, () => new (storageOf(dtype))(length));
   }
 
-  /** The first `length` elements, for a collective. */
-  view(length: number): Data {
-    return (this.#card ?? this.#host).subarray(0, length);
+  /** Returns `length` elements from `begin` on, for a collective. */
+  view(length: number, begin = 0): Data {
+    return (this.#card ?? this.#host).subarray(begin, begin + length);
   }
 
-  async fill(pattern: Pattern, length: number): Promise<void> {
-    for (const block of this.#blocks(0, length)) block.fill(pattern);
-    await this.#card?.subarray(0, length).write(this.#host.subarray(0, length));
+  async fill(pattern: Pattern, length: number, begin = 0): Promise<void> {
+    const end = begin + length;
+    for (const block of this.#blocks(begin, end)) block.fill(pattern);
+    await this.#card?.subarray(begin, end).write(this.#host.subarray(begin, end));
   }
 
   /**
-   * Counts the elements that differ from the pieces, laid end to end, by more than `tolerance`
-   * units in the last place.
+   * Counts the elements that differ from the pieces, laid end to end from `begin`, by more than
+   * `tolerance` units in the last place.
    */
-  async countWrong(pieces: readonly Piece[], tolerance: number): Promise<number> {
-    const length = pieces.reduce((sum, { count }) => sum + count, 0);
-    await this.#card?.subarray(0, length).read(this.#host.subarray(0, length));
+  async countWrong(pieces: readonly Piece[], tolerance: number, begin = 0): Promise<number> {
+    const end = pieces.reduce((sum, { count }) => sum + count, begin);
+    await this.#card?.subarray(begin, end).read(this.#host.subarray(begin, end));
 
-    let [begin, wrong] = [0, 0];
+    let wrong = 0;
     for (const { pattern, first, count } of pieces) {
       const cut = (first % PERIOD) * this.#width;
       const rotated = Buffer.concat([pattern.subarray(cut), pattern.subarray(0, cut)]);

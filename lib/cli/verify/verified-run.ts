@@ -1,8 +1,9 @@
 // A verified run is one call with known inputs. It can be repeated for timing, or run and checked.
 import { isHalf, type DType, type Op } from '../../common/dtypes.js';
 import type { Communicator } from '../../index.js';
-import { noise, operands, reduction, toleranceOf, type Pattern } from './answers.js';
+import { noise, operands, prefix, reduction, toleranceOf, type Pattern } from './answers.js';
 import { shapeOf, type Call, type Collective, type BufferMode } from './collectives.js';
+import { piecesOf, sum } from './pieces.js';
 import { TestBuffer, type Memory, type Piece } from './test-buffer.js';
 
 export interface RunSpec {
@@ -10,7 +11,7 @@ export interface RunSpec {
   /** This is set only for a reduction. */
   op?: Op;
   root?: number;
-  /** The number of elements in one rank's piece. */
+  /** The number of elements in one rank's piece, or the mean if they are uneven. */
   count: number;
   mode: BufferMode;
   sync?: boolean;
@@ -48,38 +49,49 @@ export class Workspace {
     const { communicator, dtype } = this;
     const { rank, size } = communicator;
     const shape = shapeOf(collective);
-    const piecesIn = (array: 'input' | 'output') =>
-      shape.divided === array || shape.divided === 'both' ? size : 1;
-    const [inputLength, outputLength] = [count * piecesIn('input'), count * piecesIn('output')];
-    const inPlace = mode === 'inPlace';
+    const { divided } = shape;
+    const { ofInput, countsOn, ownBegin } = piecesOf(shape, count, size);
+    const sources = Array.from({ length: divided && divided !== 'input' ? size : 1 }, (_, piece) =>
+      shape.source({ rank, size, root: root ?? 0, piece }),
+    );
+    const expected = sources.map((source): Piece => {
+      const lengths = ofInput(source.rank ?? rank);
+      const first = sum(lengths.slice(0, source.piece));
+      return { pattern: this.#pattern(op, source), first, count: lengths[source.piece]! };
+    });
+    const inputLength = sum(ofInput(rank));
+    const outputLength = sum(expected.map((piece) => piece.count));
 
-    const input = this.#input.view(inputLength);
+    // In place, one buffer holds both arrays, and the shorter is this rank's piece of the longer.
+    const inPlace = mode === 'inPlace';
+    const results = inPlace ? this.#input : this.#output;
+    const inputBegin = inPlace && divided === 'output' ? ownBegin(rank) : 0;
+    const outputBegin = inPlace && divided === 'input' ? ownBegin(rank) : 0;
+    const isOneArray = inPlace && (!divided || divided === 'both');
+
+    const input = this.#input.view(inputLength, inputBegin);
     const { awaited, blocking }: Call = shape.bind(communicator, {
       input,
-      output: inPlace ? input : this.#output.view(outputLength),
+      output: isOneArray ? input : results.view(outputLength, outputBegin),
       op,
       root,
+      counts: countsOn(rank),
       dtype: isHalf(dtype) && this.memory !== 'card' ? dtype : undefined,
     });
     const call = sync && blocking ? blocking : awaited;
 
+    const own = this.#pattern(op, { rank });
     const reset = async () => {
-      await this.#input.fill(this.#pattern(op, rank), inputLength);
       // The output gets a pattern that no rank has, so that an earlier result cannot pass for this
       // one.
-      if (!inPlace) await this.#output.fill(this.#pattern(undefined, size), outputLength);
+      const stale = this.#pattern(undefined, { rank: size });
+      if (!inPlace || divided === 'output') await results.fill(stale, outputLength);
+      await this.#input.fill(own, inputLength, inputBegin);
     };
-    const countWrong = async () => {
-      if (shape.toRoot && rank !== (root ?? 0)) {
-        const untouched = { pattern: this.#pattern(op, rank), first: 0, count: inputLength };
-        return this.#input.countWrong([untouched], 0);
-      }
-      const pieces = Array.from({ length: piecesIn('output') }, (_, piece): Piece => {
-        const source = shape.source({ rank, size, root: root ?? 0, piece });
-        return { pattern: this.#pattern(op, source.rank), first: source.piece * count, count };
-      });
-      return (inPlace ? this.#input : this.#output).countWrong(pieces, toleranceOf(op, size));
-    };
+    const countWrong = () =>
+      shape.toRoot && rank !== (root ?? 0)
+        ? this.#input.countWrong([{ pattern: own, first: 0, count: inputLength }], 0)
+        : results.countWrong(expected, toleranceOf(op, size), outputBegin);
     const check = async () => {
       await reset();
       await call();
@@ -93,13 +105,14 @@ export class Workspace {
     this.#output.free();
   }
 
-  /** Returns a rank's input, or without a rank the reduction of all the inputs. */
-  #pattern(op: Op | undefined, rank: number | undefined): Pattern {
-    const key = `${op} ${rank}`;
+  /** Returns a rank's input, or without a rank the reduction of the inputs. */
+  #pattern(op: Op | undefined, { rank, upTo }: { rank?: number; upTo?: number }): Pattern {
+    const key = `${op} ${rank} ${upTo}`;
     let pattern = this.#patterns.get(key);
     if (!pattern) {
       const { size } = this.communicator;
       if (!op) pattern = noise(this.dtype, rank ?? 0);
+      else if (upTo !== undefined) pattern = prefix(this.dtype, op, upTo, size);
       else if (rank === undefined) pattern = reduction(this.dtype, op, size);
       else pattern = operands(this.dtype, op, rank, size);
       this.#patterns.set(key, pattern);
