@@ -36,9 +36,12 @@ export function systemMpich() {
 }
 
 /** Encodes the request for a sample as the line of text that mpi.c reads. */
-function encodeForC({ operation, pieceBytes, inPlace, calls, batches, skew, input, expected }) {
-  const patterns = [input, expected].flatMap((tiles) => [tiles.length, ...tiles]);
-  return [operation, pieceBytes, Number(inPlace), calls, batches, skew, ...patterns].join(' ');
+function encodeForC({ operation, inPlace, calls, batches, skew, input, expected }) {
+  const patterns = [input, expected].flatMap((pieces) => [
+    pieces.length,
+    ...pieces.flatMap(({ bytes, tile }) => [bytes, tile]),
+  ]);
+  return [operation, Number(inPlace), calls, batches, skew, ...patterns].join(' ');
 }
 
 export class Contenders {

@@ -9,7 +9,11 @@
 //     compare each piece of the result with its expected tile
 //
 // A reduction in place feeds each call's result to the next, so one comparison covers them all.
-import { storageOf } from '../dist/common/dtypes.js';
+// The exception is xor, whose equal results cancel. The first sample, of one call, covers that.
+import { encode } from '../dist/cli/verify/elements.js';
+import { piecesOf, sum } from '../dist/cli/verify/pieces.js';
+import { shapeOf } from '../dist/cli/verify/collectives.js';
+import { sizeOf } from '../dist/common/dtypes.js';
 
 /**
  * A tile is the short run of values that is repeated to fill a piece of an array. Its length is a
@@ -23,13 +27,15 @@ const LIST_TILES = 7;
 const FLOAT32_SUM_CALLS = 50;
 export const FEWEST_CALLS = 3;
 
-const sum = (values) => values.reduce((a, b) => a + b);
 const REDUCERS = {
   sum,
   prod: (values) => values.reduce((a, b) => a * b),
   max: (values) => Math.max(...values),
   min: (values) => Math.min(...values),
   avg: (values) => sum(values) / values.length,
+  and: (values) => values.reduce((a, b) => a & b),
+  or: (values) => values.reduce((a, b) => a | b),
+  xor: (values) => values.reduce((a, b) => a ^ b),
 };
 
 const range = (length) => Array.from({ length }, (_, index) => index);
@@ -44,18 +50,40 @@ export function workOf({ dtype = 'float32', op = 'sum', skew = 0, ...rest }) {
 
 /** The request for one rank of a job of 2 or 4. */
 export function sampleOf(work, { calls, batches }, rank, size) {
-  const { bytes, dtype, listLength } = work;
-  const { input, expected, inPlace = false, divided = false } = flowOf(work, calls, rank, size);
-  const elementBytes = storageOf(dtype).BYTES_PER_ELEMENT;
-  const pieces = listLength ?? (divided ? size : 1);
+  const { dtype } = work;
+  const { input, expected, inPlace = false } = flowOf(work, calls, rank, size);
+  const { counts, ofInput, ofResult } = lengthsOf(work, rank, size);
+  const pattern = (tiles, lengthOf) =>
+    tiles.map((tile, piece) => ({
+      bytes: lengthOf(piece) * sizeOf(dtype),
+      tile: encode(tile, dtype).toString('hex'),
+    }));
   return {
     ...work,
     calls,
     batches,
     inPlace,
-    pieceBytes: Math.max(1, Math.floor(bytes / pieces / elementBytes)) * elementBytes,
-    input: input.map((tile) => encode(tile, dtype)),
-    expected: expected.map((tile) => encode(tile, dtype)),
+    counts,
+    input: pattern(input, ofInput),
+    expected: pattern(expected, ofResult),
+  };
+}
+
+/** Cuts the arrays into pieces as `collectives bench` does. */
+function lengthsOf({ operation, bytes, dtype, listLength }, rank, size) {
+  const shape = shapeOf(operation);
+  const pieces = listLength ?? (shape?.divided ? size : 1);
+  const count = Math.max(1, Math.floor(bytes / pieces / sizeOf(dtype)));
+  if (!shape?.uneven) return { ofInput: () => count, ofResult: () => count };
+
+  const { ofInput, countsOn } = piecesOf(shape, count, size);
+  return {
+    counts: countsOn(rank),
+    ofInput: (piece) => ofInput(rank)[piece],
+    ofResult(piece) {
+      const source = shape.source({ rank, size, root: 0, piece });
+      return ofInput(source.rank ?? rank)[source.piece];
+    },
   };
 }
 
@@ -80,6 +108,8 @@ function flowOf({ operation, op }, calls, rank, size) {
     case 'iallreduce':
       return { input: own, expected: [reducedInPlace(0)], inPlace: true };
     case 'fused':
+    case 'record':
+    case 'nestedRecord':
     case 'unfused': {
       const input = range(LIST_TILES).map((piece) => tile(rank, piece));
       return { input, expected: range(LIST_TILES).map(reducedInPlace), inPlace: true };
@@ -88,31 +118,25 @@ function flowOf({ operation, op }, calls, rank, size) {
       return { input: own, expected: [own[0].map((value) => value * 2 ** calls)], inPlace: true };
     case 'reduce':
       return { input: own, expected: onRoot([reduced(0)]) };
+    case 'scan':
+      return { input: own, expected: [reduce(fromEach(0).slice(0, rank + 1))] };
     case 'broadcast':
     case 'send':
       return { input: own, expected: [tile(0)], inPlace: true };
     case 'allgather':
-      return { input: own, expected: fromEach(0), divided: true };
+    case 'allgatherv':
+      return { input: own, expected: fromEach(0) };
     case 'gather':
-      return { input: own, expected: onRoot(fromEach(0)), divided: true };
+    case 'gatherv':
+      return { input: own, expected: onRoot(fromEach(0)) };
     case 'scatter':
-      return { input: onRoot(ownPieces), expected: [tile(0, rank)], divided: true };
+    case 'scatterv':
+      return { input: onRoot(ownPieces), expected: [tile(0, rank)] };
     case 'reduceScatter':
-      return { input: ownPieces, expected: [reduced(rank)], divided: true };
+    case 'reduceScatterv':
+      return { input: ownPieces, expected: [reduced(rank)] };
     case 'alltoall':
-      return { input: ownPieces, expected: fromEach(rank), divided: true };
+    case 'alltoallv':
+      return { input: ownPieces, expected: fromEach(rank) };
   }
-}
-
-/**
- * Encodes values of a dtype as hexadecimal bytes. Each must be zero or a normal number that the
- * dtype holds exactly.
- */
-function encode(values, dtype) {
-  const bits = () => [...new Uint32Array(Float32Array.from(values).buffer)];
-  let elements = values;
-  if (dtype.endsWith('int64')) elements = values.map(BigInt);
-  if (dtype === 'bfloat16') elements = bits().map((it) => it >>> 16);
-  if (dtype === 'float16') elements = bits().map((it) => it && (it >>> 13) - ((127 - 15) << 10));
-  return Buffer.from(storageOf(dtype).from(elements).buffer).toString('hex');
 }

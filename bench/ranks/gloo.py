@@ -12,10 +12,10 @@ import torch.distributed as dist
 
 
 def run_sample(sample):
-    length = sample["pieceBytes"] // 4
+    length = sample["input"][0]["bytes"] // 4
     given, expected = (
-        numpy.resize(numpy.frombuffer(bytes.fromhex(sample[key][0]), numpy.float32), length)
-        for key in ("input", "expected")
+        numpy.resize(numpy.frombuffer(bytes.fromhex(piece["tile"]), numpy.float32), length)
+        for piece in sample["input"] + sample["expected"]
     )
     values = numpy.empty_like(given)
     tensor = torch.from_numpy(values)

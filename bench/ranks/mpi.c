@@ -11,12 +11,14 @@ enum { MOST_PIECES = 8, TILE_BYTES = 251 * sizeof(float) };
 
 typedef struct {
   int pieces;
+  size_t bytes;
+  // These two are in elements, as MPI takes them.
+  int counts[MOST_PIECES], offsets[MOST_PIECES];
   unsigned char tiles[MOST_PIECES][TILE_BYTES];
 } Pattern;
 
 typedef struct {
   char operation[32];
-  size_t pieceBytes;
   int inPlace, calls, batches;
   double skew;
   Pattern input, expected;
@@ -24,6 +26,7 @@ typedef struct {
 
 static int rank, size, count;
 static char *input, *output;
+static const Pattern *sent, *received;
 
 static void allreduce(void) {
   MPI_Allreduce(MPI_IN_PLACE, input, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
@@ -61,6 +64,32 @@ static void alltoall(void) {
   MPI_Alltoall(input, count, MPI_FLOAT, output, count, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
+static void allgatherv(void) {
+  MPI_Allgatherv(input, count, MPI_FLOAT, output, received->counts, received->offsets, MPI_FLOAT,
+                 MPI_COMM_WORLD);
+}
+
+static void gatherv(void) {
+  MPI_Gatherv(input, count, MPI_FLOAT, output, received->counts, received->offsets, MPI_FLOAT, 0,
+              MPI_COMM_WORLD);
+}
+
+static void scatterv(void) {
+  MPI_Scatterv(input, sent->counts, sent->offsets, MPI_FLOAT, output, received->counts[0],
+               MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void reduceScatterv(void) {
+  MPI_Reduce_scatter(input, output, sent->counts, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void alltoallv(void) {
+  MPI_Alltoallv(input, sent->counts, sent->offsets, MPI_FLOAT, output, received->counts,
+                received->offsets, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void scan(void) { MPI_Scan(input, output, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
+
 static void sendOneWay(void) {
   if (rank == 0) MPI_Send(input, count, MPI_FLOAT, 1, 0, MPI_COMM_WORLD);
   if (rank == 1) MPI_Recv(input, count, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -76,11 +105,14 @@ static const struct {
   const char* name;
   void (*call)(void);
 } OPERATIONS[] = {
-    {"allreduce", allreduce}, {"iallreduce", iallreduce},
-    {"reduce", reduce},       {"broadcast", broadcast},
-    {"allgather", allgather}, {"gather", gather},
-    {"scatter", scatter},     {"reduceScatter", reduceScatter},
-    {"alltoall", alltoall},   {"send", sendOneWay},
+    {"allreduce", allreduce},   {"iallreduce", iallreduce},
+    {"reduce", reduce},         {"broadcast", broadcast},
+    {"allgather", allgather},   {"gather", gather},
+    {"scatter", scatter},       {"reduceScatter", reduceScatter},
+    {"alltoall", alltoall},     {"send", sendOneWay},
+    {"allgatherv", allgatherv}, {"gatherv", gatherv},
+    {"scatterv", scatterv},     {"reduceScatterv", reduceScatterv},
+    {"alltoallv", alltoallv},   {"scan", scan},
     {"rewrite", rewrite},
 };
 
@@ -98,17 +130,21 @@ static double now(void) {
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
-static void fill(char* piece, size_t bytes, const Pattern* pattern) {
-  for (int i = 0; i < pattern->pieces; ++i, piece += bytes) {
+static void fill(char* array, const Pattern* pattern) {
+  for (int i = 0; i < pattern->pieces; ++i) {
+    char* piece = array + pattern->offsets[i] * sizeof(float);
+    const size_t bytes = pattern->counts[i] * sizeof(float);
     size_t done = least(bytes, TILE_BYTES);
     memcpy(piece, pattern->tiles[i], done);
     for (; done < bytes; done *= 2) memcpy(piece + done, piece, least(done, bytes - done));
   }
 }
 
-static int matches(const char* piece, size_t bytes, const Pattern* pattern) {
-  const size_t head = least(bytes, TILE_BYTES);
-  for (int i = 0; i < pattern->pieces; ++i, piece += bytes) {
+static int matches(const char* array, const Pattern* pattern) {
+  for (int i = 0; i < pattern->pieces; ++i) {
+    const char* piece = array + pattern->offsets[i] * sizeof(float);
+    const size_t bytes = pattern->counts[i] * sizeof(float);
+    const size_t head = least(bytes, TILE_BYTES);
     if (memcmp(piece, pattern->tiles[i], head) != 0) return 0;
     if (memcmp(piece, piece + head, bytes - head) != 0) return 0;
   }
@@ -131,15 +167,17 @@ static void runSample(const Sample* sample, FILE* answers) {
   require(call != NULL, "Unknown operation");
 
   static size_t inputCapacity, outputCapacity;
-  const size_t outputBytes = sample->inPlace ? 0 : sample->pieceBytes * sample->expected.pieces;
-  reserve(&input, &inputCapacity, sample->pieceBytes * sample->input.pieces);
+  sent = &sample->input;
+  received = &sample->expected;
+  const size_t outputBytes = sample->inPlace ? 0 : received->bytes;
+  reserve(&input, &inputCapacity, sent->bytes);
   reserve(&output, &outputCapacity, outputBytes);
-  count = (int)(sample->pieceBytes / sizeof(float));
+  count = (sent->pieces > 0 ? sent : received)->counts[0];
 
   double seconds = 0;
   int wrong = 0;
   for (int batch = 0; batch < sample->batches; ++batch) {
-    fill(input, sample->pieceBytes, &sample->input);
+    fill(input, sent);
     if (outputBytes > 0) memset(output, 0xff, outputBytes);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Barrier(MPI_COMM_WORLD);
@@ -147,7 +185,7 @@ static void runSample(const Sample* sample, FILE* answers) {
     while (sample->skew > 0 && batch % size == rank && now() < start) continue;
     for (int i = 0; i < sample->calls; ++i) call();
     seconds += now() - start;
-    wrong += !matches(sample->inPlace ? input : output, sample->pieceBytes, &sample->expected);
+    wrong += !matches(sample->inPlace ? input : output, received);
   }
   fprintf(answers, "{\"seconds\":%.9f,\"wrong\":%d}\n", seconds, wrong);
 }
@@ -155,7 +193,13 @@ static void runSample(const Sample* sample, FILE* answers) {
 static void readPattern(FILE* requests, Pattern* pattern) {
   require(fscanf(requests, "%d", &pattern->pieces) == 1 && pattern->pieces <= MOST_PIECES,
           "Bad pattern");
+  pattern->bytes = 0;
   for (int i = 0; i < pattern->pieces; ++i) {
+    size_t bytes;
+    require(fscanf(requests, "%zu", &bytes) == 1, "Bad piece");
+    pattern->offsets[i] = (int)(pattern->bytes / sizeof(float));
+    pattern->counts[i] = (int)(bytes / sizeof(float));
+    pattern->bytes += bytes;
     for (int j = 0; j < TILE_BYTES; ++j) {
       require(fscanf(requests, "%2hhx", &pattern->tiles[i][j]) == 1, "Bad tile");
     }
@@ -178,8 +222,8 @@ int main(int argc, char** argv) {
   fprintf(answers, "%d\n", rank);
 
   static Sample sample;
-  while (fscanf(requests, "%31s %zu %d %d %d %lf", sample.operation, &sample.pieceBytes,
-                &sample.inPlace, &sample.calls, &sample.batches, &sample.skew) == 6) {
+  while (fscanf(requests, "%31s %d %d %d %lf", sample.operation, &sample.inPlace, &sample.calls,
+                &sample.batches, &sample.skew) == 5) {
     readPattern(requests, &sample.input);
     readPattern(requests, &sample.expected);
     runSample(&sample, answers);

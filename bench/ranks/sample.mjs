@@ -1,15 +1,34 @@
 // Times one sample of node-collectives, as bench/workload.mjs describes. It mirrors mpi.c.
 import { performance } from 'node:perf_hooks';
 import { storageOf } from '../../dist/common/dtypes.js';
+import { sum } from '../../dist/cli/verify/pieces.js';
 import { report, resetWork } from '../../test/sim/probe.cjs';
 
 const withOut =
   (method) =>
-  (communicator, { input, output, suffix }) => {
+  (communicator, { input, output, suffix, counts }) => {
     const call = communicator[method + suffix].bind(communicator);
-    const options = { out: output };
+    const options = { out: output, counts };
     return () => call(input, options);
   };
+
+/** Makes an allreduce of all the pieces, in what `collect` makes of them. */
+const fusedAs =
+  (collect) =>
+  (communicator, { pieces, ...rest }) =>
+    OPERATIONS.allreduce(communicator, { ...rest, input: collect(pieces) });
+
+const named = (values) => Object.fromEntries(values.map((value, at) => [`layer${at}`, value]));
+
+const inPairs = (pieces) =>
+  Array.from({ length: pieces.length / 2 }, (_, at) => ({
+    kernel: pieces[2 * at],
+    bias: pieces[2 * at + 1],
+  }));
+
+function scatter(communicator, { input, output, suffix, counts }) {
+  return () => communicator[`scatter${suffix}`](output, { source: input, counts });
+}
 
 /** Each returns the function that is timed. */
 const OPERATIONS = {
@@ -18,8 +37,9 @@ const OPERATIONS = {
       ? () => communicator.allreduceSync(input, options)
       : () => communicator.allreduce(input, options);
   },
-  fused: (communicator, { pieces, ...rest }) =>
-    OPERATIONS.allreduce(communicator, { ...rest, input: pieces }),
+  fused: fusedAs((pieces) => pieces),
+  record: fusedAs(named),
+  nestedRecord: fusedAs((pieces) => named(inPairs(pieces))),
   unfused(communicator, { pieces, suffix }) {
     return suffix
       ? () => pieces.forEach((piece) => communicator.allreduceSync(piece))
@@ -31,11 +51,15 @@ const OPERATIONS = {
   },
   allgather: withOut('allgather'),
   gather: withOut('gather'),
-  scatter(communicator, { input, output, suffix }) {
-    return () => communicator[`scatter${suffix}`](output, { source: input });
-  },
+  scatter,
   reduceScatter: withOut('reduceScatter'),
   alltoall: withOut('alltoall'),
+  allgatherv: withOut('allgather'),
+  gatherv: withOut('gather'),
+  scatterv: scatter,
+  reduceScatterv: withOut('reduceScatter'),
+  alltoallv: withOut('alltoallv'),
+  scan: withOut('scan'),
   send(communicator, { input, suffix }) {
     return communicator.rank === 0
       ? () => communicator[`send${suffix}`](input, { to: 1 })
@@ -47,7 +71,6 @@ const buffers = new Map();
 
 /** Memory is kept between samples, so that no sample pays for page faults. */
 function reserve(communicator, key, { dtype, memory, offset }, bytes) {
-  if (bytes === 0) return undefined;
   const Storage = storageOf(dtype);
   const margin = offset * Storage.BYTES_PER_ELEMENT;
   const needed = margin + bytes;
@@ -72,29 +95,32 @@ function twinsOnCard({ device }, pieces, { dtype }) {
 
 const bytesOf = (array) => Buffer.from(array.buffer, array.byteOffset, array.byteLength);
 
-function cut(array, count) {
-  const length = array?.length / count;
-  return Array.from({ length: count }, (_, i) => array.subarray(i * length, (i + 1) * length));
+function cut(array, pattern) {
+  let end = 0;
+  return pattern.map(({ bytes }) => array.subarray(end, (end += bytes / array.BYTES_PER_ELEMENT)));
 }
 
 function arraysOf(communicator, sample) {
-  const { pieceBytes, listLength, inPlace } = sample;
-  const take = (key, pieces) => reserve(communicator, key, sample, pieceBytes * pieces);
+  const { listLength, inPlace } = sample;
+  const take = (key, pattern) =>
+    pattern.length > 0
+      ? reserve(communicator, key, sample, sum(pattern.map(({ bytes }) => bytes)))
+      : undefined;
   if (listLength) {
-    const pieces = Array.from({ length: listLength }, (_, index) => take(index, 1));
+    const pieces = Array.from({ length: listLength }, (_, index) => take(index, [sample.input[0]]));
     return { pieces, results: pieces };
   }
-  const input = take('input', sample.input.length);
-  const output = inPlace ? undefined : take('output', sample.expected.length);
-  const pieces = cut(input, sample.input.length);
-  return { input, output, pieces, results: inPlace ? pieces : cut(output, sample.expected.length) };
+  const input = take('input', sample.input);
+  const output = inPlace ? undefined : take('output', sample.expected);
+  const pieces = cut(input, sample.input);
+  return { input, output, pieces, results: inPlace ? pieces : cut(output, sample.expected) };
 }
 
 /**
  * Pairs each piece with its tile. A list has more pieces than tiles, so it reuses them in a cycle.
  */
-function tiled(pieces, tiles) {
-  const decoded = tiles.map((tile) => Buffer.from(tile, 'hex'));
+function tiled(pieces, pattern) {
+  const decoded = pattern.map(({ tile }) => Buffer.from(tile, 'hex'));
   return pieces.map((piece, index) => [bytesOf(piece), decoded[index % decoded.length]]);
 }
 
@@ -125,6 +151,7 @@ export async function runSample(join, sample) {
   const call = OPERATIONS[operation](communicator, {
     ...arrays,
     ...(onCard && { pieces: onCard }),
+    counts: sample.counts,
     suffix: form === 'sync' ? 'Sync' : '',
     options: dtype.endsWith('float16') ? { op, dtype } : op === 'sum' ? undefined : { op },
   });
