@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import type { Communicator } from 'node-collectives';
 import { expect, test } from 'vitest';
 import { anyCase, forAll } from './arbitraries.js';
@@ -37,6 +38,12 @@ export const groups: Part = ({ subject, job }) => {
       const call = anyCase(group, { collective, dtype: 'float32' });
       await forAll(call, { runs: 1, label: collective }, (one: Case) => verifyCases(group, one));
     }
+    const counts = group.ranks.map((_, rank) => 3 + 70 * rank);
+    const uneven = fc.tuple(
+      anyCase(group, { collective: 'allgather', counts }),
+      anyCase(group, { collective: 'alltoallv', sent: counts.map(() => counts) }),
+    );
+    await forAll(uneven, { runs: 1 }, (cases: Case[]) => verifyCases(group, ...cases));
   }
 
   const closeGroups = (...names: string[]) =>

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import type { Part } from './suite.js';
+import { concatenate } from './values.js';
 import { compare } from './verify.js';
 
 export const ordering: Part = ({ subject: { size, memories }, job, longBytes }) => {
@@ -38,6 +39,47 @@ export const ordering: Part = ({ subject: { size, memories }, job, longBytes }) 
     for (const { spare, last } of results) {
       compare('the message', spare, { dtype: 'int32', values: largestTimes(size) });
       compare('the last result', last, { dtype: 'int32', values: largestTimes(size ** 3) });
+    }
+  });
+
+  test.each(kinds)("uneven calls in flight see each other's results: %s", async (memory) => {
+    const length = (longBytes >> 4) * size + 1;
+    const start = Int32Array.from({ length }, (_, index) => index);
+    const results = await job.run(
+      async ({ communicator, rank, size }, { memory, start }) => {
+        const { length } = start;
+        const card = memory === 'card' ? communicator.device!.alloc('int32', length) : undefined;
+        const host = memory === 'alloc' ? communicator.alloc('int32', length) : start;
+        host.set(start);
+        const whole = card ?? host;
+        const { begin, end, counts } = communicator.shard(length);
+        const own = whole.subarray(begin, end);
+        const spare = new Int32Array(length);
+
+        const calls = [
+          card?.write(start),
+          communicator.allreduce(whole),
+          communicator.reduceScatter(whole, { counts, out: own }),
+          communicator.allgather(own, { counts, out: whole }),
+          communicator.send(whole, { to: (rank + 1) % size }),
+          communicator.recv(spare, { from: (rank + size - 1) % size }),
+          communicator.scan(whole),
+        ];
+        const [{ data }] = await Promise.all([communicator.alltoallv(whole, { counts }), ...calls]);
+        const arrived = 'read' in data ? await data.read() : data;
+        for (const array of [card, data]) if (array && 'free' in array) array.free();
+        return { spare, arrived, begin, end };
+      },
+      { memory, start },
+    );
+
+    const gathered = start.map((value) => value * size ** 2);
+    for (const { spare, arrived, begin, end } of results) {
+      compare('the message', spare, { dtype: 'int32', values: gathered });
+      const pieces = results.map((_, source) =>
+        gathered.slice(begin, end).map((value) => value * (source + 1)),
+      );
+      compare('what arrived', arrived, { dtype: 'int32', values: concatenate('int32', pieces) });
     }
   });
 
