@@ -27,7 +27,7 @@ import type {
   Send,
   SendObject,
 } from './api/call-types.js';
-import { RECV_OBJECT, SEND_OBJECT } from './api/calls/messages.js';
+import { receiveAborted, RECV_OBJECT, SEND_OBJECT } from './api/calls/messages.js';
 import { CALLS } from './api/calls/table.js';
 import type { Communicator } from './api/communicator-type.js';
 import { stateOf } from './api/communicator.js';
@@ -183,14 +183,25 @@ async function afterJoining(kind: CallKind, data: unknown, options: unknown): Pr
   const { calls, wait } = (joining ??= joinDefault(resolveOptions()));
   const deferred = new DeferredCall(kind, data, options);
   let result: Promise<unknown> | undefined;
+  // The signal of a receive costs only that call, so it must not end the join.
+  const ownSignal = kind === RECV_OBJECT ? deferred.signal : undefined;
+  let isWithdrawn = false;
   calls.push((communicator) => {
+    if (isWithdrawn) return;
     const method = (communicator as unknown as Methods)[kind.name]!;
     result = deferred.start(kind.takes === 'nothing' ? (_, taken) => method(taken) : method);
   });
   // A batch ends when the program yields, as it would if the job had joined.
   void Promise.resolve().then(() => calls.push((communicator) => stateOf(communicator).flush()));
-  // The signal of a receive costs only that call, so it must not end the join.
-  await wait(kind === RECV_OBJECT ? undefined : deferred.signal);
+  let unwatch!: () => void;
+  await new Promise((resolve, reject) => {
+    unwatch = whenAborted(ownSignal, (reason) => {
+      if (result) return;
+      isWithdrawn = true;
+      reject(receiveAborted(reason));
+    });
+    wait(ownSignal ? undefined : deferred.signal).then(resolve, reject);
+  }).finally(() => unwatch());
   return await result;
 }
 

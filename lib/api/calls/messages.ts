@@ -7,6 +7,7 @@ import { CallOptions, type CallKind } from '../read-options.js';
 import { blockOn, reasonOf, type CommunicatorState } from '../state.js';
 import { completionOf, resultOf, completionUnlessIdle } from '../../addon/completions.js';
 import type { Completion, CompletionId, ObjectMessage } from '../../addon/index.js';
+import { sleep } from '../../addon/timers.js';
 import { whenAborted } from '../../common/abort-signal.js';
 import { CollectiveError, ERROR_CODES, type ErrorCode } from '../../common/errors.js';
 
@@ -24,6 +25,9 @@ export const RECV_OBJECT: CallKind = {
 
 const NO_SENDER =
   'recvObject would wait for ever: no message fits, and there is no other rank that could send one';
+
+/** How many of this thread's receives will give up once it is idle. */
+let selfWaits = 0;
 
 export async function sendObject(
   state: CommunicatorState,
@@ -46,7 +50,9 @@ export async function sendObject(
 }
 
 export function sendObjectSync(state: CommunicatorState, value: unknown, given: unknown): void {
-  const id = startSend(state, value, readOptions(state, SEND_OBJECT, given, true));
+  const options = readOptions(state, SEND_OBJECT, given, true);
+  const id = startSend(state, value, options);
+  if (options.to === state.rank) stayBusyUntilDelivery();
   try {
     resultOf(blockOn(id));
   } catch (error) {
@@ -60,13 +66,13 @@ export async function recvObject(
 ): Promise<ReceivedObject> {
   const options = readOptions(state, RECV_OBJECT, given, false);
   const { signal, timeout = Infinity } = options;
-  if (signal?.aborted) throw new CollectiveError('ERR_ABORTED', abortMessage(signal.reason));
+  if (signal?.aborted) throw receiveAborted(signal.reason);
   const id = startReceive(state, options, timeout);
   const unwatch = whenAborted(signal, (reason) =>
     cancel(state, id, 'ERR_ABORTED', abortMessage(reason)),
   );
   const completion = await (waitsForItself(state, options) && !signal
-    ? completionUnlessIdle(id, () => cancel(state, id, 'ERR_PEER_LOST', NO_SENDER))
+    ? completionUnlessStuck(state, id)
     : completionOf(id));
   unwatch();
   return receivedIn(completion);
@@ -123,6 +129,27 @@ function waitsForItself(
   return timeout === Infinity && (from === state.rank || state.size === 1);
 }
 
+async function completionUnlessStuck(
+  state: CommunicatorState,
+  id: CompletionId,
+): Promise<Completion> {
+  selfWaits++;
+  stayBusyUntilDelivery();
+  const completion = await completionUnlessIdle(id, () =>
+    cancel(state, id, 'ERR_PEER_LOST', NO_SENDER),
+  );
+  selfWaits--;
+  return completion;
+}
+
+/**
+ * A receive may just have settled. Until that is delivered the thread must not look idle, or other
+ * receives would give up on sends that are still to come.
+ */
+function stayBusyUntilDelivery(): void {
+  if (selfWaits > 0) void sleep(0);
+}
+
 function cancel(
   state: CommunicatorState,
   id: CompletionId,
@@ -131,6 +158,10 @@ function cancel(
 ): void {
   if (!state.isClosed)
     state.native.cancelReceive(state.handle, id, ERROR_CODES.indexOf(code), message);
+}
+
+export function receiveAborted(reason: unknown): CollectiveError {
+  return new CollectiveError('ERR_ABORTED', abortMessage(reason));
 }
 
 function abortMessage(reason: unknown): string {
