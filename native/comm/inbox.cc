@@ -1,26 +1,18 @@
 #include "comm/inbox.h"
 
-#include <vector>
+#include <algorithm>
 
 namespace collectives {
 
 void Inbox::onOffer(ObjectFrame offer) {
   const Arrival arrival = ++arrivals_;
   const int from = offer.from;
-  const std::string tag = offer.tag;
   senders_[from].byId[offer.id] = arrival;
-  senders_[from].byTag.insert({tag, arrival});
+  senders_[from].byTag.insert({offer.tag, arrival});
+  wakeReceivesFor(offer);
   messages_.insert({arrival, {std::move(offer)}});
   offered_.insert(arrival);
-  admitWhileRoom();
-  for (auto each = receives_.begin(); each != receives_.end(); ++each) {
-    const auto& receive = each->second;
-    const bool fits =
-        receive->peer.value_or(from) == from && (!receive->tag || receive->tag == tag);
-    if (!fits || !serve(receive)) continue;
-    receives_.erase(each);
-    break;
-  }
+  advance();
   // The bytes that a rank sends itself stay, since it would have to keep them anyway.
   if (offered_.count(arrival) > 0 && from != rank_)
     std::string().swap(messages_.at(arrival).offer.bytes);
@@ -33,12 +25,14 @@ void Inbox::onPiece(const ObjectFrame& piece) {
   message.bytes += piece.bytes;
   if (message.bytes.size() < message.size) return;
   hold(arrival);
-  serveAll();
+  advance();
 }
 
 void Inbox::post(const std::shared_ptr<ObjectTransfer>& receive) {
-  if (!serve(receive)) return void(receives_[receive->id] = receive);
-  admitWhileRoom();
+  receives_[receive->id] = receive;
+  postings_.insert({receive->peer, receive->tag, receive->id});
+  woken_.insert(receive->id);
+  advance();
 }
 
 const ObjectTransfer* Inbox::posted(uint64_t id) const {
@@ -47,7 +41,7 @@ const ObjectTransfer* Inbox::posted(uint64_t id) const {
 }
 
 void Inbox::reject(uint64_t id, const Error& error) {
-  if (auto receive = receives_.extract(id)) settle(receive.mapped(), error);
+  if (posted(id) != nullptr) settle(withdraw(id), error);
 }
 
 void Inbox::rejectIf(const std::function<std::optional<Error>(const ObjectTransfer&)>& errorFor) {
@@ -62,7 +56,7 @@ void Inbox::dropUnfinished(const std::function<bool(int from)>& isGone) {
     const auto& [arrival, message] = *each++;
     if (message.state != Unclaimed::State::Held && isGone(message.offer.from)) remove(arrival);
   }
-  serveAll();
+  advance();
 }
 
 void Inbox::discardFromNowOn() {
@@ -71,55 +65,89 @@ void Inbox::discardFromNowOn() {
     const auto& [arrival, message] = *each++;
     if (message.state == Unclaimed::State::Held) remove(arrival);
   }
-  admitWhileRoom();
+  advance();
 }
 
-void Inbox::serveAll() {
-  for (auto each = receives_.begin(); each != receives_.end() && !messages_.empty();)
-    each = serve(each->second) ? receives_.erase(each) : std::next(each);
-  admitWhileRoom();
+std::shared_ptr<ObjectTransfer> Inbox::withdraw(uint64_t id) {
+  std::shared_ptr<ObjectTransfer> receive = std::move(receives_.extract(id).mapped());
+  postings_.erase({receive->peer, receive->tag, id});
+  return receive;
 }
 
-// Returns whether `receive` has been settled. A message that it waits for passes the limit.
-bool Inbox::serve(const std::shared_ptr<ObjectTransfer>& receive) {
-  const std::optional<Arrival> best = bestFor(*receive);
-  if (!best) return false;
-  const Unclaimed& message = messages_.at(*best);
-  if (message.state == Unclaimed::State::Offered) admit(*best);
-  if (message.state != Unclaimed::State::Held) return false;
-  ObjectFrame claimed = remove(*best);
-  receive->peer = claimed.from;
-  receive->tag = std::move(claimed.tag);
-  receive->bytes = std::move(claimed.bytes);
-  settle(receive);
-  return true;
-}
-
-// Each sender's order allows only its oldest message that fits. Of those, the best is the oldest
-// among the furthest advanced, so that a slow sender holds up no other.
-std::optional<Inbox::Arrival> Inbox::bestFor(const ObjectTransfer& receive) const {
-  std::optional<std::pair<int, Arrival>> best;
-  for (const auto& [from, sender] : senders_) {
-    if (receive.peer.value_or(from) != from) continue;
-    Arrival oldest = sender.byId.begin()->second;
-    if (receive.tag) {
-      const auto found = sender.byTag.lower_bound({*receive.tag, 0});
-      if (found == sender.byTag.end() || found->first != receive.tag) continue;
-      oldest = found->second;
+// Four filters fit a message. Receives with the same filter wait for the same thing, so only the
+// oldest need look, and its claim wakes the next.
+void Inbox::wakeReceivesFor(const ObjectFrame& message) {
+  if (postings_.empty()) return;
+  for (const auto& peer : {std::optional(message.from), std::optional<int>()}) {
+    for (const auto& tag : {std::optional(message.tag), std::optional<std::string>()}) {
+      const auto oldest = postings_.lower_bound({peer, tag, 0});
+      if (oldest == postings_.end()) continue;
+      const auto& [itsPeer, itsTag, id] = *oldest;
+      if (itsPeer == peer && itsTag == tag) woken_.insert(id);
     }
-    const std::pair candidate{-static_cast<int>(messages_.at(oldest).state), oldest};
-    best = std::min(best.value_or(candidate), candidate);
   }
-  return best ? std::optional(best->second) : std::nullopt;
 }
 
 // Offers are admitted in order, or a stream of short messages could keep a long one out.
-void Inbox::admitWhileRoom() {
-  while (!offered_.empty()) {
-    const Arrival oldest = *offered_.begin();
-    if (charged_ + chargeFor(messages_.at(oldest).offer.size) > kUnclaimedLimit) return;
-    admit(oldest);
+void Inbox::advance() {
+  while (true) {
+    if (!offered_.empty() && hasRoomFor(*offered_.begin())) {
+      admit(*offered_.begin());
+    } else if (woken_.empty()) {
+      return;
+    } else if (const ObjectTransfer* receive = posted(woken_.extract(woken_.begin()).value())) {
+      serve(*receive);
+    }
   }
+}
+
+// Settles `receive` with the oldest message that is whole, so that a slow sender holds up no other.
+// Failing that, what it waits for passes the limit. Long messages pass one at a time, or a single
+// receive could bring in 64 MiB from every rank.
+void Inbox::serve(const ObjectTransfer& receive) {
+  const std::vector<Arrival> candidates = candidatesFor(receive);
+  const auto oldestThatIs = [&](Unclaimed::State state) {
+    return std::find_if(candidates.begin(), candidates.end(),
+                        [&](Arrival arrival) { return messages_.at(arrival).state == state; });
+  };
+  if (const auto held = oldestThatIs(Unclaimed::State::Held); held != candidates.end()) {
+    const std::shared_ptr<ObjectTransfer> served = withdraw(receive.id);
+    ObjectFrame claimed = remove(*held);
+    served->peer = claimed.from;
+    served->tag = std::move(claimed.tag);
+    served->bytes = std::move(claimed.bytes);
+    return settle(served);
+  }
+  bool isOneComing = oldestThatIs(Unclaimed::State::Pulled) != candidates.end();
+  for (const Arrival arrival : candidates) {
+    const Unclaimed& message = messages_.at(arrival);
+    if (message.state != Unclaimed::State::Offered) continue;
+    const bool isLong = message.offer.size > kObjectPieceBytes && message.offer.from != rank_;
+    if (isLong && std::exchange(isOneComing, true)) continue;
+    admit(arrival);
+    // Holding it has woken this receive again.
+    if (message.state == Unclaimed::State::Held) return;
+  }
+}
+
+// Each sender's order allows only its oldest message that fits. Returns those, oldest first.
+std::vector<Inbox::Arrival> Inbox::candidatesFor(const ObjectTransfer& receive) const {
+  std::vector<Arrival> candidates;
+  for (const auto& [from, sender] : senders_) {
+    if (receive.peer.value_or(from) != from) continue;
+    if (!receive.tag) {
+      candidates.push_back(sender.byId.begin()->second);
+    } else if (const auto found = sender.byTag.lower_bound({*receive.tag, 0});
+               found != sender.byTag.end() && found->first == receive.tag) {
+      candidates.push_back(found->second);
+    }
+  }
+  std::sort(candidates.begin(), candidates.end());
+  return candidates;
+}
+
+bool Inbox::hasRoomFor(Arrival arrival) const {
+  return charged_ + chargeFor(messages_.at(arrival).offer.size) <= kUnclaimedLimit;
 }
 
 void Inbox::admit(Arrival arrival) {
@@ -137,6 +165,7 @@ void Inbox::hold(Arrival arrival) {
   Unclaimed& message = messages_.at(arrival);
   message.state = Unclaimed::State::Held;
   reply_(ObjectFrame::Type::Receipt, message.offer.from, message.offer.id);
+  wakeReceivesFor(message.offer);
   if (discards_) remove(arrival);
 }
 
@@ -147,6 +176,7 @@ ObjectFrame Inbox::remove(Arrival arrival) {
   sender.byId.erase(message.id);
   sender.byTag.erase({message.tag, arrival});
   if (sender.byId.empty()) senders_.erase(message.from);
+  wakeReceivesFor(message);
   return message;
 }
 

@@ -4,9 +4,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "comm/object_protocol.h"
 
@@ -55,10 +58,15 @@ class Inbox {
     std::set<std::pair<std::string, Arrival>> byTag;
   };
 
-  void serveAll();
-  bool serve(const std::shared_ptr<ObjectTransfer>& receive);
-  std::optional<Arrival> bestFor(const ObjectTransfer& receive) const;
-  void admitWhileRoom();
+  // A receive's sender, its tag and its id.
+  using Posting = std::tuple<std::optional<int>, std::optional<std::string>, uint64_t>;
+
+  std::shared_ptr<ObjectTransfer> withdraw(uint64_t id);
+  void wakeReceivesFor(const ObjectFrame& message);
+  void advance();
+  void serve(const ObjectTransfer& receive);
+  std::vector<Arrival> candidatesFor(const ObjectTransfer& receive) const;
+  bool hasRoomFor(Arrival arrival) const;
   void admit(Arrival arrival);
   void hold(Arrival arrival);
   ObjectFrame remove(Arrival arrival);
@@ -66,6 +74,8 @@ class Inbox {
   const int rank_;
   const Reply reply_;
   std::map<uint64_t, std::shared_ptr<ObjectTransfer>> receives_;  // by id, and so in order
+  std::set<Posting> postings_;  // of those receives, so that no message has to search them all
+  std::set<uint64_t> woken_;    // those for which something has changed
   std::map<Arrival, Unclaimed> messages_;
   std::map<int, Sender> senders_;  // of those messages
   std::set<Arrival> offered_;

@@ -34,9 +34,14 @@ test.each([
   expect(after.message).toContain(cause);
 });
 
-test('a stopped sender holds up no other, and its message comes whole later', async () => {
+test('a stopped sender holds up no other at a full rank, and its message comes later', async () => {
   const job = await startJob(3, on('cpu'));
   const [receiver, slow, fast] = job.ranks as [Rank, Rank, Rank];
+  await receiver.run(async ({ communicator }) => {
+    const quarter = new Uint8Array(2 ** 26 - 100);
+    for (let count = 0; count < 4; count++)
+      await communicator.sendObject(quarter, { to: 0, tag: 'bulk' });
+  });
   // The receiver is stopped first, so that it sees the offer only once the sender cannot answer.
   await stop(receiver);
   await slow.run(
@@ -46,9 +51,13 @@ test('a stopped sender holds up no other, and its message comes whole later', as
   receiver.kill('SIGCONT');
   const receive = () =>
     receiver.run(
-      async ({ communicator }) => (await communicator.recvObject<string>()).value.length,
+      async ({ communicator }) => (await communicator.recvObject<string>({ tag: '' })).value.length,
     );
   const first = receive();
+  // This lets the receive ask for the stopped sender's message before the other one comes.
+  await receiver.run(({ communicator, failureOf }) =>
+    failureOf(communicator.recvObject({ from: 1, timeout: 50 })),
+  );
   await fast.run(({ communicator }) => communicator.sendObject('ab', { to: 0 }));
   expect(await first).toBe(2);
   slow.kill('SIGCONT');
@@ -97,11 +106,36 @@ test('top-level messages may be made before the job has joined', async () => {
   ]);
 });
 
-test('a lone rank with nothing else to do is told that no message can come', async () => {
+test("a top-level receive's signal ends it before the job has joined", async () => {
+  const job = await startJob(2, { join: false });
+  const aborted = await rankOf(job, 0).run(({ api, failureOf }) => {
+    const controller = new AbortController();
+    const receive = api.recvObject({ signal: controller.signal });
+    controller.abort('enough');
+    return failureOf(receive);
+  });
+  expect(aborted.code).toBe('ERR_ABORTED');
+  expect(await job.run(({ api }) => api.allreduce(1))).toEqual([2, 2]);
+});
+
+test('a lone rank is told that no message can come, but only once it is idle', async () => {
   const job = await startJob(1);
   await job.run(({ communicator }) => {
-    communicator.recvObject().catch(({ code }) => console.error(code));
+    const serve = async () => {
+      // Receives that have settled, but are not yet delivered, must not make this one give up.
+      void communicator.recvObject({ tag: 'reply' }).then(({ value }) => console.error(value));
+      const early = communicator.recvObject({ tag: '' });
+      await new Promise((resolve) => setTimeout(resolve, 20));
+      communicator.sendObjectSync('first', { to: 0 });
+      await early;
+      await communicator.sendObject('served', { to: 0 });
+      await new Promise((resolve) => setTimeout(resolve, 20));
+      const { value } = await communicator.recvObject({ tag: '' });
+      await communicator.sendObject(value, { to: 0, tag: 'reply' });
+      await communicator.recvObject().catch(({ code }) => console.error(code));
+    };
+    process.once('beforeExit', () => void serve());
   });
   await job.finish();
-  expect(job.stderr).toContain('ERR_PEER_LOST');
+  expect(job.stderr).toContain('served\nERR_PEER_LOST');
 });

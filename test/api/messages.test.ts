@@ -11,8 +11,8 @@ const QUARTER = new Uint8Array(64 * MIB - 1000 * 128);
 const connectThree = async () =>
   (await connectAll(3)) as [Communicator, Communicator, Communicator];
 
-async function fill(sender: Communicator, to: number) {
-  for (let count = 0; count < 4; count++) await sender.sendObject(QUARTER, { to, tag: 'bulk' });
+async function fill(to: number, senders: Communicator[]) {
+  for (const sender of senders) await sender.sendObject(QUARTER, { to, tag: 'bulk' });
 }
 
 describe('matching', () => {
@@ -51,6 +51,22 @@ describe('matching', () => {
     },
   );
 
+  test('a message finds the last of many receives as quickly as the first', async () => {
+    const [a] = await connectPair();
+    const tags = Array.from({ length: 8000 }, (_, index) => String(index));
+    const costOf = async (order: string[]) => {
+      const receives = tags.map((tag) => a.recvObject({ tag }));
+      // Processor time does not depend on what else the machine is doing.
+      const before = process.cpuUsage();
+      for (const tag of order) a.sendObjectSync(tag, { to: 0, tag });
+      const { user, system } = process.cpuUsage(before);
+      expect((await Promise.all(receives)).map(({ value }) => value)).toEqual(tags);
+      return user + system;
+    };
+    const forwards = await costOf(tags);
+    expect(await costOf([...tags].reverse())).toBeLessThan(3 * forwards);
+  });
+
   test('tags are any strings, and differ if one code unit does', async () => {
     const [a, b] = await connectPair();
     const tags = ['\ud800', '\ud801', '\ufffd', '"', 'a\0b', 'a', 'é😀', 'x'.repeat(1024)];
@@ -74,9 +90,20 @@ describe('matching', () => {
 });
 
 describe('the limit on unclaimed messages', () => {
-  test('past it a sender waits, unless a receive wants its message', async () => {
+  // Filling a rank is slow, so this test goes through several things with one that is full.
+  test('past it a sender waits, until there is room, a receive or a timeout', async () => {
     const [a, b] = await connectPair();
-    await fill(b, 0);
+    await fill(0, [b, a, a, a]);
+
+    // Each quarter leaves 125 KiB, less its clone's header, and each message counts at least 1 KiB.
+    const sends = Array.from({ length: 500 }, () => b.sendObject(0, { to: 0, tag: 'tiny' }));
+    await sends[498];
+    expect(await isPending(sends[499]!)).toBe(true);
+    await a.recvObject({ tag: 'tiny' });
+    await sends[499];
+    for (let left = 499; left > 0; left--) await a.recvObject({ tag: 'tiny' });
+    await b.sendObject('kept', { to: 0, tag: 'kept' });
+
     const waiting = b.sendObject(new Uint8Array(MIB), { to: 0, tag: 'bulk' });
     // Once this has passed, the receiver knows of the message that waits, and others queue behind it.
     await Promise.all([a.recvObject({ tag: 'mark' }), b.sendObject(0, { to: 0, tag: 'mark' })]);
@@ -86,29 +113,13 @@ describe('the limit on unclaimed messages', () => {
 
     expect((await a.recvObject({ tag: '' })).value).toBe('short');
     expect((await a.recvObject({ tag: '' })).value).toHaveLength(MIB);
-    expect((await a.recvObject({ from: 0 })).value).toBe('own');
+    expect((await a.recvObject({ from: 0, tag: 'own' })).value).toBe('own');
     await Promise.all([own, ...wanted, a.barrier(), b.barrier()]);
     expect(await isPending(waiting)).toBe(true);
 
     await a.recvObject();
     await waiting;
-  });
 
-  test('each message counts at least 1 KiB', async () => {
-    const [a, b] = await connectPair();
-    await fill(b, 0);
-    // Each quarter leaves 125 KiB, less the few bytes of its clone's header.
-    const sends = Array.from({ length: 500 }, () => b.sendObject(0, { to: 0 }));
-    await sends[498];
-    expect(await isPending(sends[499]!)).toBe(true);
-    await a.recvObject({ tag: '' });
-    await sends[499];
-  });
-
-  test('a send that waits too long fails the communicator, and what is held stays', async () => {
-    const [a, b] = await connectPair();
-    await b.sendObject('kept', { to: 0, tag: 'first' });
-    await fill(b, 0);
     const timedOut = failure(
       'ERR_TIMEOUT',
       /sendObject with tag "more" timed out.*rank 0.*256 MiB/,
@@ -118,12 +129,12 @@ describe('the limit on unclaimed messages', () => {
     );
     await expect(a.recvObject({ tag: 'more' })).rejects.toEqual(timedOut);
     await expect(a.barrier()).rejects.toEqual(timedOut);
-    expect((await a.recvObject()).value).toBe('kept');
+    expect((await a.recvObject({ from: 1 })).value).toBe('kept');
   });
 
   test('a rank that closes while full keeps no sender waiting', async () => {
     const one = await connectOne();
-    await fill(one, 0);
+    await fill(0, [one, one, one, one]);
     const waiting = one.sendObject(new Uint8Array(MIB), { to: 0 });
     expect(await isPending(waiting)).toBe(true);
     await Promise.all([one.close(), waiting]);
