@@ -7,6 +7,7 @@
 // addon, and its result comes back through completions.ts.
 import { loadAddon } from './loader.js';
 import { CollectiveError, ERROR_CODES } from '../common/errors.js';
+import { isDebugLogEnabled } from '../common/log.js';
 import type { Backend } from '../common/options.js';
 
 // Handles are opaque native objects. This brand keeps the compiler from confusing their types.
@@ -52,6 +53,10 @@ export interface CommunicatorSpec {
   check: boolean;
   reproducible: boolean;
   timeout: number;
+  /** The abstract name on which the rank answers `collectives status`. */
+  statusSocket: string;
+  /** The trace file, which has its header. */
+  tracePath: string | undefined;
 }
 
 /** This rank's end of its links over TCP. */
@@ -101,7 +106,12 @@ type UnevenCall = [
 ];
 
 export interface Addon {
-  setUp(makeError: (failure: Failure) => Error, notify: () => void, pinsArrays: boolean): void;
+  setUp(
+    makeError: (failure: Failure) => Error,
+    notify: () => void,
+    pinsArrays: boolean,
+    logs: boolean,
+  ): void;
   /** Gives background threads the variables, since they cannot safely read the real ones. */
   setVariables(entries: [string, Maybe<string>][]): void;
 
@@ -158,6 +168,7 @@ export interface Addon {
     dtype: number,
     op: number,
   ): 'native' | 'composed' | 'untried' | 'distrusted';
+  totals(handle: CommunicatorHandle): { calls: number; bytes: number; waitMs: number };
   byteCounts(handle: CommunicatorHandle): { movedBytes: number; sharedBytes: number };
 
   // Calls, which take their turn in the communicator's order. `packed` comes from packed-args.ts.
@@ -260,7 +271,7 @@ export function addon(): Addon {
   // Pinning keeps an array's memory alive while a background thread uses it. It passes a C++ object
   // straight to V8, which is known to be safe only in Node itself, so other runtimes go without.
   const isPlainNode = ['electron', 'bun', 'deno'].every((name) => !(name in process.versions));
-  loaded.setUp(errorOf, () => completionListener(), isPlainNode);
+  loaded.setUp(errorOf, () => completionListener(), isPlainNode, isDebugLogEnabled());
   loaded.setVariables(Object.entries(process.env));
   return loaded;
 }

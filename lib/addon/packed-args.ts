@@ -31,6 +31,8 @@ export enum CollectiveType {
   scan,
   exclusiveScan,
   alltoallv,
+  sendObject,
+  recvObject,
 }
 
 const TYPE_BITS = 5;

@@ -271,3 +271,18 @@ export interface ReceivedObject<T = unknown> {
 export type RecvObject<Blocks extends boolean> = <T = unknown>(
   options?: OptionsIn<Blocks, RecvObjectOptions>,
 ) => Returns<Blocks, ReceivedObject<T>>;
+
+/** What `stats` gives. */
+export interface Stats {
+  /** How many calls have ended, whether or not they succeeded. */
+  calls: number;
+  /** The size of the `data` or the value of those that succeeded. */
+  bytes: number;
+  /**
+   * The time spent waiting for peers to arrive at a call, so a straggler is the rank with the
+   * least. Waits under 50 µs may go uncounted.
+   */
+  waitMs: number;
+  /** How many async calls have yet to settle. */
+  pending: number;
+}

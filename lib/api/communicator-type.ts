@@ -19,6 +19,7 @@ import type {
   Send,
   SendObject,
   Shard,
+  Stats,
 } from './call-types.js';
 import type { Device } from './device.js';
 import type { HalfArray } from './host-arrays.js';
@@ -121,6 +122,9 @@ export interface Communicator {
    * more than the others. It involves no other rank.
    */
   shard(length: number): Shard;
+
+  /** Gives this rank's totals since the communicator was made. It involves no other rank. */
+  stats(): Stats;
 
   /**
    * Allocates a zeroed array in the host memory that this backend moves fastest. It stays valid

@@ -77,6 +77,7 @@ class Communicator {
       define(name, (options: unknown) => call(state, options));
     define('split', asyncMethod(state, SPLIT));
     define('shard', (length: unknown) => shard(state, length));
+    define('stats', () => state.stats());
     define('alloc', (dtype: DType, length: number) => alloc(state, dtype, length));
     define('abort', state.abort);
     define('close', () => state.close());

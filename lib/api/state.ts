@@ -2,6 +2,7 @@
 // completions into results, and closes the communicator once its calls have settled.
 import { Batch, resultInBatch, type BatchEntry } from './batch.js';
 import type { CallObserver } from './call-observer.js';
+import type { Stats } from './call-types.js';
 import type { OpenDevice } from './device.js';
 import { cachedPromiseOf } from './host-arrays.js';
 import { type CallKind, CallOptions } from './read-options.js';
@@ -79,7 +80,10 @@ export class CommunicatorState {
   readonly pendingSends = new Set<Promise<Completion>>();
 
   readonly #jobRanks: readonly number[];
+  /** How many of the program's async calls have yet to settle. */
+  pendingCalls = 0;
   #unsettled = 0;
+  #finalTotals?: Omit<Stats, 'pending'>;
   #lastCompletion?: Promise<unknown>;
   #lastRefusal?: Promise<unknown>;
   #batch?: Batch;
@@ -195,6 +199,13 @@ export class CommunicatorState {
     if (!this.#released) this.native.abort(this.handle, text);
   };
 
+  stats(): Stats {
+    return {
+      ...(this.#finalTotals ?? this.native.totals(this.handle)),
+      pending: this.pendingCalls,
+    };
+  }
+
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }
@@ -280,6 +291,7 @@ export class CommunicatorState {
 
   async #await<Result>(pending: Pending<Result>, onSettled?: () => void): Promise<Result> {
     const { source } = pending;
+    this.pendingCalls++;
     try {
       return pending.finish(
         typeof source === 'number'
@@ -289,6 +301,7 @@ export class CommunicatorState {
     } catch (error) {
       return this.rethrow(error);
     } finally {
+      this.pendingCalls--;
       onSettled?.();
     }
   }
@@ -306,6 +319,7 @@ export class CommunicatorState {
     await this.#lastCompletion;
     for (const send of this.pendingSends) await send;
     if (this.#lastRefusal) await waitAtMost(REFUSAL_GRACE_MS, this.#lastRefusal);
+    this.#finalTotals = this.native.totals(this.handle);
     this.#released = true;
     this.device?.removeTimeout(this.config.settings.timeout);
     const completion = await waitAtMost(

@@ -13,6 +13,7 @@
 import { unlessAborted } from './abort.js';
 import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
 import { claim, type Claim } from './claim.js';
+import { setUpMonitoring } from './monitoring.js';
 import { hostTimeout, listeningAddress, portRange } from './network.js';
 import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
 import { rendezvous, type Rendezvous } from './rendezvous/index.js';
@@ -103,7 +104,12 @@ class JoinAttempt {
 
     const { libraries, vendor, index, number, busId, key: cardKey = String(number) } = setup;
     const { check, reproducible, timeout } = settings;
+    const identity = { job: peers[0]!.job, rank: place.rank, size: place.size };
+    const monitoring = await this.#localStep(() =>
+      setUpMonitoring(identity, hosts[place.rank]!, backend),
+    );
     const spec = {
+      ...monitoring,
       backend,
       libraries,
       deviceNumber: number,

@@ -1,5 +1,6 @@
 // What ranks tell each other at the rendezvous, and what they conclude from it. All ranks receive
 // the same list, so they reach the same conclusions without a further exchange.
+import { randomBytes } from 'node:crypto';
 import { autoWithoutCards } from '../vendors/registry.js';
 import type { JobLayout } from '../vendors/types.js';
 import { addon } from '../addon/index.js';
@@ -9,6 +10,8 @@ import { hostIdentity, packageVersion } from '../common/system.js';
 
 export interface PeerInfo {
   version: string;
+  /** Random digits. Those of rank 0 name the job in `collectives status` and in traces. */
+  job: string;
   /** The backend that this rank asks for. It stays `auto` only if its host has no cards. */
   backend: Backend | 'auto';
   check: boolean;
@@ -27,7 +30,8 @@ export function ownPeerInfo(
   backend: PeerInfo['backend'],
   { check, reproducible }: Settings,
 ): PeerInfo {
-  return { version: packageVersion(), backend, check, reproducible, host: hostIdentity() };
+  const job = randomBytes(4).toString('hex');
+  return { version: packageVersion(), job, backend, check, reproducible, host: hostIdentity() };
 }
 
 /** Numbers the hosts: for each rank, returns the lowest rank on the same host. */

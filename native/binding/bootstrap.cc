@@ -83,8 +83,12 @@ Napi::Value create(const Arguments& arguments) {
   }
   auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
   group->setMembers(std::move(members), rank);
+  auto monitor = std::make_shared<Monitor>(Monitor::Settings{textOf(spec.Get("backend")),
+                                                             textOf(spec.Get("statusSocket")),
+                                                             textOf(spec.Get("tracePath"))});
   return Handle::create(arguments.Env(),
-                        Communicator::create(std::move(group), createBackend(backendSpecOf(spec))),
+                        Communicator::create(std::move(group), createBackend(backendSpecOf(spec)),
+                                             std::move(monitor)),
                         durationOf(spec.Get("timeout")));
 }
 

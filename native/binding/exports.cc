@@ -2,6 +2,7 @@
 
 #include "binding/environment.h"
 #include "util/env_param.h"
+#include "util/log.h"
 
 namespace collectives::binding {
 
@@ -23,6 +24,7 @@ namespace {
 Napi::Value setUp(const Arguments& arguments) {
   Environment::setUp(arguments[0].As<Napi::Function>(), arguments[1].As<Napi::Function>(),
                      flagOf(arguments[2]));
+  debugLogEnabled = flagOf(arguments[3]);
   return {};
 }
 

@@ -2,7 +2,6 @@
 #include "binding/handle.h"
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
 #include "backends/ccl/mock/faults.h"
@@ -60,9 +59,7 @@ Napi::Value Handle::completeLater(Napi::Env env, const std::shared_ptr<Task>& fi
 // tick of the kernel's coarse clock, which is the cheapest to read, a call completes through the
 // CompletionQueue even though it has finished.
 bool Handle::mustYield() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  const int64_t tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  const int64_t tick = coarseNow();
   return std::exchange(lastYield_, tick) != tick;
 }
 
@@ -126,6 +123,15 @@ Napi::Value route(const Arguments& arguments) {
   return Napi::String::New(arguments.Env(), communicatorOf(arguments).backend().route(dtype, op));
 }
 
+Napi::Value totals(const Arguments& arguments) {
+  const CallLog::Totals totals = communicatorOf(arguments).log().totals();
+  Napi::Object result = Napi::Object::New(arguments.Env());
+  result.Set("calls", static_cast<double>(totals.calls));
+  result.Set("bytes", static_cast<double>(totals.bytes));
+  result.Set("waitMs", std::chrono::duration<double, std::milli>(totals.waited).count());
+  return result;
+}
+
 Napi::Value byteCounts(const Arguments& arguments) {
   const Backend::ByteCounts counts = communicatorOf(arguments).backend().byteCounts();
   Napi::Object result = Napi::Object::New(arguments.Env());
@@ -144,6 +150,7 @@ void defineCommunicator(Napi::Object exports) {
   define<close>(exports, "close");
   define<injectFault>(exports, "injectFault");
   define<route>(exports, "route");
+  define<totals>(exports, "totals");
   define<byteCounts>(exports, "byteCounts");
 }
 

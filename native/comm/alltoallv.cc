@@ -9,7 +9,7 @@
 namespace collectives {
 
 bool AlltoallvTask::run(Waiter& waiter) {
-  return communicator.runInOrder(call, waiter, [&] {
+  return communicator.runInOrder(call, extentOf(sent), waiter, [&] {
     if (stage_ == Stage::Unstarted) {
       if (const auto obstacle = dependencies.obstacle())
         communicator.refuse(call, refusalFor(*obstacle), waiter);

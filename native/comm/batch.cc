@@ -36,6 +36,33 @@ void BatchTask::add(Transfer transfer) {
 
 bool BatchTask::run(Waiter& waiter) {
   if (waiter.onCaller() && anyWithSelf_) return false;
+  if (!std::exchange(started_, true)) communicator.log().startTurn(waiter);
+  try {
+    if (!runTransfers(waiter)) {
+      communicator.log().pauseTurn(waiter);
+      return false;
+    }
+  } catch (...) {
+    logTransfers(true, waiter);
+    throw;
+  }
+  logTransfers(false, waiter);
+  return true;
+}
+
+void BatchTask::logTransfers(bool failed, Waiter& waiter) {
+  CallLog& log = communicator.log();
+  log.pauseTurn(waiter);
+  for (const Transfer* transfer : taken_.all) {
+    const Call& call = transfer->call;
+    const Signature signature = signatureOf(call);
+    log.begin(signature, call.name, 0);
+    log.end(signature, call.name, call.bytes, failed || transfer->error || call.refusal);
+  }
+  log.endTurn();
+}
+
+bool BatchTask::runTransfers(Waiter& waiter) {
   while (true) {
     const bool closed = closed_.load(std::memory_order_acquire);
     takeAdded();

@@ -44,6 +44,8 @@ class BatchTask final : public CommunicatorTask {
     size_t finished = 0;
   };
 
+  bool runTransfers(Waiter& waiter);
+  void logTransfers(bool failed, Waiter& waiter);
   void takeAdded();
   const Transfer* mostUrgent();
   void beginReleased();
@@ -60,6 +62,7 @@ class BatchTask final : public CommunicatorTask {
   bool anyWithSelf_ = false;
 
   // Only the thread that runs the task uses these.
+  bool started_ = false;
   TransferList taken_;
   std::map<Duration, TransferList> byTimeout_;
   size_t timed_ = 0;              // how many of those taken have been put in byTimeout_

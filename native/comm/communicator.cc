@@ -4,6 +4,7 @@
 
 #include "comm/peer_failure.h"
 #include "runtime/exit.h"
+#include "util/log.h"
 
 namespace collectives {
 namespace {
@@ -14,28 +15,41 @@ constexpr Duration kDeathNoticeLag = 50ms;
 
 Executor::Thread threadFor(const Backend& backend) {
   return backend.threading() == Backend::Threading::SharedThread ? Executor::Thread::Shared
-                                                                 : Executor::Thread::Own;
+                                                                 : Executor::Thread::OwnForCalls;
 }
 
 }  // namespace
 
 std::shared_ptr<Communicator> Communicator::create(std::unique_ptr<Group> group,
-                                                   std::unique_ptr<Backend> backend) {
-  auto communicator = std::make_shared<Communicator>(std::move(group), std::move(backend));
+                                                   std::unique_ptr<Backend> backend,
+                                                   std::shared_ptr<Monitor> monitor,
+                                                   std::string id) {
+  auto communicator = std::make_shared<Communicator>(std::move(group), std::move(backend),
+                                                     std::move(monitor), std::move(id));
   communicator->group_->observe(*communicator);
+  communicator->monitor_->add(communicator);
   communicator->queue_.start(communicator);
   return communicator;
 }
 
-Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend)
+Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend,
+                           std::shared_ptr<Monitor> monitor, std::string id)
     : group_(std::move(group)),
       backend_(std::move(backend)),
+      monitor_(std::move(monitor)),
       runsOnCaller_(backend_->threading() == Backend::Threading::Caller),
       queue_(*this, threadFor(*backend_), !runsOnCaller_),
       counters_(group_->size()),
-      diagnosis_(*group_, counters_, queue_),
-      mailbox_(*group_, queue_) {
+      log_(std::move(id), group_->size(), monitor_->trace()),
+      diagnosis_(*group_, counters_, log_, queue_),
+      mailbox_(*group_, queue_),
+      clockSync_(*group_, queue_) {
   backend_->attach(queue_);
+}
+
+Communicator::~Communicator() {
+  monitor_->remove(*this);
+  group_->leave();
 }
 
 void Communicator::abort(const std::string& reason) {
@@ -70,6 +84,7 @@ void Communicator::publishCallNow(Waiter& waiter) {
 void Communicator::onMessage(Message::Kind kind) {
   if (kind == Message::Kind::ProgressQuery) return diagnosis_.answerQueries();
   if (kind == Message::Kind::Object) return mailbox_.takeFrames();
+  if (kind == Message::Kind::Clock) return clockSync_.takeMessages();
   // A task that starts later, or runs on its caller's thread, finds the message for itself.
   if (!queue_.idle()) queue_.wake();
 }
@@ -94,6 +109,8 @@ Error Communicator::explain(Error error, Waiter& waiter) {
 
 void Communicator::onFailure(const Error& error) {
   const bool orderly = error.code == ErrorCode::Closed || error.code == ErrorCode::InvalidArgument;
+  debugLog("rank " + std::to_string(group_->rank()) + " of " + log_.communicator() + " ends with " +
+           nameOf(error.code) + ": " + error.message);
   if (!orderly || !queue_.idle()) markExitUnclean();
   backend_->onFailure();
   sendShutdownNotice(*group_, counters_, error);
@@ -101,11 +118,12 @@ void Communicator::onFailure(const Error& error) {
 }
 
 bool Communicator::tearDown() noexcept {
+  monitor_->remove(*this);
   return !backend_->needsPeers() && group_->flushAndLeave() && backend_->close();
 }
 
 std::optional<Diagnosis> Communicator::diagnose(bool isFinal) {
-  std::optional<Diagnosis> diagnosis = diagnosis_.diagnose(isFinal);
+  std::optional<Diagnosis> diagnosis = diagnosis_.diagnose(query_, isFinal);
   // A peer may have departed during the diagnosis. That explains the delay better, so it must fail
   // the queue first.
   if (!diagnosis) return diagnosis;

@@ -10,8 +10,11 @@
 #include <optional>
 #include <string>
 
+#include "comm/call_log.h"
+#include "comm/clock_sync.h"
 #include "comm/hang_diagnosis.h"
 #include "comm/mailbox.h"
+#include "comm/monitor.h"
 #include "comm/sequence_counters.h"
 #include "core/backend.h"
 #include "runtime/work_queue.h"
@@ -23,15 +26,31 @@ namespace collectives {
 // peers when it fails. Its first task must be an OpenTask.
 class Communicator final : public WorkQueue::Owner, private Group::Observer {
  public:
+  // `id` names it in reports and traces, and is the same on all its ranks.
   static std::shared_ptr<Communicator> create(std::unique_ptr<Group> group,
-                                              std::unique_ptr<Backend> backend);
-  Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend);
-  ~Communicator() override { group_->leave(); }
+                                              std::unique_ptr<Backend> backend,
+                                              std::shared_ptr<Monitor> monitor,
+                                              std::string id = "world");
+  Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend> backend,
+               std::shared_ptr<Monitor> monitor, std::string id);
+  ~Communicator() override;
 
   Group& group() const { return *group_; }
   Backend& backend() const { return *backend_; }
   WorkQueue& queue() { return queue_; }
   Mailbox& mailbox() { return mailbox_; }
+  CallLog& log() { return log_; }
+  HangDiagnosis& diagnosis() { return diagnosis_; }
+  const std::shared_ptr<Monitor>& monitor() const { return monitor_; }
+
+  // Joining takes the first turn, and is none of the program's calls.
+  bool hasJoined() const { return counters_.ended(0).collectives > 0; }
+  uint64_t collectiveNumber() const { return counters_.begun(0).collectives - 1; }
+
+  // Call this on a job's first communicator, once its links are up.
+  void onConnected() {
+    if (monitor_->trace()) clockSync_.start(monitor_->trace());
+  }
 
   // Runs `task` on this thread, if the backend allows it. Returns false if the task must still be
   // submitted.
@@ -45,19 +64,23 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   // labelled for peers to ask about. If `run` returns false, the same call goes on when this is
   // called again.
   template <typename Run>
-  bool runInOrder(const Call& call, Waiter& waiter, Run run) {
-    if (!inCall_) {
-      label(call, 0);
-      counters_.begin(call);
-      inCall_ = true;
-    }
-    publishCall(waiter);
+  bool runInOrder(const Call& call, size_t dataBytes, Waiter& waiter, Run run) {
+    if (!inCall_) beginCall(call, waiter);
     try {
-      if (!run()) return false;
+      publishCall(waiter);
+      if (!run()) {
+        log_.pauseTurn(waiter);
+        return false;
+      }
     } catch (const Recoverable&) {
+      logCall(dataBytes, true, waiter);
       endCall(call);
       throw;
+    } catch (...) {
+      logCall(dataBytes, true, waiter);
+      throw;
     }
+    logCall(dataBytes, false, waiter);
     endCall(call);
     return true;
   }
@@ -85,6 +108,22 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
     running_.othersInBatch = othersInBatch;
   }
 
+  void beginCall(const Call& call, const Waiter& waiter) {
+    label(call, 0);
+    counters_.begin(call);
+    inCall_ = true;
+    if (!hasJoined()) return;
+    log_.startTurn(waiter);
+    log_.begin(running_.signature, running_.name, collectiveNumber());
+  }
+
+  void logCall(size_t dataBytes, bool failed, Waiter& waiter) {
+    if (!hasJoined()) return;
+    log_.pauseTurn(waiter);
+    log_.end(running_.signature, running_.name, dataBytes, failed);
+    log_.endTurn();
+  }
+
   void endCall(const Call& call) {
     counters_.end(call);
     previous_.signature = running_.signature;
@@ -108,16 +147,20 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   void wakeTask() override { backend_->wake(); }
   bool abandonTasks() noexcept override { return backend_->abandonCalls(); }
   bool tearDown() noexcept override;
-  void startDiagnosis() override { diagnosis_.queryPeers(); }
+  void startDiagnosis() override { query_ = diagnosis_.queryPeers(); }
   std::optional<Diagnosis> diagnose(bool isFinal) override;
 
   const std::unique_ptr<Group> group_;
   const std::unique_ptr<Backend> backend_;
+  const std::shared_ptr<Monitor> monitor_;
   const bool runsOnCaller_;
   WorkQueue queue_;
   SequenceCounters counters_;
+  CallLog log_;
   HangDiagnosis diagnosis_;
   Mailbox mailbox_;
+  ClockSync clockSync_;
+  uint64_t query_ = 0;  // of the watchdog's diagnosis
 
   // Only the thread that is running a task uses these.
   bool inCall_ = false;

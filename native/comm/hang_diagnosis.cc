@@ -12,6 +12,7 @@ namespace {
 // Joining counts as the first collective.
 constexpr uint64_t kJoining = 1;
 constexpr size_t kMaxReportsShown = 8;
+constexpr size_t kLastCallsShown = 4;
 
 }  // namespace
 
@@ -21,10 +22,10 @@ void HangDiagnosis::setCalls(const CallLabel& running, const CallLabel& previous
   previous_ = previous;
 }
 
-void HangDiagnosis::queryPeers() {
+uint64_t HangDiagnosis::queryPeers() {
   const std::lock_guard lock(mutex_);
-  progress_.clear();
   group_.sendToAll({Message::Kind::ProgressQuery, Writer().put(++query_).take(), {}});
+  return query_;
 }
 
 HangDiagnosis::RankProgress::PeerProgress HangDiagnosis::RankProgress::with(int peer) const {
@@ -48,6 +49,10 @@ HangDiagnosis::RankProgress HangDiagnosis::ownProgress() const {
   progress.queuedBehind = backlog.next;
   if (backlog.waiting > 1)
     progress.queuedBehind += " and " + std::to_string(backlog.waiting - 1) + " more";
+  for (const CallLog::Entry& entry : log_.last(kLastCallsShown)) {
+    if (entry.endedAgo)
+      progress.lastCalls += (progress.lastCalls.empty() ? "" : ", then ") + entry.call;
+  }
   return progress;
 }
 
@@ -58,7 +63,8 @@ void HangDiagnosis::answerQueries() {
   writer.put(progress.collectives.begun)
       .put(progress.collectives.busy)
       .putText(progress.waitingIn)
-      .putText(progress.queuedBehind);
+      .putText(progress.queuedBehind)
+      .putText(progress.lastCalls);
   for (const auto& [peer, withPeer] : progress.p2p) {
     writer.put(peer).put(withPeer.begun).put(withPeer.busy);
   }
@@ -70,19 +76,26 @@ void HangDiagnosis::answerQueries() {
   }
 }
 
-void HangDiagnosis::collectReplies() {
+void HangDiagnosis::collectReplies(uint64_t query) {
+  progress_.clear();
   for (const int peer : group_.peers()) {
     while (const auto message = group_.take(peer, Message::Kind::ProgressReply)) {
       Reader reader(message->bytes);
-      if (reader.get<uint64_t>() != query_) continue;
-      RankProgress& progress = progress_[peer];
-      progress = {
-          {reader.get<CallCounts>(), reader.get<bool>()}, {}, reader.getText(), reader.getText()};
+      auto& [answered, progress] = replies_[peer];
+      answered = reader.get<uint64_t>();
+      progress = {{reader.get<CallCounts>(), reader.get<bool>()},
+                  {},
+                  reader.getText(),
+                  reader.getText(),
+                  reader.getText()};
       while (!reader.atEnd()) {
         const int other = reader.get<int>();
         progress.p2p[other] = {reader.get<CallCounts>(), reader.get<bool>()};
       }
     }
+  }
+  for (const auto& [peer, reply] : replies_) {
+    if (reply.first >= query) progress_[peer] = reply.second;
   }
   // A rank that has departed has done its part, or the call would have failed by now.
   for (const Group::Departure& departure : group_.departures()) {
@@ -166,9 +179,22 @@ std::string HangDiagnosis::describeDeadlock(const WaitGraph& graph) const {
   return text + "\nIssue a send and a receive together, with no await or collective between them";
 }
 
-std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
+std::optional<std::vector<int>> HangDiagnosis::awaitedPeers(uint64_t query, bool isFinal) {
   const std::lock_guard lock(mutex_);
-  collectReplies();
+  collectReplies(query);
+  return awaitedBy(group_.rank(), isFinal);
+}
+
+std::string HangDiagnosis::runningTransfer() {
+  const std::lock_guard lock(mutex_);
+  // A batch on its caller's thread does not say which transfer it is in.
+  return queue_.idle() || !isP2p(running_.signature.collective) ? "a send or a receive"
+                                                                : describe(running_);
+}
+
+std::optional<Diagnosis> HangDiagnosis::diagnose(uint64_t query, bool isFinal) {
+  const std::lock_guard lock(mutex_);
+  collectReplies(query);
   const auto awaited = awaitedBy(group_.rank(), isFinal);
   const auto graph = followWaits(isFinal);
   if (!awaited || !graph) return std::nullopt;
@@ -194,7 +220,17 @@ std::optional<Diagnosis> HangDiagnosis::diagnose(bool isFinal) {
                           ? "every rank reached it, but the backend has not finished it. Check the "
                             "library's logs, or raise the timeout"
                           : "See what is holding that up, or raise the timeout";
+  diagnosis.reason += describeLastCalls(blamed);
   return diagnosis;
+}
+
+// Shows how far a blamed rank's program got. If none can tell, this rank's is the next best guide.
+std::string HangDiagnosis::describeLastCalls(const std::set<int>& blamed) const {
+  const auto answered = std::find_if(blamed.begin(), blamed.end(),
+                                     [&](int rank) { return progress_.count(rank) > 0; });
+  const int rank = answered == blamed.end() ? group_.rank() : *answered;
+  const std::string& calls = progress_.at(rank).lastCalls;
+  return calls.empty() ? "" : ". The last calls of " + describeRanks({rank}) + " were " + calls;
 }
 
 std::string HangDiagnosis::describeProgress(int rank, bool awaitedHere) const {

@@ -8,6 +8,7 @@
 
 #include "comm/consistency_check.h"
 #include "transport/wire.h"
+#include "util/log.h"
 
 namespace collectives {
 namespace {
@@ -37,7 +38,7 @@ class OpenHandler final : public CompletionHandler {
 bool OpenTask::run(Waiter& waiter) {
   const Call joining;
   Group& group = communicator.group();
-  return communicator.runInOrder(joining, waiter, [&] {
+  return communicator.runInOrder(joining, 0, waiter, [&] {
     if (listener) {
       Mesh::Hosts hosts{listener->settings(), {}};
       for (const PeerAddress& address : addresses) hosts.byRank.push_back(address.host);
@@ -46,6 +47,9 @@ bool OpenTask::run(Waiter& waiter) {
       std::iota(ranks.begin(), ranks.end(), 0);
       group.mesh()->connect(connectMesh(group, ranks, *listener, addresses, waiter));
       listener.reset();
+      debugLog("rank " + std::to_string(group.rank()) +
+               " is linked to every other, and opens its backend");
+      communicator.onConnected();
     }
     communicator.backend().open(group, waiter);
     return true;
@@ -53,7 +57,7 @@ bool OpenTask::run(Waiter& waiter) {
 }
 
 bool CollectiveTask::run(Waiter& waiter) {
-  return communicator.runInOrder(call, waiter, [&] {
+  return communicator.runInOrder(call, dataBytesOf(call, communicator.group().size()), waiter, [&] {
     if (dependencies.event && !communicator.backend().hasTaken(call)) {
       if (const auto obstacle = dependencies.obstacle())
         communicator.refuse(call, refusalFor(*obstacle), waiter);
@@ -73,7 +77,7 @@ std::string CollectiveTask::describe() const {
 
 bool ObjectTask::run(Waiter& waiter) {
   if (waiter.onCaller()) return false;
-  return communicator.runInOrder(call, waiter, [&] {
+  return communicator.runInOrder(call, input.size(), waiter, [&] {
     size_ = input.size();
     sizes_.resize(communicator.group().size());
     move(CollectiveType::Allgather, call.root, &size_, sizes_.data(), sizeof size_, waiter);
@@ -146,7 +150,7 @@ bool SplitTask::run(Waiter& waiter) {
   Call call;
   call.issuedAs = CollectiveType::Split;
   call.name = name;
-  return communicator.runInOrder(call, waiter, [&] {
+  return communicator.runInOrder(call, 0, waiter, [&] {
     communicator.backend().run(call, waiter);
     createChild(formGroup(waiter), waiter);
     if (child) openChild(waiter);
@@ -187,7 +191,13 @@ void SplitTask::createChild(std::unique_ptr<Group> group, Waiter& waiter) {
   Group& parent = communicator.group();
   Writer outcome;
   try {
-    if (group) child = Communicator::create(std::move(group), communicator.backend().createChild());
+    if (group) {
+      const std::string id = communicator.log().communicator() + "/" +
+                             std::to_string(communicator.collectiveNumber()) + ":" +
+                             std::to_string(color.value());
+      child = Communicator::create(std::move(group), communicator.backend().createChild(),
+                                   communicator.monitor(), id);
+    }
   } catch (...) {
     Error error = currentError();
     error.ranks = {parent.rank()};

@@ -5,6 +5,7 @@
 #include <new>
 #include <system_error>
 
+#include "util/log.h"
 #include "util/shared_library.h"
 
 namespace collectives {
@@ -57,6 +58,7 @@ Error backendError(const std::string& function, int status, const std::string& m
   Error error(ErrorCode::Backend, function + " returned " + std::to_string(status) +
                                       (meaning.empty() ? "" : " (" + meaning + ")"));
   error.status = status;
+  debugLog(error.message);
   FailedCalls& calls = failedCalls();
   const std::lock_guard lock(calls.mutex);
   if (calls.messages.size() < kMaxFailedCalls) calls.messages.push_back(error.message);

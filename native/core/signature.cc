@@ -39,6 +39,16 @@ uint64_t digestOf(const RecordLayout& layout) {
   return digest;
 }
 
+size_t dataBytesOfSeveral(const Call& call) {
+  if (call.pieces) {
+    const bool fillsData = call.issuedAs.value_or(call.collective) == CollectiveType::Scatter;
+    return extentOf(fillsData ? call.pieces->received : call.pieces->sent);
+  }
+  size_t bytes = 0;
+  for (const ListEntry& entry : call.list.value()) bytes += entry.bytes;
+  return bytes;
+}
+
 std::string describeArray(DType dtype, size_t bytes) {
   return std::string(nameOf(dtype)) + "[" + std::to_string(countOf(dtype, bytes)) + "]";
 }
@@ -46,7 +56,7 @@ std::string describeArray(DType dtype, size_t bytes) {
 std::string describe(const Signature& signature, const std::string& name, int ranks) {
   const CollectiveType collective = signature.collective;
   if (signature.form == Signature::Form::Refused)
-    return std::string("a refused ") + nameOf(collective);
+    return std::string("a refused ") + methodOf(collective);
 
   const CollectiveShape shape = shapeOf(collective);
 
@@ -60,19 +70,19 @@ std::string describe(const Signature& signature, const std::string& name, int ra
   } else if (signature.form == Signature::Form::Uneven) {
     arguments.push_back(std::string("uneven pieces of ") + nameOf(signature.dtype));
   } else if (infoOf(collective).arrays != ArrayUse::None) {
-    const size_t blocks = shape.blockPerDestination && !shape.fromRoot ? ranks : 1;
-    arguments.push_back(describeArray(signature.dtype, signature.size * blocks));
+    arguments.push_back(describeArray(signature.dtype, signature.size * shape.dataBlocks(ranks)));
   }
   if (reduces(collective)) arguments.push_back(std::string("op ") + nameOf(signature.op));
   const std::string root = std::to_string(signature.root);
   if (shape.fromRoot || shape.toRoot) arguments.push_back("root " + root);
   if (isP2p(collective))
     arguments.push_back((collective == CollectiveType::Send ? "to " : "from ") + root);
+  if (collective == CollectiveType::ExclusiveScan) arguments.emplace_back("exclusive");
   if (!name.empty()) arguments.push_back("name \"" + name + "\"");
 
   std::string text;
   for (const std::string& argument : arguments) text += (text.empty() ? "" : ", ") + argument;
-  return nameOf(collective) + ("(" + text + ")");
+  return methodOf(collective) + ("(" + text + ")");
 }
 
 }  // namespace collectives

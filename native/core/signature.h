@@ -45,6 +45,14 @@ inline Signature signatureOf(const Call& call) {
           formOf(call)};
 }
 
+// These return the size of the call's `data` on this rank. The first is for lists and uneven
+// pieces.
+size_t dataBytesOfSeveral(const Call& call);
+inline size_t dataBytesOf(const Call& call, int ranks) {
+  return call.list || call.pieces ? dataBytesOfSeveral(call)
+                                  : call.bytes * shapeOf(call.collective).dataBlocks(ranks);
+}
+
 // Such as "float32[100]".
 std::string describeArray(DType dtype, size_t bytes);
 

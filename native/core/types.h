@@ -90,7 +90,7 @@ constexpr const char* nameOf(ReduceOp op) { return kReduceOps[static_cast<size_t
 
 constexpr bool isBitwise(ReduceOp op) { return op >= ReduceOp::And; }
 
-// Every kind of call that takes a turn in a communicator's order, sends and receives included.
+// Every kind of call. All but the last two take a turn in a communicator's order.
 enum class CollectiveType : uint8_t {
   Allreduce,
   Reduce,
@@ -109,6 +109,8 @@ enum class CollectiveType : uint8_t {
   Scan,
   ExclusiveScan,
   Alltoallv,
+  SendObject,
+  RecvObject,
 };
 
 // Which ranks send what to whom in a collective. Its arrays consist of equal blocks: either one, or
@@ -123,6 +125,8 @@ struct CollectiveShape {
   bool isDestination(int rank, int root) const { return !toRoot || rank == root; }
   size_t inputBlocks(int ranks) const { return blockPerDestination ? ranks : 1; }
   size_t outputBlocks(int ranks) const { return blockPerSource ? ranks : 1; }
+  // The call's `data` is its input, except in a scatter.
+  size_t dataBlocks(int ranks) const { return fromRoot ? 1 : inputBlocks(ranks); }
   size_t maxBlocks(int ranks) const { return blockPerDestination || blockPerSource ? ranks : 1; }
 };
 
@@ -160,6 +164,8 @@ inline constexpr CollectiveInfo kCollectives[] = {
     {CollectiveType::Scan, "scan", ArrayUse::Reduces, {}},
     {CollectiveType::ExclusiveScan, "exclusiveScan", ArrayUse::Reduces, {}},
     {CollectiveType::Alltoallv, "alltoallv", ArrayUse::Moves, {}},
+    {CollectiveType::SendObject, "sendObject", ArrayUse::None, {}},
+    {CollectiveType::RecvObject, "recvObject", ArrayUse::None, {}},
 };
 static_assert(isInEnumOrder(kCollectives));
 constexpr size_t kCollectiveTypeCount = std::size(kCollectives);
@@ -168,6 +174,10 @@ constexpr const CollectiveInfo& infoOf(CollectiveType collective) {
   return kCollectives[static_cast<size_t>(collective)];
 }
 constexpr const char* nameOf(CollectiveType collective) { return infoOf(collective).name; }
+// Returns the name under which programs make the call.
+constexpr const char* methodOf(CollectiveType collective) {
+  return nameOf(collective == CollectiveType::ExclusiveScan ? CollectiveType::Scan : collective);
+}
 constexpr CollectiveShape shapeOf(CollectiveType collective) { return infoOf(collective).shape; }
 constexpr bool reduces(CollectiveType collective) {
   return infoOf(collective).arrays == ArrayUse::Reduces;

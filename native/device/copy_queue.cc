@@ -81,7 +81,7 @@ class CopyQueue::Worker final : public WorkQueue::Owner {
     return true;
   }
 
-  WorkQueue queue_{*this, Executor::Thread::Own, true};
+  WorkQueue queue_{*this, Executor::Thread::OwnForCopies, true};
   std::shared_ptr<Device> device_;
   std::unique_ptr<Copier> copier_;
   std::shared_ptr<const void> activity_ = std::make_shared<bool>();

@@ -6,11 +6,11 @@
 #include <exception>
 #include <list>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "runtime/fiber.h"
 #include "util/futex.h"
+#include "util/thread.h"
 
 namespace collectives {
 namespace {
@@ -49,7 +49,9 @@ bool sleepUnless(Futex& futex, FunctionRef<bool()> ready, Duration sleepTime) {
 
 class ThreadExecutor final : public Executor {
  public:
-  void start(std::function<void()> body) override { std::thread(std::move(body)).detach(); }
+  explicit ThreadExecutor(const char* name) : name_(name) {}
+
+  void start(std::function<void()> body) override { startThread(name_, std::move(body)).detach(); }
 
   void block(const Wait& wait) override {
     if (isReadySoon(wait)) return;
@@ -61,6 +63,7 @@ class ThreadExecutor final : public Executor {
   void wake() override { futex_.notify(); }
 
  private:
+  const char* name_;
   Futex futex_;
 };
 
@@ -112,7 +115,7 @@ class Scheduler {
   };
 
   Scheduler() {
-    std::thread([this] {
+    startThread("coll-library", [this] {
       while (true) {
         if (sleepUnless(
                 futex_, [this] { return findWork(); }, shortestSleep()))
@@ -171,8 +174,9 @@ class FiberExecutor final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> Executor::create(Thread thread) {
-  if (thread == Thread::Own) return std::make_unique<ThreadExecutor>();
-  return std::make_unique<FiberExecutor>();
+  if (thread == Thread::Shared) return std::make_unique<FiberExecutor>();
+  return std::make_unique<ThreadExecutor>(thread == Thread::OwnForCalls ? "coll-calls"
+                                                                        : "coll-copies");
 }
 
 }  // namespace collectives

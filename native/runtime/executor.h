@@ -12,7 +12,7 @@ namespace collectives {
 // libraries that allow only one thread, a fiber on the one thread that all such executors share.
 class Executor {
  public:
-  enum class Thread { Own, Shared };
+  enum class Thread { OwnForCalls, OwnForCopies, Shared };
 
   // What the function waits for.
   struct Wait {

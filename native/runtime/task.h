@@ -65,6 +65,7 @@ struct Task {
   std::shared_ptr<CompletionHandler> handler;
   uint64_t id = 0;  // by which the handler knows it
   Duration timeout = kForever;
+  Instant queuedAt;
   std::vector<std::shared_ptr<void>> keepAlive;  // the memory that it uses
   Dependencies dependencies;
   // Whether its caller is still adding to it. Such a task has no deadline until WorkQueue::seal.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "runtime/executor.h"
 #include "util/clock.h"
@@ -27,13 +28,18 @@ class Waiter {
  public:
   // For a task in the background.
   Waiter(const std::atomic<bool>& failed, Executor& executor, std::mutex& arrays,
-         CompletionHandler* handler)
-      : failed_(failed), executor_(&executor), arrays_(&arrays), handler_(handler) {}
+         CompletionHandler* handler, Instant queuedAt = {})
+      : failed_(failed),
+        executor_(&executor),
+        arrays_(&arrays),
+        handler_(handler),
+        queuedAt_(queuedAt) {}
 
   // For a task on its caller's thread, where only `waitForMemory` may be used to wait.
   Waiter(const std::atomic<bool>& failed, Budget budget) : failed_(failed), budget_(budget) {}
 
   bool onCaller() const { return executor_ == nullptr; }
+  Instant queuedAt() const { return queuedAt_; }
   bool failed() const { return failed_.load(std::memory_order_acquire); }
 
   // Call this between the steps of long work. It returns false when the task must move to the
@@ -58,6 +64,18 @@ class Waiter {
   // Waits for something that has to be polled, such as a stream. It does not sleep for the first
   // `busyFor`, which should be about as long as the wait is expected to take.
   void poll(FunctionRef<bool()> ready, Duration busyFor) { block({ready, busyFor, true}); }
+
+  // Does `wait`, and counts its time as spent waiting for peers to arrive at the call.
+  template <typename Wait>
+  auto forPeers(Wait wait) {
+    struct Count {
+      ~Count() { total += Clock::now() - start; }
+      Duration& total;
+      Instant start;
+    } const count{waitedForPeers_, Clock::now()};
+    return wait();
+  }
+  Duration takeWaitForPeers() { return std::exchange(waitedForPeers_, {}); }
 
   void sleep(Duration duration) {
     const Instant until = Clock::now() + duration;
@@ -90,6 +108,8 @@ class Waiter {
   Executor* executor_ = nullptr;
   std::mutex* arrays_ = nullptr;
   CompletionHandler* handler_ = nullptr;
+  Instant queuedAt_{};
+  Duration waitedForPeers_{};
   Budget budget_{kForever, 200us};
   Instant since_{};  // when the clock was first read, which a short call never needs
 };

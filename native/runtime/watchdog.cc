@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include "util/futex.h"
+#include "util/thread.h"
 
 namespace collectives {
 namespace {
@@ -41,7 +41,7 @@ class Watchdog {
   };
 
   Watchdog() {
-    std::thread([this] {
+    startThread("coll-watchdog", [this] {
       const auto changed = [this] {
         const std::lock_guard lock(mutex_);
         return changed_;

@@ -49,6 +49,7 @@ void WorkQueue::start(const std::shared_ptr<Owner>& owner) {
 }
 
 void WorkQueue::submit(std::shared_ptr<Task> task) {
+  task->queuedAt = Clock::now();
   std::unique_lock lock(mutex_);
   submitted_.fetch_add(1, std::memory_order_relaxed);
   pending_.push_back(std::move(task));
@@ -210,7 +211,7 @@ std::shared_ptr<Task> WorkQueue::awaitTask() {
 
 // Returns false if the queue has failed. Otherwise `error` is set if the task alone has failed.
 bool WorkQueue::runTask(Task& task, std::optional<Error>& error) {
-  Waiter waiter(failed_, *executor_, arrays_, task.handler.get());
+  Waiter waiter(failed_, *executor_, arrays_, task.handler.get(), task.queuedAt);
   const IeeeFloatMode mode;  // for libraries that reduce on this thread
   try {
     const auto mayStart = [&] { return task.dependencies.areMet(); };

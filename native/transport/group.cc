@@ -64,9 +64,7 @@ std::optional<Message> Group::take(int from, Message::Kind kind) {
   return takeFrom(members_[from].jobRank, kind);
 }
 
-std::optional<Message> Group::takeObjectFrame() {
-  return takeFrom(kAnySender, Message::Kind::Object);
-}
+std::optional<Message> Group::takeFromAny(Message::Kind kind) { return takeFrom(kAnySender, kind); }
 
 std::optional<Message> Group::takeFrom(int jobRank, Message::Kind kind) {
   const std::lock_guard lock(mutex_);
@@ -117,8 +115,8 @@ void Group::onMessage(int from, Message message) {
   if (kind == Message::Kind::Shutdown) return recordDeparture({from, std::move(message.bytes)});
   if (kind != Message::Kind::Wakeup) {
     const std::lock_guard lock(mutex_);
-    received_[{kind == Message::Kind::Object ? kAnySender : from, kind}].push_back(
-        std::move(message));
+    const bool isBySender = kind != Message::Kind::Object && kind != Message::Kind::Clock;
+    received_[{isBySender ? from : kAnySender, kind}].push_back(std::move(message));
   }
   if (Observer* observer = observer_.load(std::memory_order_acquire)) observer->onMessage(kind);
 }

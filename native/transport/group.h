@@ -73,8 +73,9 @@ class Group final : private Mesh::Receiver {
   std::optional<Message> take(int from, Message::Kind kind);
   // Waits for such a message.
   Message receive(int from, Message::Kind kind, Waiter& waiter);
-  // Returns the oldest message of Kind::Object from any rank, if one has arrived.
-  std::optional<Message> takeObjectFrame();
+  // This is `take` for the kinds that are not kept by sender: Object and Clock.
+  std::optional<Message> takeFromAny(Message::Kind kind);
+  std::optional<Message> takeObjectFrame() { return takeFromAny(Message::Kind::Object); }
 
   // Collective. Every rank gives some bytes and gets everyone's, in rank order.
   std::vector<std::string> allgather(const std::string& bytes, Waiter& waiter);

@@ -25,6 +25,7 @@ struct Message {
     LockVote,       // whether a rank holds its part of a DistributedLock between two ranks
     Data,           // bulk data, which is dropped if its communicator fails
     Object,         // a frame of sendObject or recvObject
+    Clock,          // asks for the time on rank 0, or answers that
     Enqueued,       // whether the library took a call of the self-check
     IssuedWork,     // what the sender had given its library when it closed or failed
     ProgressQuery,  // asks which call the receiver is in

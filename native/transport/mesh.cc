@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "transport/liveness.h"
+#include "util/thread.h"
 
 namespace collectives {
 namespace {
@@ -44,7 +45,7 @@ void Mesh::connect(std::vector<FileDescriptor> sockets) {
     links_.push_back(socket ? std::make_unique<Link>(std::move(socket)) : nullptr);
   }
   connected_.store(true, std::memory_order_release);
-  thread_ = std::thread([this] { runLoop(); });
+  thread_ = startThread("coll-mesh", [this] { runLoop(); });
 }
 
 uint32_t Mesh::open(Receiver& receiver) {

@@ -5,6 +5,8 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
+#include <ctime>
 #include <string>
 #include <thread>
 
@@ -19,6 +21,14 @@ using namespace std::chrono_literals;
 
 // This is longer than any job, and short enough to add to an Instant without overflow.
 constexpr Duration kForever = 24h * 365 * 100;
+
+// Returns the nanoseconds of a clock that moves every few milliseconds, and is the cheapest to
+// read.
+inline int64_t coarseNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
 
 // Gives "250 ms" or "60 s".
 inline std::string describeDuration(Duration duration) {

@@ -4,11 +4,14 @@
 
 #include <utility>
 
+#include "util/log.h"
 #include "util/signal_guard.h"
 
 namespace collectives {
 
 SharedLibrary::SharedLibrary(std::string path, Symbols symbols) : path_(std::move(path)) {
+  // This comes first, since a library may crash or hang as it loads.
+  debugLog("loading " + path_);
   const SignalGuard guard;
   handle_ =
       dlopen(path_.c_str(), RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL));

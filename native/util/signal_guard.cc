@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "util/clock.h"
+#include "util/thread.h"
 
 namespace collectives {
 namespace {
@@ -106,7 +107,7 @@ SignalGuard::SignalGuard() {
   if (guards().count == 0) saveAll();
   ++guards().count;
   try {
-    watcher_ = std::thread([this] { watch(); });
+    watcher_ = startThread("coll-signals", [this] { watch(); });
   } catch (const std::system_error&) {
     // With no thread to spare, the handlers are restored only at the end.
   }

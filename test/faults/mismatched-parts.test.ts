@@ -53,7 +53,7 @@ const CASES: Record<string, Case> = {
     ['scan', ones(3)],
     ' scan(',
     ['scan', ones(3), { exclusive: true }],
-    'exclusiveScan(',
+    ', exclusive)',
   ],
   'a key spelt differently': records(
     { dense: { bias: ones(2) } },

@@ -114,7 +114,8 @@ inline void runJob(int size, const BackendFactory& backendFor, void (*program)(R
   const auto join = [&](int rank) {
     auto group = std::make_unique<Group>(std::make_shared<Mesh>(rank));
     group->setMembers(members, rank);
-    Rank self(Communicator::create(std::move(group), backendFor(rank)));
+    Rank self(Communicator::create(std::move(group), backendFor(rank),
+                                   std::make_shared<Monitor>(Monitor::Settings{})));
     const auto open = self.make<OpenTask>();
     open->listener = std::move(listeners[rank]);
     open->addresses = addresses;

@@ -70,7 +70,10 @@ void P2pSchedule::post(Transfer& transfer) {
 void P2pSchedule::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
   while (!peers_.empty() && !interrupted()) {
     size_t ready = 0;
-    waiter.await([&] { return (ready = countReady()) > 0 || peers_.empty() || interrupted(); });
+    const auto hasNews = [&] {
+      return (ready = countReady()) > 0 || peers_.empty() || interrupted();
+    };
+    waiter.forPeers([&] { waiter.await(hasNews); });
     if (ready == 0) continue;
     if (ready < peers_.size()) waitForMore(waiter);
     chooseGroup();

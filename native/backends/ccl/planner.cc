@@ -245,6 +245,10 @@ void Planner::warnIfSlow(const Work& work, Waiter& waiter) {
       !touchesCard(call) || std::exchange(hasWarned_, true)) {
     return;
   }
+  if (isScan(call.collective)) {
+    return waiter.warn("The card's library has no scan, so " + std::to_string(call.bytes / kMiB) +
+                       " MiB of card memory go through the host, which is much slower");
+  }
   waiter.warn(std::string("The card's library cannot do ") + nameOf(call.collective) + " of " +
               nameOf(call.dtype) + " with op " + nameOf(call.op) + ", so " +
               std::to_string(call.bytes / kMiB) +

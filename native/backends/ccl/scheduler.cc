@@ -64,9 +64,9 @@ bool Scheduler::runOnCaller(const Call& call, Waiter& waiter) {
   looksAhead_ = false;
   // The mesh's thread brings the peers' offers, and may need this core to do so.
   Futex unused;
+  const auto hasEnded = [this] { return check_.poll(); };
   if (!offer(waiter) ||
-      !waiter.waitForMemory(
-          unused, [this] { return check_.poll(); }, true) ||
+      !waiter.forPeers([&] { return waiter.waitForMemory(unused, hasEnded, true); }) ||
       check_.agreed() == 0 || (check_.flagsOf(0) & Placement::kInline) == 0) {
     return false;
   }
@@ -109,8 +109,8 @@ void Scheduler::await(Waiter& waiter) {
            (wantsCalls && parts_.queue->submitted() != seenSubmitted_);
   };
   releaseIfIdle();
-  parts_.pipeline.isIdle() ? parts_.rounds.await(hasNews, waiter)
-                           : parts_.pipeline.await(hasNews, waiter);
+  if (!parts_.pipeline.isIdle()) return parts_.pipeline.await(hasNews, waiter);
+  waiter.forPeers([&] { parts_.rounds.await(hasNews, waiter); });
 }
 
 bool Scheduler::mayOffer() const { return round_ == Round::None && !mismatched_ && !untested_; }

@@ -7,6 +7,7 @@
 
 #include "backends/known_answers.h"
 #include "transport/wire.h"
+#include "util/log.h"
 
 namespace collectives {
 namespace {
@@ -37,6 +38,12 @@ std::vector<std::byte> fragileWords(int rank) {
 
 KnownReduction knownReduction(const Call& call, const Group& group) {
   return {call.dtype, call.op, group.size(), kSelfCheckCount};
+}
+
+void logRoute(const SelfCheck::Subject& subject, const char* route) {
+  debugLog(std::string("route of ") + nameOf(subject.collective) +
+           (subject.overInput ? " over its input" : "") + ", " + nameOf(subject.dtype) + ", op " +
+           nameOf(subject.op) + ": " + route);
 }
 
 }  // namespace
@@ -77,7 +84,9 @@ SelfCheck::Route SelfCheck::routeOf(const Subject& subject) {
   const bool isThere = subject.overInput
                            ? fallbacks_.hasReduce()
                            : fallbacks_.supports(subject.collective, subject.dtype, subject.op);
-  return isThere ? Route::Untried : route = Route::Composed;
+  if (isThere) return Route::Untried;
+  logRoute(subject, "composed, since the library lacks it");
+  return route = Route::Composed;
 }
 
 void SelfCheck::test(const Subject& subject, Waiter& waiter) {
@@ -88,6 +97,10 @@ void SelfCheck::test(const Subject& subject, Waiter& waiter) {
   call.root = subject.root;
   const Route own = subject.overInput ? attemptOverInput(call, waiter) : attempt(call, waiter);
   const Route verdict = entryOf(subject) = worstOfAll(own, waiter);
+  logRoute(subject, verdict == Route::Native ? "native"
+                    : verdict == Route::Composed
+                        ? "composed, since the library refused it or rounds otherwise"
+                        : "composed, since the library's answer was wrong");
   if (verdict != Route::Distrusted || subject.overInput) return;
   waiter.warn(std::string("The library's ") + nameOf(call.collective) + " of " +
               nameOf(call.dtype) + " with op " + nameOf(call.op) +

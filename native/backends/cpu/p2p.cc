@@ -24,7 +24,12 @@ bool P2p::progress(FunctionRef<bool()> interrupted, Waiter& waiter) {
   const auto hasNews = [&] { return step() || interrupted(); };
   while (!active_.empty() && !interrupted()) {
     if (!waiter.mayContinue()) return false;
-    if (!step() && !segment_.waitForMemory(hasNews, waiter)) return false;
+    if (step()) continue;
+    const auto wait = [&] { return segment_.waitForMemory(hasNews, waiter); };
+    const bool anyMatched = std::any_of(active_.begin(), active_.end(), [](const P2pOp* op) {
+      return op->stage == Stage::Matched;
+    });
+    if (!(anyMatched ? wait() : waiter.forPeers(wait))) return false;
   }
   return true;
 }

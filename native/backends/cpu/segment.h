@@ -102,16 +102,16 @@ class Segment {
     return waiter.waitForMemory(*futex_, ready, oversubscribed_);
   }
 
-  // Does `notify` and then `waitForMemory`. `notify` stalls until our last store has left this
-  // core, so a short spin comes first and hides that time. It does not delay a sleeping peer, since
-  // such a peer has done its part, and so the spin ends at once.
+  // Does `notify`, and waits for the peers to arrive. `notify` stalls until our last store has left
+  // this core, so a short spin comes first and hides that time. It does not delay a sleeping peer,
+  // since such a peer has done its part, and so the spin ends at once.
   template <typename Ready>
   bool notifyAndWait(const Ready& ready, Waiter& waiter) const {
     constexpr int kSpins = 256;
     bool seen = ready();
     for (int spins = oversubscribed_ ? 0 : kSpins; spins > 0 && !seen; --spins) seen = ready();
     notify();
-    return seen || waitForMemory(ready, waiter);
+    return seen || waiter.forPeers([&] { return waitForMemory(ready, waiter); });
   }
 
  private:

@@ -1,0 +1,16 @@
+// The log that NODE_DEBUG=collectives turns on. The addon writes its own lines in the same form.
+import { debuglog } from 'node:util';
+
+const log = debuglog('collectives');
+
+export const isDebugLogEnabled = (): boolean => log.enabled;
+
+/** Replaces control characters with JSON's escapes, so that `text` cannot command a terminal. */
+export function escapeControls(text: string): string {
+  return text.replace(/\p{Cc}/gu, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** Writes one line. Never give it a token, an id from `createId`, or an endpoint's name. */
+export function debugLog(text: string): void {
+  if (log.enabled) log('%s', escapeControls(text));
+}
