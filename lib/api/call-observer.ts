@@ -1,9 +1,8 @@
-// The one place where the mock world reaches into the call path. A communicator has no observer
-// unless it belongs to a mock world. Call sites use `observer?.method(...)`, so without one they
-// do not even build the arguments.
+// The one place where the mock world and the diagnostics channel reach into the call path. Call
+// sites use `observer?.method(...)`, so without an observer they do not even build the arguments.
 import type { CommunicatorState } from './state.js';
 import type { CollectiveType } from '../addon/packed-args.js';
-import type { DType, Op } from '../common/dtypes.js';
+import { dtypeOfCode, type DType, type Op } from '../common/dtypes.js';
 
 /** What is known of a call, as far as it applies to that kind of call. */
 export interface CallDetails {
@@ -27,19 +26,24 @@ export interface CallObserver {
   afterCall(type: CollectiveType, details: CallDetails): void;
 
   /** A `sendObject` or a `recvObject`, which takes no turn, is about to go to the addon. */
-  onMessageCall(method: string): void;
-
-  /** Takes the place of `afterCall` for a call on a list or a record, with a dtype for each array. */
-  afterListCall(
-    type: CollectiveType,
-    op: Op | undefined,
-    dtypeCodes: Uint8Array,
-    lengths: readonly number[],
-  ): void;
+  onMessageCall(method: string, peer: number | undefined): void;
 
   /**
    * Takes the place of `afterCall` for a split that has started. The function that it returns is
    * given the new communicator later, if this rank gets one.
    */
-  afterSplit(color: number | undefined): (child: CommunicatorState) => void;
+  afterSplit(color: number | undefined): ((child: CommunicatorState) => void) | undefined;
+}
+
+/** A list or a record has a dtype only if all its arrays share it. */
+export function detailsOfList(
+  op: Op | undefined,
+  dtypeCodes: Uint8Array,
+  lengths: readonly number[],
+): CallDetails {
+  return {
+    op,
+    dtype: new Set(dtypeCodes).size === 1 ? dtypeOfCode(dtypeCodes[0]!) : undefined,
+    count: lengths.reduce((total, length) => total + length, 0),
+  };
 }

@@ -8,13 +8,21 @@
 // calls/table.ts. The row's function checks them (arguments.ts) and calls the addon. The state then
 // returns the result, as a promise or by blocking. The public types are in communicator-type.ts,
 // call-types.ts and call-options.ts, and device memory is in device.ts.
-import { recvObject, recvObjectSync, sendObject, sendObjectSync } from './calls/messages.js';
+import { callChannel, published, type MakeCall } from './call-channel.js';
+import {
+  RECV_OBJECT,
+  SEND_OBJECT,
+  recvObject,
+  recvObjectSync,
+  sendObject,
+  sendObjectSync,
+} from './calls/messages.js';
 import { shard } from './calls/pieces.js';
-import { CALLS, rowOf, type CallRow } from './calls/table.js';
+import { CALLS, rowOf } from './calls/table.js';
 import type { Communicator as PublicCommunicator } from './communicator-type.js';
 import { bytesOf } from './device.js';
 import { builtInClass, orOutOfMemory, type TypedArray } from './host-arrays.js';
-import type { CallOptions } from './read-options.js';
+import type { CallKind, CallOptions } from './read-options.js';
 import { CommunicatorState, Pending } from './state.js';
 import type { CommunicatorHandle } from '../addon/index.js';
 import { CollectiveType } from '../addon/packed-args.js';
@@ -67,15 +75,18 @@ class Communicator {
     // Like those of a class, these can be replaced by a test's spies.
     const define = (name: PropertyKey, value: unknown) =>
       Object.defineProperty(this, name, { value, writable: true, configurable: true });
-    for (const row of Object.values(CALLS)) {
-      define(row.name, asyncMethod(state, row));
-      define(`${row.name}Sync`, syncMethod(state, row));
+    const defineCall = (name: string, kind: CallKind, call: MakeCall) =>
+      define(name, methodOf(this as unknown as PublicCommunicator, state, kind, call));
+    for (const row of [...Object.values(CALLS), SPLIT]) {
+      const { name, start } = row;
+      defineCall(name, row, (data, options) => state.call(row, start, data, options));
+      if (row === SPLIT) continue;
+      defineCall(`${name}Sync`, row, (data, options) => state.callSync(row, start, data, options));
     }
     for (const [name, call] of Object.entries({ sendObject, sendObjectSync }))
-      define(name, (value: unknown, options: unknown) => call(state, value, options));
+      defineCall(name, SEND_OBJECT, (value, options) => call(state, value, options));
     for (const [name, call] of Object.entries({ recvObject, recvObjectSync }))
-      define(name, (options: unknown) => call(state, options));
-    define('split', asyncMethod(state, SPLIT));
+      defineCall(name, RECV_OBJECT, (_, options) => call(state, options));
     define('shard', (length: unknown) => shard(state, length));
     define('stats', () => state.stats());
     define('alloc', (dtype: DType, length: number) => alloc(state, dtype, length));
@@ -90,18 +101,17 @@ class Communicator {
   }
 }
 
-function asyncMethod(state: CommunicatorState, row: CallRow) {
-  const { start } = row;
-  return row.takes === 'nothing'
-    ? (options: unknown) => state.call(row, start, undefined, options)
-    : (data: unknown, options: unknown) => state.call(row, start, data, options);
-}
-
-function syncMethod(state: CommunicatorState, row: CallRow) {
-  const { start } = row;
-  return row.takes === 'nothing'
-    ? (options: unknown) => state.callSync(row, start, undefined, options)
-    : (data: unknown, options: unknown) => state.callSync(row, start, data, options);
+function methodOf(
+  communicator: PublicCommunicator,
+  state: CommunicatorState,
+  kind: CallKind,
+  call: MakeCall,
+) {
+  const method: MakeCall = (data, options) =>
+    callChannel.hasSubscribers
+      ? published(communicator, state, kind, call)(data, options)
+      : call(data, options);
+  return kind.takes === 'nothing' ? (options: unknown) => method(undefined, options) : method;
 }
 
 function alloc(state: CommunicatorState, dtype: DType, length: number): TypedArray {

@@ -72,7 +72,9 @@ export class CommunicatorState {
   readonly size: number;
   readonly hosts: readonly number[];
   readonly device: OpenDevice | undefined;
-  observer?: CallObserver;
+  observer: CallObserver | undefined;
+  /** Set in a mock world. */
+  sharesThreadWithPeers = false;
   onClose?: () => void;
   /** Whether the call that is being issued is a Sync one. */
   blocking = false;

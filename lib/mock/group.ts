@@ -2,7 +2,7 @@
 import type { CallDetails } from '../api/call-observer.js';
 import type { CommunicatorState } from '../api/state.js';
 import { CollectiveType } from '../addon/packed-args.js';
-import { dtypeOfCode, type DType, type Op } from '../common/dtypes.js';
+import type { DType, Op } from '../common/dtypes.js';
 import { CollectiveError, describeRanks } from '../common/errors.js';
 
 /** The record of one call that the program made. */
@@ -50,6 +50,7 @@ export class MockGroup {
       this.#counts.set(key, this.#count(key) + 1);
       this.calls.push({ rank: worldRank, operation: methodOf(type), op, dtype, count });
     };
+    state.sharesThreadWithPeers = true;
     state.observer = {
       beforeCall: (type, peer) => {
         if (state.blocking) this.#requirePeersHaveCalled(state, type, peer);
@@ -57,12 +58,6 @@ export class MockGroup {
       },
       afterCall,
       onMessageCall: (operation) => this.calls.push({ rank: worldRank, operation }),
-      afterListCall: (type, op, dtypeCodes, lengths) =>
-        afterCall(type, {
-          op,
-          dtype: new Set(dtypeCodes).size === 1 ? dtypeOfCode(dtypeCodes[0]!) : undefined,
-          count: lengths.reduce((total, length) => total + length, 0),
-        }),
       afterSplit: (color) => {
         // Ranks land in the same child if they split in the same turn and with the same color.
         const key = `${this.#count(keyOf(rank, CollectiveType.split))} ${color}`;

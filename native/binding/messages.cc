@@ -6,8 +6,8 @@
 namespace collectives::binding {
 namespace {
 
-Mailbox& mailboxOf(const Arguments& arguments) {
-  return unwrap<Handle>(arguments[0]).communicator->mailbox();
+ObjectChannel& objectsOf(const Arguments& arguments) {
+  return unwrap<Handle>(arguments[0]).communicator->objects();
 }
 
 // (handle, peer, tag, timeout, and for a send its bytes)
@@ -19,11 +19,11 @@ Napi::Value transferObject(const Arguments& arguments) {
   transfer->isReceive = arguments[4].IsUndefined();
   const Napi::Value id = Environment::of(arguments.Env()).expect(arguments.Env(), *transfer);
   if (transfer->isReceive) {
-    mailboxOf(arguments).receive(transfer);
+    objectsOf(arguments).receive(transfer);
   } else {
     const auto bytes = arguments[4].As<Napi::Buffer<char>>();
     transfer->bytes.assign(bytes.Data(), bytes.Length());
-    mailboxOf(arguments).send(transfer);
+    objectsOf(arguments).send(transfer);
   }
   return id;
 }
@@ -31,12 +31,12 @@ Napi::Value transferObject(const Arguments& arguments) {
 // (handle, id, code, message)
 Napi::Value cancelReceive(const Arguments& arguments) {
   const auto code = static_cast<ErrorCode>(integerOf(arguments[2]));
-  mailboxOf(arguments).cancel(longOf(arguments[1]), {code, textOf(arguments[3])});
+  objectsOf(arguments).cancel(longOf(arguments[1]), {code, textOf(arguments[3])});
   return {};
 }
 
 Napi::Value stopReceiving(const Arguments& arguments) {
-  mailboxOf(arguments).stopReceiving();
+  objectsOf(arguments).stopReceiving();
   return {};
 }
 

@@ -32,12 +32,11 @@ void CallLog::traceCall(const TraceLabel& label, const Slot& slot, bool failed) 
                   (failed ? Trace::kFailed : 0U) | (sharesTimes ? Trace::kSharesTimes : 0U));
 }
 
-void CallLog::addMessage(const Signature& signature, const std::string& tag, size_t bytes,
-                         Instant start, bool failed) {
+void CallLog::addMessage(const Call& call, Instant start, bool failed) {
   ++messages_;
-  if (!failed) messageBytes_ += bytes;
+  if (!failed) messageBytes_ += call.bytes;
   if (!trace_) return;
-  trace_->addCall({communicator_, ranks_, signature, tag, bytes}, 0,
+  trace_->addCall({communicator_, ranks_, signatureOf(call), call.name, call.bytes}, 0,
                   {start, {}, {}, Clock::now() - start},
                   Trace::kUnordered | (failed ? Trace::kFailed : 0U));
 }

@@ -73,8 +73,7 @@ class CallLog {
   }
 
   // Counts a sendObject or a recvObject that has settled. Any thread may call it.
-  void addMessage(const Signature& signature, const std::string& tag, size_t bytes, Instant start,
-                  bool failed);
+  void addMessage(const Call& call, Instant start, bool failed);
 
   Totals totals() const;
   // Returns how long the running turn has lasted, if there is one.

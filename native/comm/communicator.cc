@@ -42,7 +42,7 @@ Communicator::Communicator(std::unique_ptr<Group> group, std::unique_ptr<Backend
       counters_(group_->size()),
       log_(std::move(id), group_->size(), monitor_->trace()),
       diagnosis_(*group_, counters_, log_, queue_),
-      mailbox_(*group_, queue_),
+      objects_(*group_, queue_, log_),
       clockSync_(*group_, queue_) {
   backend_->attach(queue_);
 }
@@ -83,7 +83,7 @@ void Communicator::publishCallNow(Waiter& waiter) {
 
 void Communicator::onMessage(Message::Kind kind) {
   if (kind == Message::Kind::ProgressQuery) return diagnosis_.answerQueries();
-  if (kind == Message::Kind::Object) return mailbox_.takeFrames();
+  if (kind == Message::Kind::Object) return objects_.takeFrames();
   if (kind == Message::Kind::Clock) return clockSync_.takeMessages();
   // A task that starts later, or runs on its caller's thread, finds the message for itself.
   if (!queue_.idle()) queue_.wake();
@@ -92,7 +92,7 @@ void Communicator::onMessage(Message::Kind kind) {
 void Communicator::onDeparture() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const auto failure = failureFromDepartures(*group_, counters_);
-  if (!failure) return mailbox_.onDepartures();
+  if (!failure) return objects_.onDepartures();
   failure->sparesRunningCall ? queue_.failAfterGrace(failure->error) : queue_.fail(failure->error);
 }
 
@@ -114,7 +114,7 @@ void Communicator::onFailure(const Error& error) {
   if (!orderly || !queue_.idle()) markExitUnclean();
   backend_->onFailure();
   sendShutdownNotice(*group_, counters_, error);
-  mailbox_.fail(error);
+  objects_.fail(error);
 }
 
 bool Communicator::tearDown() noexcept {

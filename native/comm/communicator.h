@@ -13,8 +13,8 @@
 #include "comm/call_log.h"
 #include "comm/clock_sync.h"
 #include "comm/hang_diagnosis.h"
-#include "comm/mailbox.h"
 #include "comm/monitor.h"
+#include "comm/object_channel.h"
 #include "comm/sequence_counters.h"
 #include "core/backend.h"
 #include "runtime/work_queue.h"
@@ -38,7 +38,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   Group& group() const { return *group_; }
   Backend& backend() const { return *backend_; }
   WorkQueue& queue() { return queue_; }
-  Mailbox& mailbox() { return mailbox_; }
+  ObjectChannel& objects() { return objects_; }
   CallLog& log() { return log_; }
   HangDiagnosis& diagnosis() { return diagnosis_; }
   const std::shared_ptr<Monitor>& monitor() const { return monitor_; }
@@ -158,7 +158,7 @@ class Communicator final : public WorkQueue::Owner, private Group::Observer {
   SequenceCounters counters_;
   CallLog log_;
   HangDiagnosis diagnosis_;
-  Mailbox mailbox_;
+  ObjectChannel objects_;
   ClockSync clockSync_;
   uint64_t query_ = 0;  // of the watchdog's diagnosis
 

@@ -55,6 +55,13 @@ JsonObject reportOf(Communicator& communicator, const std::vector<int>& awaited)
       .set("waitMs", totals.waited / 1ms)
       .set("queued", communicator.queue().backlog().waiting)
       .set("last", last);
+  if (const auto messages = communicator.objects().backlog()) {
+    const Call& oldest = messages->oldest;
+    report.set("messages", JsonObject()
+                               .set("call", describe(signatureOf(oldest), oldest.name, 1))
+                               .set("count", messages->count)
+                               .set("ageMs", messages->age / 1ms));
+  }
   if (!busyFor) return report;
   current.set("ageMs", *busyFor / 1ms).set("waitsFor", jobRanksOf(communicator.group(), awaited));
   return report.set("current", current);

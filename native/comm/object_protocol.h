@@ -20,6 +20,7 @@
 #include <optional>
 #include <string>
 
+#include "comm/call_log.h"
 #include "runtime/stopwatch.h"
 #include "runtime/task.h"
 #include "transport/group.h"
@@ -64,11 +65,23 @@ struct ObjectFrame {
 struct ObjectTransfer final : Task {
   bool run(Waiter& /*waiter*/) override { return true; }
 
+  // Describes it to the CallLog, with its tag as the name.
+  Call asCall() const {
+    Call call;
+    call.collective = isReceive ? CollectiveType::RecvObject : CollectiveType::SendObject;
+    call.root = peer.value_or(-1);
+    if (tag) call.name = tag->substr(1, tag->size() - 2);
+    call.bytes = isReceive ? bytes.size() : sentBytes;
+    return call;
+  }
+
   // A receive may leave these two open, and has them filled in when it succeeds.
   std::optional<int> peer;
   std::optional<std::string> tag;  // in quotes, as errors show it
   std::string bytes;
   bool isReceive = false;
+  size_t sentBytes = 0;  // since a send to this rank itself gives its bytes away
+  CallLog* log = nullptr;
   std::shared_ptr<Timer> timer;
 };
 
@@ -76,6 +89,7 @@ struct ObjectTransfer final : Task {
 inline void settle(const std::shared_ptr<ObjectTransfer>& transfer,
                    const std::optional<Error>& error = std::nullopt) {
   transfer->timer.reset();
+  transfer->log->addMessage(transfer->asCall(), transfer->queuedAt, error.has_value());
   transfer->handler->complete(transfer, error);
 }
 

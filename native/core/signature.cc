@@ -75,10 +75,12 @@ std::string describe(const Signature& signature, const std::string& name, int ra
   if (reduces(collective)) arguments.push_back(std::string("op ") + nameOf(signature.op));
   const std::string root = std::to_string(signature.root);
   if (shape.fromRoot || shape.toRoot) arguments.push_back("root " + root);
-  if (isP2p(collective))
-    arguments.push_back((collective == CollectiveType::Send ? "to " : "from ") + root);
+  const bool isMessage = collective >= CollectiveType::SendObject;
+  const bool sends = collective == CollectiveType::Send || collective == CollectiveType::SendObject;
+  if (isP2p(collective) || (isMessage && signature.root >= 0))
+    arguments.push_back((sends ? "to " : "from ") + root);
   if (collective == CollectiveType::ExclusiveScan) arguments.emplace_back("exclusive");
-  if (!name.empty()) arguments.push_back("name \"" + name + "\"");
+  if (!name.empty()) arguments.push_back((isMessage ? "tag \"" : "name \"") + name + "\"");
 
   std::string text;
   for (const std::string& argument : arguments) text += (text.empty() ? "" : ", ") + argument;

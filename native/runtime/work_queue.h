@@ -29,7 +29,7 @@
 //
 // Locks are taken in this order, here and in the layers above:
 //   1. Mesh::mutex_, which is held while a message is delivered, or Batcher::mutex_
-//   2. HangDiagnosis::mutex_, Mailbox::mutex_, or WorkQueue::arrays_
+//   2. HangDiagnosis::mutex_, ObjectChannel::mutex_, or WorkQueue::arrays_
 //   3. WorkQueue::mutex_
 //   4. any one of the rest, such as those of Group, Link, CompletionQueue and the watchdog
 // A queue holds none of its locks while it calls its owner.

@@ -75,7 +75,6 @@ class Group final : private Mesh::Receiver {
   Message receive(int from, Message::Kind kind, Waiter& waiter);
   // This is `take` for the kinds that are not kept by sender: Object and Clock.
   std::optional<Message> takeFromAny(Message::Kind kind);
-  std::optional<Message> takeObjectFrame() { return takeFromAny(Message::Kind::Object); }
 
   // Collective. Every rank gives some bytes and gets everyone's, in rank order.
   std::vector<std::string> allgather(const std::string& bytes, Waiter& waiter);

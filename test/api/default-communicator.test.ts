@@ -30,7 +30,8 @@ test('import and require show the same names, and share the default communicator
   );
   expect(stderr).toBe('');
   const names = `CollectiveError allgather allgatherObject allreduce alltoall alltoallv backends barrier
-    broadcast broadcastObject connect createId gather init recv reduce reduceScatter scan scatter send`;
+    broadcast broadcastObject connect createId gather init recv recvObject reduce reduceScatter scan
+    scatter send sendObject`;
   expect(JSON.parse(stdout)).toEqual({
     names: names.split(/\s+/),
     same: true,

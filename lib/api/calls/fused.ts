@@ -13,6 +13,7 @@ import {
   type AnyArray,
   type CallContext,
 } from '../arguments.js';
+import { detailsOfList } from '../call-observer.js';
 import { unsupportedOption, type CallOptions } from '../read-options.js';
 import { RecordSnapshot } from '../record.js';
 import type { RecordLayout } from '../record-layout.js';
@@ -100,7 +101,7 @@ function startFused(
     operands.length > MAX_SPREAD_ARGUMENTS ? [operands] : operands;
   const { native, handle } = state;
   const id = native.callList(handle, packed, dtypes, options.name, layout?.handle, ...spread);
-  state.observer?.afterListCall(type, op, dtypes, (arrays as AnyArray[]).map(lengthOf));
+  state.observer?.afterCall(type, detailsOfList(op, dtypes, (arrays as AnyArray[]).map(lengthOf)));
   const hasResult = type !== CollectiveType.reduce || state.rank === root;
   // The closure holds `operands` too, so the arrays stay alive even if the program edits its list.
   const held = { result, operands };

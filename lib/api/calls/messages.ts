@@ -1,5 +1,5 @@
 // sendObject and recvObject. They take no turn in the communicator's order, so they settle in any
-// order, and one that is refused concerns no other rank. The addon's Mailbox does the matching.
+// order, and one that is refused concerns no other rank. The addon's ObjectChannel does the matching.
 import { checkRank } from '../arguments.js';
 import type { ReceivedObject } from '../call-types.js';
 import { deserialise, SerialisedValue } from '../clone.js';
@@ -36,6 +36,7 @@ export async function sendObject(
 ): Promise<void> {
   const options = readOptions(state, SEND_OBJECT, given, false);
   const unwatch = whenAborted(options.signal, state.abort);
+  state.pendingCalls++;
   try {
     const completion = completionOf(startSend(state, value, options));
     state.pendingSends.add(completion);
@@ -45,6 +46,7 @@ export async function sendObject(
   } catch (error) {
     state.rethrow(error);
   } finally {
+    state.pendingCalls--;
     unwatch();
   }
 }
@@ -71,17 +73,20 @@ export async function recvObject(
   const unwatch = whenAborted(signal, (reason) =>
     cancel(state, id, 'ERR_ABORTED', abortMessage(reason)),
   );
+  state.pendingCalls++;
   const completion = await (waitsForItself(state, options) && !signal
     ? completionUnlessStuck(state, id)
     : completionOf(id));
+  state.pendingCalls--;
   unwatch();
   return receivedIn(completion);
 }
 
 export function recvObjectSync(state: CommunicatorState, given: unknown): ReceivedObject {
   const options = readOptions(state, RECV_OBJECT, given, true);
-  // The ranks of a mock world share this thread, so only an earlier send can still come.
-  const { timeout = state.observer ? state.config.settings.timeout : Infinity } = options;
+  // If this call blocks the peers too, only an earlier send can still come.
+  const { timeout = state.sharesThreadWithPeers ? state.config.settings.timeout : Infinity } =
+    options;
   const id = startReceive(state, options, timeout);
   if (waitsForItself(state, options)) cancel(state, id, 'ERR_PEER_LOST', NO_SENDER);
   return receivedIn(blockOn(id));
@@ -107,7 +112,7 @@ function startSend(state: CommunicatorState, value: unknown, options: CallOption
   const bytes = SerialisedValue.bytesOf(value);
   // A getter in the value may have closed the communicator.
   state.requireOpen();
-  state.observer?.onMessageCall(SEND_OBJECT.name);
+  state.observer?.onMessageCall(SEND_OBJECT.name, to);
   return state.native.transferObject(state.handle, to, JSON.stringify(tag), timeout, bytes);
 }
 
@@ -117,7 +122,7 @@ function startReceive(
   timeout: number,
 ): CompletionId {
   const peer = from === undefined ? undefined : checkRank('from', from, state.size);
-  state.observer?.onMessageCall(RECV_OBJECT.name);
+  state.observer?.onMessageCall(RECV_OBJECT.name, peer);
   return state.native.transferObject(state.handle, peer, JSON.stringify(tag), timeout);
 }
 

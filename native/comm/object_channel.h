@@ -8,8 +8,8 @@
 #include <set>
 #include <string>
 
-#include "comm/inbox.h"
-#include "comm/outbox.h"
+#include "comm/object_matcher.h"
+#include "comm/object_sender.h"
 #include "runtime/work_queue.h"
 
 namespace collectives {
@@ -17,9 +17,9 @@ namespace collectives {
 // A communicator's sendObject and recvObject (object_protocol.h). The JavaScript thread starts
 // them, the mesh's thread moves them on, and the watchdog's thread ends those whose time is up. The
 // queue has no part in them, except that it is failed when a send times out.
-class Mailbox {
+class ObjectChannel {
  public:
-  Mailbox(Group& group, WorkQueue& queue);
+  ObjectChannel(Group& group, WorkQueue& queue, CallLog& log);
 
   void send(const std::shared_ptr<ObjectTransfer>& send);
   void receive(const std::shared_ptr<ObjectTransfer>& receive);
@@ -29,6 +29,14 @@ class Mailbox {
 
   // Rejects the posted receives with ERR_CLOSED. Sends go on.
   void stopReceiving();
+
+  // The sends and receives that have not settled, if there are any.
+  struct Backlog {
+    Call oldest;
+    Duration age;
+    size_t count;
+  };
+  std::optional<Backlog> backlog();
 
   // Handles the frames that the group has been sent.
   void takeFrames();
@@ -42,16 +50,18 @@ class Mailbox {
  private:
   void handle(ObjectFrame frame);
   void reply(ObjectFrame::Type type, int to, uint64_t id);
+  void begin(ObjectTransfer& transfer);
   void startTimer(ObjectTransfer& transfer);
   void onTimeout(uint64_t id);
   std::optional<Error> whyHopeless(const ObjectTransfer& transfer) const;
 
   Group& group_;
   WorkQueue& queue_;
+  CallLog& log_;
 
   std::mutex mutex_;  // guards all that follows
-  Outbox outbox_;
-  Inbox inbox_;
+  ObjectSender sender_;
+  ObjectMatcher matcher_;
   std::map<int, size_t> creditOwed_;
   std::set<int> departed_;
   std::optional<Error> failure_;

@@ -1,10 +1,10 @@
-#include "comm/inbox.h"
+#include "comm/object_matcher.h"
 
 #include <algorithm>
 
 namespace collectives {
 
-void Inbox::onOffer(ObjectFrame offer) {
+void ObjectMatcher::onOffer(ObjectFrame offer) {
   const Arrival arrival = ++arrivals_;
   const int from = offer.from;
   senders_[from].byId[offer.id] = arrival;
@@ -18,7 +18,7 @@ void Inbox::onOffer(ObjectFrame offer) {
     std::string().swap(messages_.at(arrival).offer.bytes);
 }
 
-void Inbox::onPiece(const ObjectFrame& piece) {
+void ObjectMatcher::onPiece(const ObjectFrame& piece) {
   const Arrival arrival = senders_.at(piece.from).byId.at(piece.id);
   ObjectFrame& message = messages_.at(arrival).offer;
   message.bytes.reserve(message.size);
@@ -28,30 +28,31 @@ void Inbox::onPiece(const ObjectFrame& piece) {
   advance();
 }
 
-void Inbox::post(const std::shared_ptr<ObjectTransfer>& receive) {
+void ObjectMatcher::post(const std::shared_ptr<ObjectTransfer>& receive) {
   receives_[receive->id] = receive;
   postings_.insert({receive->peer, receive->tag, receive->id});
   woken_.insert(receive->id);
   advance();
 }
 
-const ObjectTransfer* Inbox::posted(uint64_t id) const {
+const ObjectTransfer* ObjectMatcher::posted(uint64_t id) const {
   const auto found = receives_.find(id);
   return found == receives_.end() ? nullptr : found->second.get();
 }
 
-void Inbox::reject(uint64_t id, const Error& error) {
+void ObjectMatcher::reject(uint64_t id, const Error& error) {
   if (posted(id) != nullptr) settle(withdraw(id), error);
 }
 
-void Inbox::rejectIf(const std::function<std::optional<Error>(const ObjectTransfer&)>& errorFor) {
+void ObjectMatcher::rejectIf(
+    const std::function<std::optional<Error>(const ObjectTransfer&)>& errorFor) {
   for (auto each = receives_.begin(); each != receives_.end();) {
     const ObjectTransfer& receive = *(each++)->second;
     if (const std::optional<Error> error = errorFor(receive)) reject(receive.id, *error);
   }
 }
 
-void Inbox::dropUnfinished(const std::function<bool(int from)>& isGone) {
+void ObjectMatcher::dropUnfinished(const std::function<bool(int from)>& isGone) {
   for (auto each = messages_.begin(); each != messages_.end();) {
     const auto& [arrival, message] = *each++;
     if (message.state != Unclaimed::State::Held && isGone(message.offer.from)) remove(arrival);
@@ -59,7 +60,7 @@ void Inbox::dropUnfinished(const std::function<bool(int from)>& isGone) {
   advance();
 }
 
-void Inbox::discardFromNowOn() {
+void ObjectMatcher::discardFromNowOn() {
   discards_ = true;
   for (auto each = messages_.begin(); each != messages_.end();) {
     const auto& [arrival, message] = *each++;
@@ -68,7 +69,7 @@ void Inbox::discardFromNowOn() {
   advance();
 }
 
-std::shared_ptr<ObjectTransfer> Inbox::withdraw(uint64_t id) {
+std::shared_ptr<ObjectTransfer> ObjectMatcher::withdraw(uint64_t id) {
   std::shared_ptr<ObjectTransfer> receive = std::move(receives_.extract(id).mapped());
   postings_.erase({receive->peer, receive->tag, id});
   return receive;
@@ -76,7 +77,7 @@ std::shared_ptr<ObjectTransfer> Inbox::withdraw(uint64_t id) {
 
 // Four filters fit a message. Receives with the same filter wait for the same thing, so only the
 // oldest need look, and its claim wakes the next.
-void Inbox::wakeReceivesFor(const ObjectFrame& message) {
+void ObjectMatcher::wakeReceivesFor(const ObjectFrame& message) {
   if (postings_.empty()) return;
   for (const auto& peer : {std::optional(message.from), std::optional<int>()}) {
     for (const auto& tag : {std::optional(message.tag), std::optional<std::string>()}) {
@@ -89,7 +90,7 @@ void Inbox::wakeReceivesFor(const ObjectFrame& message) {
 }
 
 // Offers are admitted in order, or a stream of short messages could keep a long one out.
-void Inbox::advance() {
+void ObjectMatcher::advance() {
   while (true) {
     if (!offered_.empty() && hasRoomFor(*offered_.begin())) {
       admit(*offered_.begin());
@@ -104,7 +105,7 @@ void Inbox::advance() {
 // Settles `receive` with the oldest message that is whole, so that a slow sender holds up no other.
 // Failing that, what it waits for passes the limit. Long messages pass one at a time, or a single
 // receive could bring in 64 MiB from every rank.
-void Inbox::serve(const ObjectTransfer& receive) {
+void ObjectMatcher::serve(const ObjectTransfer& receive) {
   const std::vector<Arrival> candidates = candidatesFor(receive);
   const auto oldestThatIs = [&](Unclaimed::State state) {
     return std::find_if(candidates.begin(), candidates.end(),
@@ -131,7 +132,8 @@ void Inbox::serve(const ObjectTransfer& receive) {
 }
 
 // Each sender's order allows only its oldest message that fits. Returns those, oldest first.
-std::vector<Inbox::Arrival> Inbox::candidatesFor(const ObjectTransfer& receive) const {
+std::vector<ObjectMatcher::Arrival> ObjectMatcher::candidatesFor(
+    const ObjectTransfer& receive) const {
   std::vector<Arrival> candidates;
   for (const auto& [from, sender] : senders_) {
     if (receive.peer.value_or(from) != from) continue;
@@ -146,11 +148,11 @@ std::vector<Inbox::Arrival> Inbox::candidatesFor(const ObjectTransfer& receive) 
   return candidates;
 }
 
-bool Inbox::hasRoomFor(Arrival arrival) const {
+bool ObjectMatcher::hasRoomFor(Arrival arrival) const {
   return charged_ + chargeFor(messages_.at(arrival).offer.size) <= kUnclaimedLimit;
 }
 
-void Inbox::admit(Arrival arrival) {
+void ObjectMatcher::admit(Arrival arrival) {
   Unclaimed& message = messages_.at(arrival);
   const ObjectFrame& offer = message.offer;
   offered_.erase(arrival);
@@ -161,7 +163,7 @@ void Inbox::admit(Arrival arrival) {
 }
 
 // The receipt leaves before a receive can settle, and so before the program can exit.
-void Inbox::hold(Arrival arrival) {
+void ObjectMatcher::hold(Arrival arrival) {
   Unclaimed& message = messages_.at(arrival);
   message.state = Unclaimed::State::Held;
   reply_(ObjectFrame::Type::Receipt, message.offer.from, message.offer.id);
@@ -169,7 +171,7 @@ void Inbox::hold(Arrival arrival) {
   if (discards_) remove(arrival);
 }
 
-ObjectFrame Inbox::remove(Arrival arrival) {
+ObjectFrame ObjectMatcher::remove(Arrival arrival) {
   ObjectFrame message = std::move(messages_.extract(arrival).mapped().offer);
   if (offered_.erase(arrival) == 0) charged_ -= chargeFor(message.size);
   Sender& sender = senders_.at(message.from);

@@ -10,12 +10,12 @@
 
 namespace collectives {
 
-// The sends that their receivers do not hold yet. The Mailbox's lock guards it.
-class Outbox {
+// The sends that their receivers do not hold yet. The ObjectChannel's lock guards it.
+class ObjectSender {
  public:
-  explicit Outbox(const Group& group) : group_(group) {}
+  explicit ObjectSender(const Group& group) : group_(group) {}
 
-  // A send to this rank itself is only kept, since the Inbox has been given its bytes.
+  // A send to this rank itself is only kept, since the ObjectMatcher has been given its bytes.
   void add(const std::shared_ptr<ObjectTransfer>& send);
 
   // Takes a Pull, a Receipt or a Credit.
@@ -23,6 +23,11 @@ class Outbox {
 
   // Returns the error for a send whose time is up, unless it has settled.
   std::optional<Error> timeoutOf(uint64_t id) const;
+
+  const ObjectTransfer* oldest() const {
+    return sends_.empty() ? nullptr : sends_.begin()->second.transfer.get();
+  }
+  size_t count() const { return sends_.size(); }
 
   // Rejects the sends to one rank, or to all.
   void reject(std::optional<int> to, const Error& error);

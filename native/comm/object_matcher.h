@@ -17,12 +17,12 @@ namespace collectives {
 
 // The messages that no receive has claimed, and the posted receives that no message has fitted yet.
 // A receive claims a message only once it is whole, so one that ends early loses none. The
-// Mailbox's lock guards it.
-class Inbox {
+// ObjectChannel's lock guards it.
+class ObjectMatcher {
  public:
   // `reply` sends a Pull or a Receipt for a send of some rank.
   using Reply = std::function<void(ObjectFrame::Type type, int to, uint64_t id)>;
-  Inbox(int rank, Reply reply) : rank_(rank), reply_(std::move(reply)) {}
+  ObjectMatcher(int rank, Reply reply) : rank_(rank), reply_(std::move(reply)) {}
 
   void onOffer(ObjectFrame offer);
   void onPiece(const ObjectFrame& piece);
@@ -32,6 +32,11 @@ class Inbox {
 
   // Returns the posted receive with this id, or null.
   const ObjectTransfer* posted(uint64_t id) const;
+  const ObjectTransfer* oldestPosted() const {
+    return receives_.empty() ? nullptr : receives_.begin()->second.get();
+  }
+  size_t postedCount() const { return receives_.size(); }
+
   void reject(uint64_t id, const Error& error);
   // Rejects the posted receives for which `errorFor` gives an error.
   void rejectIf(const std::function<std::optional<Error>(const ObjectTransfer&)>& errorFor);

@@ -1,8 +1,8 @@
-#include "comm/outbox.h"
+#include "comm/object_sender.h"
 
 namespace collectives {
 
-void Outbox::add(const std::shared_ptr<ObjectTransfer>& send) {
+void ObjectSender::add(const std::shared_ptr<ObjectTransfer>& send) {
   const int to = send->peer.value();
   sends_[send->id] = {send};
   if (to == group_.rank()) return;
@@ -10,7 +10,7 @@ void Outbox::add(const std::shared_ptr<ObjectTransfer>& send) {
   fillWindow(to);
 }
 
-void Outbox::onFrame(const ObjectFrame& frame) {
+void ObjectSender::onFrame(const ObjectFrame& frame) {
   if (frame.type == ObjectFrame::Type::Receipt) {
     if (auto held = sends_.extract(frame.id)) settle(held.mapped().transfer);
     return;
@@ -24,7 +24,7 @@ void Outbox::onFrame(const ObjectFrame& frame) {
   fillWindow(frame.from);
 }
 
-void Outbox::fillWindow(int to) {
+void ObjectSender::fillWindow(int to) {
   Destination& destination = destinations_[to];
   while (destination.inFlight < kObjectWindowBytes &&
          !(destination.toOffer.empty() && destination.pulled.empty())) {
@@ -35,7 +35,7 @@ void Outbox::fillWindow(int to) {
 }
 
 // Offers go first, so that a short message need not wait for a long one with another tag.
-ObjectFrame Outbox::nextFrame(Destination& destination) {
+ObjectFrame ObjectSender::nextFrame(Destination& destination) {
   const bool offers = !destination.toOffer.empty();
   std::deque<uint64_t>& ids = offers ? destination.toOffer : destination.pulled;
   Send& send = sends_.at(ids.front());
@@ -53,7 +53,7 @@ ObjectFrame Outbox::nextFrame(Destination& destination) {
   return frame;
 }
 
-std::optional<Error> Outbox::timeoutOf(uint64_t id) const {
+std::optional<Error> ObjectSender::timeoutOf(uint64_t id) const {
   const auto found = sends_.find(id);
   if (found == sends_.end()) return std::nullopt;
   const ObjectTransfer& send = *found->second.transfer;
@@ -66,7 +66,7 @@ std::optional<Error> Outbox::timeoutOf(uint64_t id) const {
                receiver);
 }
 
-void Outbox::reject(std::optional<int> to, const Error& error) {
+void ObjectSender::reject(std::optional<int> to, const Error& error) {
   for (auto each = sends_.begin(); each != sends_.end();) {
     const auto current = each++;
     if (!to || current->second.transfer->peer == to)
