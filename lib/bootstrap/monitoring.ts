@@ -4,7 +4,12 @@ import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { CollectiveError, messageOf } from '../common/errors.js';
 import { statusSocketName, type RankIdentity } from '../common/status-socket.js';
-import { TRACE_MAGIC, TRACE_VERSION, type TraceHeader } from '../common/trace-format.js';
+import {
+  TRACE_MAGIC,
+  TRACE_VERSION,
+  traceFileName,
+  type TraceHeader,
+} from '../common/trace-format.js';
 
 const FULL_DISK = ['ENOSPC', 'EDQUOT', 'EFBIG'];
 
@@ -25,7 +30,7 @@ export function setUpMonitoring(
 }
 
 function startTrace(folder: string, header: TraceHeader): string | undefined {
-  const path = resolve(folder, `job-${header.job}-rank-${header.rank}.trace`);
+  const path = resolve(folder, traceFileName(header));
   try {
     mkdirSync(folder, { recursive: true });
     const text = `${TRACE_MAGIC}${TRACE_VERSION}\n${JSON.stringify(header)}\n`;

@@ -1,4 +1,5 @@
-// How a trace file begins. docs/trace-format.md defines the format, whose records the addon writes.
+// How a trace file is named and how it begins. docs/trace-format.md defines the format, whose
+// records the addon writes.
 import type { RankIdentity } from './status-socket.js';
 
 /** The first line is this, followed by the version. */
@@ -14,4 +15,13 @@ export interface TraceHeader extends RankIdentity {
   backend: string;
   /** When the rank joined, in ISO 8601. */
   startedAt: string;
+}
+
+export function traceFileName({ job, rank }: RankIdentity): string {
+  return `job-${job}-rank-${rank}.trace`;
+}
+
+export function parseTraceFileName(name: string): { job: string; rank: number } | undefined {
+  const [, job, rank] = /^job-(\w+)-rank-(\d+)\.trace$/.exec(name) ?? [];
+  return job === undefined ? undefined : { job, rank: Number(rank) };
 }

@@ -6,6 +6,7 @@
 // launch.ts runs a job as one or more attempts (attempt.ts), and each attempt starts a process for
 // every rank of this host (rank.ts).
 import type { Command } from 'commander';
+import { recordTo } from '../trace/recording.js';
 import { launch, type LaunchObserver } from './launch.js';
 import { addLaunchOptions, type LaunchOptions } from './options.js';
 
@@ -25,7 +26,9 @@ export function register(program: Command): void {
     .argument('[args...]', "the program's own arguments")
     .passThroughOptions()
     .addHelpText('after', EXAMPLES);
-  addLaunchOptions(run).action(async (file: string, args: string[], options: LaunchOptions) => {
-    process.exitCode = await launch(options, [file, ...args]);
+  addLaunchOptions(run).option('--trace <file>', 'record the job, and write a Chrome trace of it');
+  run.action(async (file: string, args: string[], options: LaunchOptions & { trace?: string }) => {
+    const recording = options.trace === undefined ? undefined : recordTo(options.trace);
+    process.exitCode = await launch(options, [file, ...args], { recording });
   });
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CollectiveError, messageOf } from '../../common/errors.js';
 import { JOB_VARIABLE } from '../../bootstrap/launchers.js';
 import { REGISTRY } from '../../vendors/registry.js';
+import type { Recording } from '../trace/recording.js';
 import { Attempt, type StopReason } from './attempt.js';
 import { bindingCommands } from './binding.js';
 import { type Assignment, assignRanks } from './cards.js';
@@ -23,6 +24,8 @@ interface LaunchSettings {
   /** Whether each line of output starts with its rank. */
   tagged?: boolean;
   observer?: LaunchObserver;
+  /** Encloses the ranks' lives. A signal ends this process only after `finish`. */
+  recording?: Recording;
 }
 
 export interface LaunchObserver {
@@ -66,8 +69,10 @@ export async function launch(
   });
   const interrupts = new Interrupts(groups, `the launcher${job.where}`);
   void interrupts.first.then(() => (isStopping = true));
+  settings.recording?.start();
   const stop = await runWithRestarts(job, groups, interrupts).finally(() => groups.close());
   settings.observer?.onEnd(stop?.message ?? 'Every rank exited with status 0');
+  await settings.recording?.finish();
   interrupts.release();
 
   const flushed = stop ? printNotice(stop.message) : print(process.stdout, '');
