@@ -82,7 +82,8 @@ export function checkArray(context: CallContext, name: string, value: unknown): 
     return dtype;
   }
   if (!DeviceArrayImpl.is(value)) {
-    const hint = Array.isArray(value) ? ', such as Float32Array.from(numbers),' : '';
+    const isOfNumbers = Array.isArray(value) && typeof value[0] !== 'object';
+    const hint = isOfNumbers ? ', such as Float32Array.from(numbers),' : '';
     throw invalidArgument(name, `a TypedArray${hint} or a DeviceArray`, value);
   }
   if (DeviceArrayImpl.deviceOf(value) === context.device) return DeviceArrayImpl.dtypeOf(value);

@@ -32,7 +32,7 @@ export class DeferredCall {
         this.#data = new SerialisedValue(data);
       } else if (Array.isArray(data)) {
         this.#list = readList(data);
-      } else if (isRecord(data)) {
+      } else if (kind.takes === 'any form' && isRecord(data)) {
         this.#data = this.#record = new RecordSnapshot(data);
       }
       for (const array of [

@@ -21,8 +21,11 @@ export type OptionName = (typeof KNOWN_KEYS)[number];
 /** Describes a call's arguments. */
 export interface CallKind {
   name: string;
-  /** What comes before the options: arrays or scalars, any value that can be cloned, or nothing. */
-  takes: 'data' | 'value' | 'nothing';
+  /**
+   * What comes before the options: an array or a scalar, those or a list or a record, any value
+   * that can be cloned, or nothing.
+   */
+  takes: 'data' | 'any form' | 'value' | 'nothing';
   options: readonly OptionName[];
 }
 

@@ -26,6 +26,8 @@ export class RecordSnapshot {
   /** The records that are being read, from the outermost, and the keys that lead to them. */
   readonly #open: object[] = [];
   readonly #keys: string[] = [];
+  /** How many of its values are scalars, lists or records. */
+  #others = 0;
   readonly #copy: PlainObject;
 
   constructor(record: object) {
@@ -70,13 +72,14 @@ export class RecordSnapshot {
         this.#tokens.push(key, Token.array);
         this.arrays.push(value);
       } else {
+        this.#others++;
         this.#keys.push(key);
         this.#readOther(copy, key, value);
         this.#keys.pop();
       }
     }
     this.#open.pop();
-    if (this.#tokens.length / 2 + this.arrays.length <= 2 * MAX_VALUES) return copy;
+    if (this.#others + this.arrays.length <= MAX_VALUES) return copy;
     throw refusal(`data has over ${MAX_VALUES} values, which is the limit for a record`);
   }
 
@@ -107,14 +110,22 @@ export class RecordSnapshot {
       holder[key] = this.#read(value);
       this.#tokens.push('', Token.close);
     } else {
-      const expected = 'an array, a number, a bigint, a list of arrays or a plain object';
-      throw invalidArgument(this.#name(), expected, value);
+      throw noneOfTheForms(this.#name(), value);
     }
   }
 
   #name(): string {
     return nameOfPath(this.#keys.reduce(stepTo, ''));
   }
+}
+
+/** The error for a value that is none of those that a record may hold, or a fused call may take. */
+export function noneOfTheForms(name: string, value: unknown): CollectiveError {
+  const expected =
+    'a TypedArray or a DeviceArray, a number, a bigint, a list of arrays or a plain object';
+  const error = invalidArgument(name, expected, value);
+  if (Object.prototype.toString.call(value) !== '[object Object]') return error;
+  return refusal(`${error.message} of a class. To use its fields, pass { ...object }`);
 }
 
 function refusal(message: string): CollectiveError {

@@ -74,7 +74,8 @@ void requireLength(const Operand& array, size_t bytes) {
 void requireApart(const Operand& input, const Operand& output) {
   if (!input.overlaps(output)) return;
   throw Error(ErrorCode::InvalidArgument,
-              "The call's two arrays partly overlap. Pass arrays that share no memory");
+              "The call's two arrays overlap. Pass arrays that share no memory or, where the call "
+              "has an in-place form, exactly this rank's own piece of the other");
 }
 
 // A reference to an ArrayBuffer does not keep its memory through a transfer; only V8's own pointer

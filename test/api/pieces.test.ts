@@ -89,3 +89,13 @@ test('methods work when destructured', async () => {
   await close();
   await expect(barrier()).rejects.toMatchObject({ code: 'ERR_CLOSED' });
 });
+
+test("a shard's counts that were not passed on are named as the cause", async () => {
+  const weights = new Float32Array(3);
+  const refusals = (await connectPair()).map(async (it) => {
+    const { begin, end } = it.shard(weights.length);
+    const call = it.allgather(weights.subarray(begin, end), { out: weights });
+    await expect(call).rejects.toEqual(invalid('For pieces of different lengths, pass counts'));
+  });
+  await Promise.all(refusals);
+});

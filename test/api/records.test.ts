@@ -87,6 +87,21 @@ test('a record that doubles at every level is refused before it fills the memory
   await expect(allreduce(await connectOne(), record)).rejects.toEqual(invalid('1000000 values'));
 });
 
+test('numbers count towards that limit too', async () => {
+  const inner = Object.fromEntries(Array.from({ length: 1000 }, (_, key) => [key, 0]));
+  const record = Object.fromEntries(Array.from({ length: 1001 }, (_, key) => [key, inner]));
+  await expect(allreduce(await connectOne(), record)).rejects.toEqual(invalid('1000000 values'));
+});
+
+test('an instance of a class is refused, with the way to pass its fields', async () => {
+  const model = new (class {
+    weights = new Float32Array(1);
+  })();
+  const one = await connectOne();
+  for (const data of [model, { model }])
+    await expect(allreduce(one, data)).rejects.toEqual(invalid('pass { ...object }'));
+});
+
 describe('top-level calls that are made before the job has joined', () => {
   const startPair = () => startJob(2, { join: false, env: { COLLECTIVES_BACKEND: 'cpu' } });
 

@@ -1,7 +1,7 @@
 // The calls whose `data` may be more than an array. Each passes it on according to its form.
 import { dtypeOfScalar, isAnyArray, isScalar } from '../arguments.js';
 import type { CallOptions } from '../read-options.js';
-import { isRecord, RecordSnapshot } from '../record.js';
+import { isRecord, noneOfTheForms, RecordSnapshot } from '../record.js';
 import type { CommunicatorState, StartCall } from '../state.js';
 import * as arrays from './arrays.js';
 import { startList, startRecord } from './fused.js';
@@ -35,9 +35,7 @@ function startOther(
   if (Array.isArray(data)) return startList(state, type, data, options);
   if (isRecord(data) || data instanceof RecordSnapshot)
     return startRecord(state, type, data, options);
-  const expected =
-    'a TypedArray or a DeviceArray, a number, a bigint, a list of arrays or a plain object';
-  throw invalidArgument('data', expected, data);
+  throw noneOfTheForms('data', data);
 }
 
 export function scan(state: CommunicatorState, data: unknown, options: CallOptions): unknown {

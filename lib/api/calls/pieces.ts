@@ -7,6 +7,7 @@ import {
   checkOp,
   checkReducible,
   checkRoot,
+  isAnyArray,
   lengthOf,
   operandOf,
   pieceLengthOf,
@@ -207,9 +208,14 @@ function outOrNew(
   dtype: DType,
   length: number,
 ): AnyArray {
-  return options.out === undefined
-    ? newLike(data, length)
-    : checkArrayOption(state, options, 'out', dtype, length);
+  if (options.out === undefined) return newLike(data, length);
+  const given = isAnyArray(options.out) ? lengthOf(options.out as AnyArray) : 0;
+  // The likeliest cause is a `shard` whose counts were not passed on.
+  if (given % state.size !== 0 && !options.counts && options.kind!.options.includes('counts')) {
+    const message = `out has ${given} elements, which is no multiple of the job's size, ${state.size}. For pieces of different lengths, pass counts`;
+    throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
+  }
+  return checkArrayOption(state, options, 'out', dtype, length);
 }
 
 function newLike(data: AnyArray, length: number): AnyArray {

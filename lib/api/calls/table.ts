@@ -18,10 +18,10 @@ export interface CallRow extends CallKind {
 type Row = [takes: CallRow['takes'], start: StartCall<unknown>, ...options: OptionName[]];
 
 const ROWS = {
-  allreduce: ['data', forms.allreduce, 'op', 'out', 'dtype'],
-  reduce: ['data', forms.reduce, 'op', 'root', 'out', 'dtype'],
+  allreduce: ['any form', forms.allreduce, 'op', 'out', 'dtype'],
+  reduce: ['any form', forms.reduce, 'op', 'root', 'out', 'dtype'],
   reduceScatter: ['data', pieces.reduceScatter, 'op', 'counts', 'out', 'dtype'],
-  broadcast: ['data', forms.broadcast, 'root', 'dtype'],
+  broadcast: ['any form', forms.broadcast, 'root', 'dtype'],
   allgather: ['data', forms.allgather, 'counts', 'out', 'dtype'],
   gather: ['data', pieces.gather, 'root', 'counts', 'out', 'dtype'],
   scatter: ['data', pieces.scatter, 'root', 'counts', 'source', 'dtype'],
