@@ -2,6 +2,7 @@
 import { DeviceArrayImpl } from './device.js';
 import { MAX_RANKS } from '../addon/packed-args.js';
 import { checkSignal } from '../common/abort-signal.js';
+import { limitInForce } from '../common/debugger.js';
 import {
   CollectiveError,
   integerIn,
@@ -30,6 +31,8 @@ export interface CallKind {
 }
 
 const MAX_LABEL_LENGTH = 1024;
+/** Unless the job is being debugged, a call that is given none has its communicator's. */
+const DEFAULT_TIMEOUT = limitInForce(undefined);
 
 /** A call's options as they were when it was made. Those with a type have been checked. */
 export class CallOptions {
@@ -46,7 +49,7 @@ export class CallOptions {
   counts: Float64Array | undefined;
   tag: string | undefined;
   name: string | undefined;
-  timeout: number | undefined;
+  timeout: number | undefined = DEFAULT_TIMEOUT;
   signal: AbortSignal | undefined;
   /** Whether `color` was given at all, since `undefined` is one of its values. */
   hasColor = false;
@@ -111,7 +114,7 @@ export class CallOptions {
     this.tag = readLabel('tag', tag);
     this.name = readLabel('name', name);
     const { timeout, signal } = given;
-    if (timeout !== undefined) this.timeout = checkMilliseconds('timeout', timeout);
+    if (timeout !== undefined) this.timeout = limitInForce(checkMilliseconds('timeout', timeout));
     if (signal !== undefined) this.signal = checkSignal('signal', signal);
   }
 

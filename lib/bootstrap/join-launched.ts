@@ -6,6 +6,7 @@ import { join, newWaitNotice } from './join.js';
 import { placement, type Placement, UNKNOWN_SIZE } from './placement.js';
 import type { Communicator } from '../api/communicator-type.js';
 import { stateOf } from '../api/communicator.js';
+import { limitInForce, waitForDebuggerIfChosen } from '../common/debugger.js';
 import { CollectiveError } from '../common/errors.js';
 import type { Settings } from '../common/options.js';
 import { disarmUserSignals } from '../common/user-signals.js';
@@ -23,13 +24,14 @@ export async function joinLaunched(place: Placement, settings: Settings): Promis
     const message = `WORLD_SIZE=1 is ignored, since srun has started ${place.size} tasks. To run each alone, unset SLURM_STEP_ID`;
     process.emitWarning(message, 'CollectiveWarning');
   }
+  if (isMainThread) await waitForDebuggerIfChosen();
   const notice = newWaitNotice();
   let held: Claim | undefined;
   try {
     held = await claimRank(place);
     if (place.size === UNKNOWN_SIZE) {
       const { sizeThroughMpi } = await import('./rendezvous/through-mpi.js');
-      const asked = sizeThroughMpi(place, settings.joinTimeout, notice);
+      const asked = sizeThroughMpi(place, limitInForce(settings.joinTimeout), notice);
       const size = await unlessAborted(asked, settings.signal, place.rank);
       place = placement(process.env, settings.backend, size);
     }

@@ -13,6 +13,7 @@
 import { unlessAborted } from './abort.js';
 import { requireSuitable, setUpBackend, type JoinPlacement } from './backends.js';
 import { claim, type Claim } from './claim.js';
+import { JoinLog } from './join-log.js';
 import { setUpMonitoring } from './monitoring.js';
 import { hostTimeout, listeningAddress, portRange } from './network.js';
 import { agreeOn, hostsOf, ownPeerInfo, type PeerInfo } from './peer-info.js';
@@ -34,6 +35,7 @@ import {
 } from '../addon/index.js';
 import { MAX_RANKS } from '../addon/packed-args.js';
 import { waitAtMost } from '../addon/timers.js';
+import { IS_DEBUGGED, limitInForce } from '../common/debugger.js';
 import { CollectiveError, ERROR_CODES, integerIn, messageOf } from '../common/errors.js';
 import type { Settings } from '../common/options.js';
 
@@ -66,6 +68,7 @@ export async function join(
 class JoinAttempt {
   readonly #native = addon();
   readonly #listeners: { local?: ListenerHandle; network?: ListenerHandle } = {};
+  readonly #log: JoinLog;
   #rendezvous?: Rendezvous<PeerInfo>;
   #handle?: CommunicatorHandle;
   #cardClaim?: Claim;
@@ -74,10 +77,13 @@ class JoinAttempt {
     private readonly place: JoinPlacement,
     private readonly settings: Settings,
     private readonly notice: WaitNotice,
-  ) {}
+  ) {
+    this.#log = new JoinLog(place);
+  }
 
   async join(): Promise<Communicator> {
     const { place, settings } = this;
+    this.#log.started(settings);
     integerIn("The job's size", place.size, 1, MAX_RANKS);
     const requested = settings.backend === 'auto' ? (autoVendor() ?? 'auto') : settings.backend;
     // A backend that connect() cannot use even on one host fails before any rank is waited for.
@@ -88,8 +94,10 @@ class JoinAttempt {
     );
 
     const hosts = hostsOf(peers);
+    this.#log.met(peers, hosts);
     const oneHost = hosts.every((host) => host === 0);
     const backend = agreeOn(peers, { oneHost, mpi: place.mpi });
+    this.#log.chose(backend, settings.backend, requested, oneHost);
     requireSuitable(backend, place, oneHost);
     const { localRank, localSize } = place;
     const locality =
@@ -101,6 +109,7 @@ class JoinAttempt {
         setUpBackend(backend, place, locality, settings, (key) => this.#claimCard(key)),
       ),
     );
+    this.#log.prepared(backend, setup, locality);
 
     const { libraries, vendor, index, number, busId, key: cardKey = String(number) } = setup;
     const { check, reproducible, timeout } = settings;
@@ -123,6 +132,9 @@ class JoinAttempt {
     this.notice.describe = () => this.#native.missingLinks(handle);
     await this.#open(handle, oneHost, setup);
     const device = await this.#localStep(() => OpenDevice.of(handle, vendor, index, setup.name));
+    // A copy to or from the card may wait for a call, and has the longest of these timeouts.
+    if (IS_DEBUGGED) device?.addTimeout(Infinity);
+    this.#log.joined();
     return createCommunicator(
       new CommunicatorState(handle, { backend, libraries, settings, device }),
       locality,
@@ -140,6 +152,7 @@ class JoinAttempt {
     }
     if (error.code === 'ERR_PEER_LOST' || error.code === 'ERR_TIMEOUT')
       error = asRendezvousError(error);
+    this.#log.failed(error);
     this.#rendezvous?.fail(error);
     if (this.#handle) {
       this.#native.fail(this.#handle, ERROR_CODES.indexOf(error.code), error.message, error.ranks);
@@ -162,7 +175,7 @@ class JoinAttempt {
     const options = {
       rank,
       size,
-      timeout: this.settings.joinTimeout,
+      timeout: limitInForce(this.settings.joinTimeout),
       notice: this.notice,
       signal: this.settings.signal,
       // Ranks whose rendezvous is over TCP may still turn out to share a host. That is not known
@@ -208,7 +221,12 @@ class JoinAttempt {
     const { local, network } = this.#listeners;
     const listener = oneHost ? local : (network ?? local);
     const addresses = this.#peerAddresses(listener === local);
-    const id = this.#native.open(handle, this.settings.joinTimeout, listener, addresses);
+    const id = this.#native.open(
+      handle,
+      limitInForce(this.settings.joinTimeout),
+      listener,
+      addresses,
+    );
     const completion = await this.#unlessFailed(completionOf(id));
     try {
       resultOf(completion);

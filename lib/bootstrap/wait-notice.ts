@@ -1,5 +1,6 @@
 // A join may rightly take minutes, but it must not do so in silence.
 import { Timer } from '../addon/timers.js';
+import { IS_DEBUGGED } from '../common/debugger.js';
 
 const NOTICE_AFTER_MS = 10_000;
 const ASK_AGAIN_MS = 1000;
@@ -19,6 +20,8 @@ export class WaitNotice {
   }
 
   async #tell(): Promise<void> {
+    // The launcher has already said which rank waits for a debugger.
+    if (IS_DEBUGGED) return;
     const text = await this.describe();
     if (this.#isOver) return;
     if (text) this.say(`Joining has taken over ${NOTICE_AFTER_MS / 1000} s: ${text}`);

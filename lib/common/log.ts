@@ -3,11 +3,14 @@ import { debuglog } from 'node:util';
 
 const log = debuglog('collectives');
 
+/** Those that reverse the direction of text count too, since they can disguise a line. */
+const CONTROLS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
 export const isDebugLogEnabled = (): boolean => log.enabled;
 
 /** Replaces control characters with JSON's escapes, so that `text` cannot command a terminal. */
 export function escapeControls(text: string): string {
-  return text.replace(/\p{Cc}/gu, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(CONTROLS, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 /** Writes one line. Never give it a token, an id from `createId`, or an endpoint's name. */

@@ -8,7 +8,7 @@
 import type { Command } from 'commander';
 import { recordTo } from '../trace/recording.js';
 import { launch, type LaunchObserver } from './launch.js';
-import { addLaunchOptions, type LaunchOptions } from './options.js';
+import { addLaunchOptions, integer, type LaunchOptions } from './options.js';
 
 export { addLaunchOptions, launch, type LaunchObserver, type LaunchOptions };
 
@@ -24,6 +24,7 @@ export function register(program: Command): void {
     .description('Start the ranks of a job on this host.')
     .argument('<program>', 'a JavaScript or TypeScript file, or any executable')
     .argument('[args...]', "the program's own arguments")
+    .option('--inspect-rank <rank>', 'have this rank wait for a debugger', integer(0, 2 ** 31 - 1))
     .passThroughOptions()
     .addHelpText('after', EXAMPLES);
   addLaunchOptions(run).option('--trace <file>', 'record the job, and write a Chrome trace of it');

@@ -11,6 +11,7 @@ import { type Assignment, assignRanks } from './cards.js';
 import { forwardUserSignals } from './forward-signals.js';
 import { GRACE_MS, ProcessGroups } from './process-groups.js';
 import { describeHost, type HostGroup, connectHosts, hostPlacement } from './hosts.js';
+import { inspectRank } from './inspect.js';
 import { Interrupts, isSignalToLauncher } from './interrupts.js';
 import { onNpmShellKilled } from './npm-shell.js';
 import { DEFAULT_GRACE_SECONDS, type LaunchOptions } from './options.js';
@@ -122,6 +123,8 @@ async function prepare(
   };
   try {
     const ranks = local.map(setUp);
+    if (options.inspectRank !== undefined)
+      await inspectRank(options.inspectRank, size, ranks, program);
     const { maxRestarts = 0, grace = DEFAULT_GRACE_SECONDS } = options;
     return { program, ranks, where, hosts, maxRestarts, graceMs: Math.round(grace * 1000) };
   } catch (error) {

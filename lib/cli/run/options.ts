@@ -20,6 +20,8 @@ export interface LaunchOptions {
   maxRestarts?: number;
   grace?: number;
   nodeOptions?: string[];
+  /** Only `run` has this flag. */
+  inspectRank?: number;
   bind?: true;
   nnodes?: number;
   nodeRank?: number;

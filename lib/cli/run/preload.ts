@@ -1,5 +1,6 @@
 // The launcher loads this file into each rank that is a Node program, before the program itself.
 import { isMainThread } from 'node:worker_threads';
+import { INSPECT_FLAG } from '../../common/debugger.js';
 import { disarmUserSignals } from '../../common/user-signals.js';
 import { LAUNCHER_VARIABLE, reportOnExit } from './exit-report.js';
 
@@ -8,6 +9,8 @@ if (isMainThread && process.env[LAUNCHER_VARIABLE] === String(process.ppid)) {
   disarmUserSignals();
   makeOutputBlocking();
   reportOnExit();
+  // A child from fork() would inherit the flag, and wait for a debugger of its own.
+  if (process.execArgv[0]?.startsWith(INSPECT_FLAG)) process.execArgv.shift();
 }
 
 /**

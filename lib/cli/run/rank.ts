@@ -16,6 +16,8 @@ export interface RankSetup {
   env: NodeJS.ProcessEnv;
   /** The words that go before the program's command line. */
   prefix: string[];
+  /** Flags for this rank's Node alone. */
+  nodeFlags?: string[];
   /** The prefix of each line that the rank prints. */
   tag: string;
   log?: RankLog;
@@ -45,7 +47,7 @@ const CANNOT_EXECUTE = 126;
  */
 export async function runRank(
   program: Program,
-  { env, prefix, tag, log, onErrorOutput, readsInput }: RankSetup,
+  { env, prefix, nodeFlags = [], tag, log, onErrorOutput, readsInput }: RankSetup,
   groups: ProcessGroups,
   onFailure: (failure: Failure) => void,
 ): Promise<void> {
@@ -54,7 +56,7 @@ export async function runRank(
   const listener = program.sendsExitReport ? String(process.pid) : undefined;
   let child: ChildProcess;
   try {
-    const [file = '', ...args] = [...prefix, program.file, ...program.args];
+    const [file = '', ...args] = [...prefix, program.file, ...nodeFlags, ...program.args];
     child = spawn(file, args, {
       env: { ...process.env, ...program.env, ...env, [LAUNCHER_VARIABLE]: listener },
       stdio,
