@@ -16,6 +16,7 @@ import { packageVersion } from '../common/system.js';
 const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
   run: () => import('./run/index.js'),
   trace: () => import('./trace/index.js'),
+  status: () => import('./status/index.js'),
   bench: () => import('./bench/index.js'),
   selftest: () => import('./selftest/index.js'),
   doctor: () => import('./doctor/index.js'),
