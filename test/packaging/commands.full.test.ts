@@ -132,6 +132,7 @@ function expectJobDone(line: Line, output: string): void {
     },
     bench: () => says(`${size} ranks on ${backend}`, 'Out of bounds values : 0 OK'),
     doctor: () => says(new RegExp(`^${backend} +available`, 'm'), /^Ready/m),
+    status: () => says(/^No job of yours|"jobs": \[\]/),
     pack: () => expect(readdirSync(join(folder, 'packed'))).toEqual([basename(tarball)]),
     init: () => says('"name": "try-collectives"'),
     copy: () => says('allreduce.ts'),

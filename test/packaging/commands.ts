@@ -31,10 +31,11 @@ export const EXCUSES: [RegExp, reason: string][] = [
     /^npm (run install$|install git\+)/,
     'It compiles for minutes, so install.full.test.ts runs it.',
   ],
+  [/ --inspect-rank \d/, 'It waits for a debugger, so inspect.test.ts runs it.'],
   [/^srun --pty bash$/, 'It waits for typing, so slurm.full.test.ts runs it.'],
 ];
 
-const LAUNCHER = String.raw`(setsid |(mpirun|srun|torchrun) .*)?`;
+const LAUNCHER = String.raw`(setsid |NODE_DEBUG=collectives |(mpirun|srun|torchrun) .*)?`;
 const COLLECTIVES = String.raw`(npx |node_modules/\.bin/)?collectives`;
 const subcommand = (name: string) => new RegExp(`^${LAUNCHER}${COLLECTIVES} ${name}\\b`);
 
@@ -47,6 +48,7 @@ const KINDS = {
   selftest: subcommand('selftest'),
   bench: subcommand('bench'),
   doctor: subcommand('doctor'),
+  status: subcommand('status'),
   pack: /^npm pack$/,
   init: /^mkdir .* && npm init -y$/,
   install: /^npm install \S+\.tgz$/,
