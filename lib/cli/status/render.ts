@@ -40,7 +40,7 @@ function verdictOf({ ranks, heldUpBy }: JobStatus): string {
   if (waiting.length > 0)
     return `It may be deadlocked: ${someRanks(waiting)} each wait for a rank that waits in turn.`;
   return ranks.some(({ communicators }) => communicators.length > 0)
-    ? 'No rank here has been waiting for another for over a second.'
+    ? 'No collective, send or recv here has waited over a second for a late rank.'
     : 'No rank here has told what it is doing.';
 }
 
