@@ -82,7 +82,7 @@ class RankWriter implements Visitor {
 
   communicator({ id, jobRanks }: { id: string; jobRanks: number[] }): void {
     const members = describeRanks([...jobRanks].sort((a, b) => a - b));
-    this.#addTrack(id, `${id}: ${members}`);
+    this.#addTrack(id, `${id} (${members})`);
   }
 
   label({ communicator, operation, name, call: text, bytes }: Label): (call: Call) => void {

@@ -29,19 +29,18 @@ export function render(summary: Summary): string {
     ...columns.map(([, cell]) => cell(figures)),
   ];
   const titles = columns.map(([title]) => title);
-  const more = (count: number, what: string) =>
-    count > 0 ? [`… and ${count} more ${what}, which --json lists`] : [];
+  const more = (count: number) => (count > 0 ? [[`… and ${count} more, which --json lists`]] : []);
   const nameOf = ({ rank, hostname }: RankSummary) => `${rank} on ${hostname ?? 'an unknown host'}`;
   const lines = aligned([
     [],
     ['By call, over all ranks', ...titles],
     ...calls.slice(0, CALLS_SHOWN).map((it) => rowOf(it.call, it)),
-    ...more(calls.length - CALLS_SHOWN, 'kinds of call').map((it) => [it]),
+    ...more(calls.length - CALLS_SHOWN),
     ...(calls.slice(0, CALLS_SHOWN).some(hasNoTime) ? [[BATCH_NOTE]] : []),
     [],
     ['By rank', ...titles],
     ...ranksShown(summary).map((it) => rowOf(nameOf(it), it)),
-    ...more(ranks.length - RANKS_SHOWN, 'ranks').map((it) => [it]),
+    ...more(ranks.length - RANKS_SHOWN),
     [],
   ]);
   return textOf([...heading, ...lines, verdict(summary)]);
@@ -99,7 +98,7 @@ function aligned(rows: readonly string[][]): string[] {
 }
 
 function formatTime(milliseconds: number): string {
-  if (milliseconds === 0) return '0';
+  if (milliseconds === 0) return '0 ms';
   const [value, unit] =
     milliseconds >= 999.5
       ? [milliseconds / 1000, 's']
