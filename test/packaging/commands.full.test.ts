@@ -97,7 +97,9 @@ async function emptyProject(name: string): Promise<Project> {
 
 /** Some lines leave their result in a file or in the shell, so more commands must bring it out. */
 function scriptOf({ text, block }: Line): string {
-  const before = block.slice(0, block.indexOf(text)).filter((it) => kindOf(it) === 'copy');
+  const before = block
+    .slice(0, block.indexOf(text))
+    .filter((it) => ['copy', 'record'].includes(kindOf(it) ?? ''));
   const file = /(?:--report | >)(\S+)/.exec(text)?.[1];
   const after: Partial<Record<Kind, string>> = {
     init: 'cat package.json',
@@ -125,6 +127,8 @@ function expectJobDone(line: Line, output: string): void {
   const checks: Record<Kind, () => void> = {
     train: summed,
     install: summed,
+    record: summed,
+    trace: () => says('By rank', /straggler/, 'Wrote trace.json'),
     example: () => says(`over ${size} ranks on ${backend} is [${sum}, ${10 * sum}, ${100 * sum}]`),
     selftest: () => {
       says(`Backend ${backend}`, 'Every result is right.');

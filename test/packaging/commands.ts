@@ -45,6 +45,8 @@ const KINDS = {
   train: new RegExp(
     String.raw`^(for [^]*|${LAUNCHER})(node|${COLLECTIVES} run) .*\b(train|app)\.m?[jt]s\b`,
   ),
+  record: /^COLLECTIVES_TRACE=\S+ npx collectives run .*train\.ts$/,
+  trace: subcommand('trace'),
   selftest: subcommand('selftest'),
   bench: subcommand('bench'),
   doctor: subcommand('doctor'),
