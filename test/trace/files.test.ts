@@ -140,6 +140,11 @@ test.each([
   expect(render(summary)).toContain('rank 0 is damaged');
 });
 
+test('a trace without any wait points at the check', () => {
+  const records = [label(), call({}), end()];
+  expect(render(summaryOf(folderOf(records, records)))).toContain('With check: false');
+});
+
 test('missing ranks and dropped calls are stated', () => {
   const folder = folderWith({});
   writeTrace(folder, { rank: 1, size: 5 }, [label(), call({}), end(12)]);

@@ -73,6 +73,9 @@ function ranksShown({ ranks, straggler }: Summary): RankSummary[] {
 }
 
 function verdict({ ranks, straggler }: Summary): string {
+  if (ranks.length > 1 && ranks.every(({ waitMs }) => waitMs === 0)) {
+    return 'No straggler: no wait was recorded. With check: false, waits in a library count as moving.';
+  }
   const late = ranks.find(({ rank }) => rank === straggler);
   if (!late)
     return 'No straggler: no rank waits clearly less than all the others, call after call.';
