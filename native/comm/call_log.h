@@ -76,6 +76,8 @@ class CallLog {
   void addMessage(const Call& call, Instant start, bool failed);
 
   Totals totals() const;
+  // This changes whenever a call in the communicator's order ends.
+  uint64_t turnsEnded() const { return calls_; }
   // Returns how long the running turn has lasted, if there is one.
   std::optional<Duration> busyFor() const;
   // Returns up to `most` calls, the latest last. That one may still be running.

@@ -106,7 +106,10 @@ std::string Monitor::report() {
   }
   // All communicators ask at once, so that a stopped peer is waited for only once.
   std::map<size_t, uint64_t> queries;
+  std::vector<uint64_t> turns;
+  turns.reserve(open.size());
   for (size_t index = 0; index < open.size(); ++index) {
+    turns.push_back(open[index]->log().turnsEnded());
     if (open[index]->log().busyFor()) queries[index] = open[index]->diagnosis().queryPeers();
   }
   const Instant deadline = Clock::now() + kReplyLimit;
@@ -118,6 +121,8 @@ std::string Monitor::report() {
       return awaited.has_value();
     };
     if (queries.count(index) > 0) waitUntil(isKnown, kForever, 1ms);
+    // The answers say nothing of a call that has begun since.
+    if (open[index]->log().turnsEnded() != turns[index]) awaited.reset();
     reports.push_back(reportOf(*open[index], awaited.value_or(std::vector<int>())));
   }
   return JsonObject().set("backend", settings_.backend).set("communicators", reports).text();

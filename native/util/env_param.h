@@ -38,8 +38,8 @@ class Variables {
   Values values_;
 };
 
-// Returns the positive number in `variable`, or `otherwise` if it holds none. Tests set such
-// parameters through COLLECTIVES_INTERNAL_* variables, none of which is public.
+// Returns the positive number in `variable`, or `otherwise` if it holds none. Tests and the
+// launcher set such parameters through COLLECTIVES_INTERNAL_* variables, none of which is public.
 inline size_t envParam(const char* variable, size_t otherwise) {
   const size_t value = std::strtoull(Variables::get(variable).c_str(), nullptr, 10);
   return value == 0 ? otherwise : value;

@@ -107,9 +107,10 @@ void checkCollective(Rank& self, CollectiveType collective, size_t length, Memor
   const Array output =
       inPlace ? input : Array(self, memory, Values(length * shape.outputBlocks(self.size)));
   const bool takes = shape.isDestination(self.rank, root);
-  expectSuccess(self.run(callOf(collective, root, length,
-                                shape.isSource(self.rank, root) ? input.buffer : Buffer{},
-                                takes ? output.buffer : Buffer{})));
+  expectSuccess(
+      self.run(callOf(collective, root, length,
+                      inPlace || shape.isSource(self.rank, root) ? input.buffer : Buffer{},
+                      takes ? output.buffer : Buffer{})));
   if (takes) EXPECT(output.read() == resultOf(collective, root, self, length));
 }
 
@@ -246,7 +247,8 @@ void late(Rank& self) {
 void check(const std::string& backend) {
   const BackendFactory factory = [&](int rank) -> std::unique_ptr<Backend> {
     if (backend == "cpu") return createCpuBackend();
-    const CclBackend::Settings settings{{rank, ""}, true, backend == "mock-like-bkcl"};
+    const CclBackend::Settings settings{
+        {rank, "", std::to_string(rank)}, true, backend == "mock-like-bkcl"};
     Vendor& vendor =
         backend == "mock" ? loadMock({}) : loadMock({backend.substr(backend.rfind('-') + 1)});
     return std::make_unique<CclBackend>(vendor, settings);

@@ -105,7 +105,7 @@ inline void runJob(int size, const BackendFactory& backendFor, void (*program)(R
   std::vector<PeerAddress> addresses;
   std::vector<Group::Member> members;
   for (int rank = 0; rank < size; ++rank) {
-    listeners.push_back(std::make_unique<Listener>(std::nullopt));
+    listeners.push_back(std::make_unique<Listener>(LinkSettings{}));
     addresses.push_back({std::nullopt, listeners.back()->port(), "token", "token"});
     members.push_back({rank, 0, 0});
   }
