@@ -38,6 +38,17 @@ test('an interrupted job is merged before the launcher dies of the signal', asyn
   expect(leftOver()).toEqual([]);
 });
 
+test('a relative TMPDIR serves a rank that changes its directory', async () => {
+  const { file } = setUp();
+  const elsewhere = folderWith({});
+  const app = program(
+    `process.chdir(${JSON.stringify(elsewhere)}); await (await api.init()).barrier();`,
+  );
+  await run(['--trace', file, app], { cwd: folderWith({}), env: { TMPDIR: '.' } });
+  expect(slicesOf(eventsIn(file), 0, 'barrier')).toHaveLength(1);
+  expect(readdirSync(elsewhere)).toEqual([]);
+});
+
 test('a program that never joins keeps its status, and gets no file', async () => {
   const { file, env, leftOver } = setUp();
   const { status, stderr } = await run(['--trace', file, 'true'], { env });

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { messageOf } from '../../common/errors.js';
 import { print, printNotice } from '../run/output.js';
 import { requireWritable } from './output-file.js';
@@ -21,7 +21,9 @@ export function recordTo(file: string): Recording {
   return {
     start() {
       try {
-        folder = process.env.COLLECTIVES_TRACE = mkdtempSync(join(tmpdir(), 'collectives-trace-'));
+        // TMPDIR may be relative, and a rank may change its working directory.
+        folder = mkdtempSync(resolve(tmpdir(), 'collectives-trace-'));
+        process.env.COLLECTIVES_TRACE = folder;
       } catch (error) {
         void giveUp(error);
       }
