@@ -1,8 +1,9 @@
 // Sets up what shows a rank to the outside: the socket that `collectives status` asks, and its trace.
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { CollectiveError, messageOf } from '../common/errors.js';
+import { makeFolder } from '../common/make-folder.js';
 import { statusSocketName, type RankIdentity } from '../common/status-socket.js';
 import {
   TRACE_MAGIC,
@@ -30,12 +31,12 @@ export function setUpMonitoring(
 }
 
 function startTrace(folder: string, header: TraceHeader): string | undefined {
-  const path = resolve(folder, traceFileName(header));
+  const path = join(folder, traceFileName(header));
   try {
-    mkdirSync(folder, { recursive: true });
+    makeFolder(dirname(path));
     const text = `${TRACE_MAGIC}${TRACE_VERSION}\n${JSON.stringify(header)}\n`;
     writeFileSync(path, text, { flag: 'wx' });
-    return path;
+    return resolve(path);
   } catch (cause) {
     if (!FULL_DISK.includes((cause as NodeJS.ErrnoException).code ?? '')) {
       const message = `COLLECTIVES_TRACE must name a folder that this user can write: ${messageOf(cause)}`;

@@ -1,5 +1,6 @@
 // Traces of real jobs.
-import { join } from 'node:path';
+import { readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { on } from '../faults/support.js';
@@ -54,8 +55,14 @@ test('a disk that fills costs one warning, and not the job', async () => {
   expect((await trace(folder)).stdout).toMatch(/cut short[^]*barrier/);
 });
 
-test('a folder that cannot be written is refused', async () => {
-  const env = { COLLECTIVES_TRACE: join(folderWith({ file: '' }), 'file/traces') };
+test('a folder is made with its parents, by all ranks at once', async () => {
+  const folder = join(folderWith({}), 'a/b/traces/');
+  await startJob(2, on('cpu', {}, { env: { COLLECTIVES_TRACE: folder } }));
+  expect(readdirSync(folder)).toHaveLength(2);
+});
+
+test.each(['file/traces', '/proc/traces'])('the folder %s is refused', async (folder) => {
+  const env = { COLLECTIVES_TRACE: resolve(folderWith({ file: '' }), folder) };
   await expect(startJob(1, on('cpu', {}, { env }))).rejects.toMatchObject({
     code: 'ERR_INVALID_ARGUMENT',
     message: expect.stringContaining('COLLECTIVES_TRACE must name a folder') as string,

@@ -1,8 +1,9 @@
 // Relays the ranks' output in whole lines, so that the lines of different ranks never mix.
-import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { CollectiveError, messageOf } from '../../common/errors.js';
+import { makeFolder } from '../../common/make-folder.js';
 
 const NEWLINE = 0x0a;
 /** A longer line is split, since otherwise a rank could fill the launcher's memory. */
@@ -88,7 +89,7 @@ export class RankLog {
   constructor(folder: string, rank: number) {
     this.#path = join(folder, `rank-${rank}.log`);
     try {
-      mkdirSync(folder, { recursive: true });
+      makeFolder(folder);
       writeFileSync(this.#path, '');
     } catch (cause) {
       const message = `--log-dir must be a folder that can be written to: ${messageOf(cause)}`;
