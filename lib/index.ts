@@ -35,8 +35,7 @@ export type { Device, DeviceArray, HostArrayOf } from './api/device.js';
 export type { HalfArray, NumericArray, TypedArray } from './api/host-arrays.js';
 export type { DType, Op, Storage } from './common/dtypes.js';
 export type { Backend, Options } from './common/options.js';
-export type { MockCall } from './mock/group.js';
-export type { MockWorld } from './mock/world.js';
+export type { MockCall, MockWorld } from './mock/world.js';
 export type { CardInfo } from './vendors/cards.js';
 
 takeBackRequire();

@@ -19,7 +19,7 @@ const LAYERS = {
   ],
 };
 
-/** The main entry point re-exports the type MockWorld, which loads no code. */
+/** The main entry point re-exports the types of a mock world, which loads no code. */
 const EXCEPTIONS = [['lib/index.ts', 'lib/mock/world.js']];
 
 const NODE_API = /^\s*#\s*include\s*[<"](napi|node_api|js_native_api)\w*\.h[>"]/m;

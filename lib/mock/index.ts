@@ -8,7 +8,6 @@ import { lendRequire, takeBackRequire } from '../common/bundle.js';
 
 lendRequire();
 
-export type { MockCall } from './group.js';
-export { createMockWorld, type MockWorld, type MockWorldOptions } from './world.js';
+export { createMockWorld, type MockCall, type MockWorld, type MockWorldOptions } from './world.js';
 
 takeBackRequire();

@@ -14,6 +14,8 @@ import {
 } from '../common/errors.js';
 import { OPTION_NAMES, resolveOptions, type Options } from '../common/options.js';
 
+export type { MockCall };
+
 /** Each rank has a socket to every other, all in one process, so descriptors limit the size. */
 const MAX_MOCK_RANKS = 128;
 const DEFAULT_TIMEOUT = 2000;

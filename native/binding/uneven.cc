@@ -64,6 +64,11 @@ Napi::Value alltoallv(const Arguments& arguments) {
   task->call = std::move(given.call);
   task->sent = endToEnd(given.sizes);
   if (!arguments[3].IsUndefined()) task->room = given.output.bytes;
+  if (task->call.input.onDevice) {
+    task->allocateOnDevice = [&backend = handle.communicator->backend()](size_t bytes) {
+      return backend.device()->allocate(bytes);
+    };
+  }
   requireLength(given.input, extentOf(task->sent));
   requireApart(given.input, given.output);
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "comm/consistency_check.h"
-#include "device/context.h"
 
 namespace collectives {
 
@@ -67,7 +66,7 @@ bool AlltoallvTask::placeOutput(Waiter& waiter) {
                                                   std::to_string(countOf(call.dtype, *room)));
     }
     if (!room) {
-      memory = call.input.onDevice ? communicator.backend().device()->allocate(bytes)
+      memory = call.input.onDevice ? allocateOnDevice(bytes)
                                    : std::shared_ptr<std::byte>(new std::byte[bytes],
                                                                 std::default_delete<std::byte[]>());
       step_.output = {memory.get(), call.input.onDevice};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,9 @@ struct AlltoallvTask final : CommunicatorTask {
   Call call;                   // whose `bytes` is 0
   std::vector<Range> sent;     // to each rank
   std::optional<size_t> room;  // the size of the call's output, if the program gave one
+
+  std::function<std::shared_ptr<std::byte>(size_t bytes)>
+      allocateOnDevice;  // if the input is there
 
   // These are its results. Without an output, the pieces arrive in `memory`, which is on the same
   // side as the input.
