@@ -20,6 +20,7 @@ export interface RecordLayout {
 interface Leaf {
   path: string;
   index: number;
+  sortKey: string;
 }
 
 const LAYOUTS_KEPT = 16;
@@ -49,9 +50,22 @@ function areEqual(a: Tokens, b: Tokens): boolean {
   return true;
 }
 
+/**
+ * Numbers within paths count by their value, so that layer 10 follows layer 9. That is usually the
+ * order in memory too, in which the arrays are checked and copied fastest.
+ */
+function byPath(a: Leaf, b: Leaf): number {
+  const [first, second] = a.sortKey === b.sortKey ? [a.path, b.path] : [a.sortKey, b.sortKey];
+  return first < second ? -1 : 1;
+}
+
+function leafOf(path: string, index: number): Leaf {
+  return { path, index, sortKey: path.replace(/\d+/g, (digits) => digits.padStart(8, '0')) };
+}
+
 function newLayout(tokens: Tokens): RecordLayout {
   const leaves = leavesOf(tokens);
-  for (const group of Object.values(leaves)) group.sort((a, b) => (a.path < b.path ? -1 : 1));
+  for (const group of Object.values(leaves)) group.sort(byPath);
   const groups = Object.entries(leaves);
   const handle = addon().createLayout(
     groups.flatMap(([, group]) => group.map(({ path }) => path)),
@@ -83,8 +97,8 @@ function leavesOf(tokens: Tokens) {
   const paths = [''];
   for (let at = 0; at < tokens.length; at += 2) {
     const [path, token] = [stepTo(paths.at(-1)!, tokens[at] as string), tokens[at + 1] as number];
-    const scalar = { path, index: numbers.length + bigints.length };
-    if (token === Token.array) arrays.push({ path, index: arrays.length });
+    const scalar = leafOf(path, numbers.length + bigints.length);
+    if (token === Token.array) arrays.push(leafOf(path, arrays.length));
     if (token === Token.number) numbers.push(scalar);
     if (token === Token.bigint) bigints.push(scalar);
     if (token === Token.open) paths.push(path);
@@ -92,8 +106,7 @@ function leavesOf(tokens: Tokens) {
     if (token === Token.open && tokens[at + 3] === Token.close)
       leaves['an empty record'].push(scalar);
     if (token === 0) leaves['an empty list'].push(scalar);
-    for (let item = 0; item < token; item++)
-      arrays.push({ path: `${path}[${item}]`, index: arrays.length });
+    for (let item = 0; item < token; item++) arrays.push(leafOf(`${path}[${item}]`, arrays.length));
   }
   return leaves;
 }

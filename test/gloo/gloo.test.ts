@@ -17,7 +17,7 @@ function listenersOf(pid: number): string[] {
       .map((row) => [row[9], 'tcp']),
     ...rows('unix')
       .filter((row) => row[3] === '00010000')
-      .map((row) => [row[6], row[7]?.slice(0, 12)]),
+      .map((row) => [row[6], row[7]]),
   ].flatMap(([inode, name = '']) => (own.includes(`socket:[${inode}]`) ? [name] : []));
 }
 
@@ -55,11 +55,15 @@ describe.for(['abc', 'aab'])('on hosts %s', (layout) => {
     expect(new Set(digests.flat()).size).toBe(1);
   });
 
-  test('only the claim on a rank listens once a communicator has been made, also by split', async () => {
+  test("only a rank's claim and its status socket listen once a communicator has been made, also by split", async () => {
     await job.run(async ({ communicator, state }) => {
       state.child = await communicator.split({ color: 0 });
     });
-    expect(job.ranks.map(({ pid }) => listenersOf(pid))).toEqual(Array(3).fill(['@collectives']));
+    for (const { pid } of job.ranks)
+      expect(listenersOf(pid).sort()).toEqual([
+        expect.stringMatching(/^@collectives-[0-9a-f]{32}/),
+        expect.stringMatching(/^@collectives-status-/),
+      ]);
   });
 
   test('alloc gives shared memory', async () => {

@@ -212,7 +212,7 @@ function outOrNew(
   const given = isAnyArray(options.out) ? lengthOf(options.out as AnyArray) : 0;
   // The likeliest cause is a `shard` whose counts were not passed on.
   if (given % state.size !== 0 && !options.counts && options.kind!.options.includes('counts')) {
-    const message = `out has ${given} elements, which is no multiple of the job's size, ${state.size}. For pieces of different lengths, pass counts`;
+    const message = `out must hold ${length} elements of ${dtype}, but has ${given}. For pieces of different lengths, pass counts`;
     throw new CollectiveError('ERR_INVALID_ARGUMENT', message);
   }
   return checkArrayOption(state, options, 'out', dtype, length);
