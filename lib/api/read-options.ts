@@ -55,7 +55,8 @@ export class CallOptions {
   hasColor = false;
   #refusal: CollectiveError | undefined;
 
-  constructor(readonly kind?: CallKind) {}
+  kind: CallKind | undefined;
+  static #spare: CallOptions | undefined;
 
   /**
    * This never throws. A call that is to be refused must still take its turn, which may be later
@@ -64,7 +65,9 @@ export class CallOptions {
   static read(kind: CallKind, given: unknown): CallOptions {
     if (given === undefined) return NO_OPTIONS;
     if (typeof given === 'object' && given !== null && #refusal in given) return given;
-    const options = new CallOptions(kind);
+    const options = CallOptions.#spare ?? new CallOptions();
+    CallOptions.#spare = undefined;
+    options.kind = kind;
     try {
       options.#copy(kind, given);
       options.#refuseMisleading(kind);
@@ -72,6 +75,18 @@ export class CallOptions {
       options.refuse(thrown);
     }
     return options;
+  }
+
+  /**
+   * A Sync call that has succeeded hands on the options that it read from `given`, so that a loop
+   * of short calls allocates nothing. They must hold no array, and nothing of this call.
+   */
+  recycle(given: unknown): void {
+    if (given === undefined || given === this) return;
+    this.op = this.out = this.root = this.source = this.to = this.from = this.dtype = undefined;
+    this.exclusive = this.counts = this.name = undefined;
+    this.timeout = DEFAULT_TIMEOUT;
+    CallOptions.#spare = this;
   }
 
   refuse(thrown: unknown): void {

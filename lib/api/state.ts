@@ -156,7 +156,10 @@ export class CommunicatorState {
     const options = CallOptions.read(kind, given);
     if (options.signal) options.refuseSignal(kind);
     const result = this.#start(kind.type, start, data, options, true);
-    if (!(result instanceof Pending)) return result;
+    if (!(result instanceof Pending)) {
+      options.recycle(given);
+      return result;
+    }
     const { source } = result;
     try {
       if (typeof source === 'number') return result.finish(resultOf(blockOn(source)));

@@ -168,3 +168,13 @@ describe('createId and connect', () => {
     await expect(connect(options as never)).rejects.toEqual(invalid(says));
   });
 });
+
+test("a Sync call's options do not reach the next call", async () => {
+  const one = await connectOne();
+  const out = new Float32Array(1);
+  one.allgatherSync(Float32Array.of(1), { counts: [1], out, name: 'first', timeout: 5000 });
+  expect(one.allgatherSync(Float32Array.of(2, 3), {})).toEqual(Float32Array.of(2, 3));
+  expect(one.scanSync(4, { exclusive: true })).toBe(0);
+  expect(one.scanSync(4, {})).toBe(4);
+  expect(out).toEqual(Float32Array.of(1));
+});
