@@ -202,7 +202,9 @@ describe('the process', () => {
 
   test('passes a signal on, and waits for Docker', async () => {
     const host = hostWith('bkcl');
-    host.program('docker', "trap 'kill $!; exit 42' TERM; /bin/sleep 60 & echo up; wait");
+    // The child says "up" itself, since until its exec it would catch the signal as its parent does.
+    const sleeper = "/bin/sh -c 'echo up; exec /bin/sleep 60'";
+    host.program('docker', `trap 'kill $!; exit 42' TERM; ${sleeper} & wait`);
     const child = start(command, host.env);
     onTestFinished(() => child.destroy());
     await vi.waitUntil(() => child.stdout.includes('up'), DEADLINE);

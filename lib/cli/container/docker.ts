@@ -72,10 +72,11 @@ export function shellLine(words: string[]): string {
 
 /** Resolves to Docker's exit status, which is the command's. */
 export async function runDocker(args: string[]): Promise<number> {
+  // This comes first, or an early signal would end this process and leave Docker running.
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, () => docker.kill(signal));
   // Without a terminal, Docker runs in a process group of its own, so that it gets each signal only
   // once, from us. With a terminal it stays in our group, and reads Ctrl-C as a key.
   const docker = spawn('docker', args, { stdio: 'inherit', detached: !wantsTerminal() });
-  for (const signal of FORWARDED_SIGNALS) process.on(signal, () => docker.kill(signal));
   try {
     const [status, signal] = (await once(docker, 'exit')) as [number | null, NodeJS.Signals];
     return status ?? 128 + constants.signals[signal];
