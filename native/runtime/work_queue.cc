@@ -164,14 +164,15 @@ void WorkQueue::runLoop() {
   // Another thread may be half-way through fail().
   executor_->block({[this] { return failed(); }, 0s, false});
   while (occupied_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  retryFor(kAbandonGrace, &Owner::abandonTasks);
+  retryFor(kAbandonGrace, [this] { return owner_.abandonTasks(); });
   rejectAll();
-  if (!retryFor(kTeardownGrace, &Owner::tearDown)) {
+  const auto tearDown = [this] { return owner_.tearDown(); };
+  if (!retryFor(kTeardownGrace, tearDown)) {
     markExitUnclean();
     // The library has work that cannot be cancelled. The program need not wait for it, but the
     // memory that it uses must stay.
     notifyTornDown();
-    if (!retryFor(kForever, &Owner::tearDown)) {
+    if (!retryFor(kForever, tearDown)) {
       keepUntilExit(std::move(task));
       keepUntilExit(share());
     }
@@ -181,11 +182,11 @@ void WorkQueue::runLoop() {
   notifyTornDown();
 }
 
-bool WorkQueue::retryFor(Duration limit, bool (Owner::*attempt)() noexcept) {
+bool WorkQueue::retryFor(Duration limit, FunctionRef<bool()> attempt) {
   const Instant deadline = Clock::now() + limit;
   bool done = false;
   const auto isOver = [&] {
-    done = done || (owner_.*attempt)();
+    done = done || attempt();
     return done || (limit == kForever && isExiting()) || Clock::now() >= deadline;
   };
   executor_->block({isOver, 0s, true});

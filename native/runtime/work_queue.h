@@ -178,7 +178,7 @@ class WorkQueue final : public CallQueue, private AlarmHandler {
   bool runTask(Task& task, std::optional<Error>& error);
   void completeHead(const std::optional<Error>& error);
   void rejectAll();
-  bool retryFor(Duration limit, bool (Owner::*attempt)() noexcept);
+  bool retryFor(Duration limit, FunctionRef<bool()> attempt);
   void notifyTornDown();
 
   void startRunning(const Task& task);
