@@ -1,10 +1,11 @@
 // Chooses the folder that keeps compiled bridges. We load code from it, so nobody else may be able
 // to write to it.
-import { accessSync, constants, mkdirSync, realpathSync, statSync } from 'node:fs';
+import { accessSync, constants, realpathSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 
 import { CollectiveError, messageOf } from '../../common/errors.js';
+import { makeFolder } from '../../common/make-folder.js';
 import { inHome, isFile } from '../libraries.js';
 
 const ROOT = 0;
@@ -25,7 +26,7 @@ export function cacheFolderFor(file: string): string {
   const problems: string[] = [];
   for (const candidate of candidates) {
     try {
-      mkdirSync(candidate, { recursive: true, mode: 0o700 });
+      makeFolder(candidate, 0o700);
       const folder = realpathSync(candidate);
       checkPrivate(folder, user);
       if (!isFile(join(folder, file))) accessSync(folder, constants.W_OK);
