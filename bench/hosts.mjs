@@ -11,6 +11,7 @@ import { allowedCpus } from './machine.mjs';
 
 const NAMESPACES = ['--net', '--uts', '--mount'];
 const LINK = 'link0';
+const SUBNET = '192.0.2.0/24';
 const ADDRESSES = { alpha: '192.0.2.1', beta: '192.0.2.2' };
 const SETUP_DEADLINE_MS = 10_000;
 
@@ -112,6 +113,8 @@ function connect([first, second]) {
   first.run(`ip link add ${LINK} type veth peer name ${LINK} netns ${second.pid}`);
   for (const host of [first, second]) {
     host.run(`ip address add ${ADDRESSES[host.name]}/24 dev ${LINK}; ip link set ${LINK} up`);
+    // This is Linux's default. BBR's pacing can halve the speed of one job, and spare the next.
+    host.run(`ip route replace ${SUBNET} dev ${LINK} congctl cubic`);
   }
   // The kernel takes up to a second to report the link as running, and UCX ignores it until then.
   for (const host of [first, second]) {
