@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { root } from '../scripts/tools.mjs';
-import { installedMpis, onPath, pytorch } from '../test/support/programs.mjs';
+import { installedMpis, pytorch, systemMpich } from '../test/support/programs.mjs';
 import { Job } from './job.mjs';
 import { TUNINGS } from './tunings.mjs';
 
@@ -28,11 +28,10 @@ function titleOf({ mpirun, family }) {
   return `${family === 'openmpi' ? 'Open MPI' : 'MPICH'} ${version ?? basename(mpirun)}`;
 }
 
-/** The MPICH of the operating system, or undefined. The caller must give it a `command`. */
-export function systemMpich() {
-  const [mpirun, mpicc] = ['mpirun.mpich', 'mpicc.mpich'].map(onPath);
-  const mpi = { name: 'mpich', family: 'mpich', mpirun, mpicc, env: { MPICH_CC: 'cc' } };
-  return mpirun && mpicc && { ...mpi, title: titleOf(mpi) };
+/** The MPICH of the operating system as a peer, or undefined. */
+export function systemMpichPeer() {
+  const mpi = systemMpich();
+  return mpi?.mpicc && { ...mpi, title: titleOf(mpi) };
 }
 
 /** Encodes the request for a sample as the line of text that mpi.c reads. */

@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { formatSize } from '../../dist/cli/bench/sizes.js';
 import { Failure } from '../../scripts/tools.mjs';
 import { simEnvironment } from '../../test/sim/index.mjs';
-import { systemMpich } from '../contenders.mjs';
+import { systemMpichPeer } from '../contenders.mjs';
 import { sizesOf } from '../grid.mjs';
 import { canMakeHosts, requireLink, requireOwnCores, requirePlaces, withHosts } from '../hosts.mjs';
 import { stopJobs } from '../job.mjs';
@@ -149,7 +149,7 @@ async function compareAcross({ contenders, sizes, pace }, hosts, mpi) {
 }
 
 async function acrossHosts(run) {
-  const installed = [...run.contenders.mpis, systemMpich()];
+  const installed = [...run.contenders.mpis, systemMpichPeer()];
   const mpis = installed.filter((mpi) => run.rows.includes(mpi?.family));
   if (mpis.length === 0) return [];
   if (!canMakeHosts()) {

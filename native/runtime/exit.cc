@@ -106,4 +106,6 @@ void keepUntilExit(std::shared_ptr<void> thing) {
 
 void markExitUnclean() { exitState().unclean = true; }
 
+bool isExitUnclean() { return exitState().unclean; }
+
 }  // namespace collectives

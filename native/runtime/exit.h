@@ -34,6 +34,7 @@ bool isExiting();
 void finishAtCleanExit(std::function<void()> finish, Duration limit);
 
 void markExitUnclean();
+bool isExitUnclean();
 
 // Keeps memory that a library is still using at exit, where a leak checker can find it.
 void keepUntilExit(std::shared_ptr<void> thing);

@@ -14,15 +14,17 @@ export async function startUnderMpirun(
   network: Network,
   mpi: Mpi,
   options?: Options,
+  perHost = PER_HOST,
 ): Promise<Job> {
+  const size = 2 * perHost;
   const { hosts, remoteShell, folder } = network;
-  const slots = hosts.map(({ name }) => `${name}:${PER_HOST}`).join();
+  const slots = hosts.map(({ name }) => `${name}:${perHost}`).join();
   const flags =
     mpi.family === 'openmpi'
       ? ['--host', slots, '--bind-to', 'none']
       : ['-hosts', slots, '-launcher', 'rsh', '-launcher-exec', remoteShell, '-iface', INTERFACE];
-  const job = await startJob(SIZE, {
-    launcher: [...hosts[0].prefix, mpi.mpirun, ...flags, '-n', String(SIZE)],
+  const job = await startJob(size, {
+    launcher: [...hosts[0].prefix, mpi.mpirun, ...flags, '-n', String(size)],
     options,
     env: {
       ...mpi.env,

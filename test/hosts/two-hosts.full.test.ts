@@ -1,11 +1,12 @@
 import { describe, expect, test } from 'vitest';
-import { condaMpi, installPrefix, systemOpenMpi } from '../support/programs.mjs';
+import { condaMpi, installPrefix, systemMpich, systemOpenMpi } from '../support/programs.mjs';
 import { cutDuringCalls, expectToWork, startByVariables, startUnderMpirun } from './jobs.js';
 import { canMakeHosts, startNetwork } from './network.js';
 
 const MPIS = {
   "the system's Open MPI": systemOpenMpi(),
   'Open MPI 5': condaMpi('openmpi5', installPrefix),
+  "the system's MPICH": systemMpich(),
   MPICH: condaMpi('mpich5', installPrefix),
   'Intel MPI': condaMpi('intelmpi', installPrefix),
   MVAPICH: condaMpi('mvapich', installPrefix),
@@ -31,6 +32,15 @@ describe.skipIf(!canMakeHosts)('two hosts', { timeout: 120_000 }, () => {
       const job = await startUnderMpirun(await startNetwork(), mpi);
       await expectToWork(job, 'mpi');
       expect(await job.finish(), job.stderr).toEqual(Array(4).fill({ status: 0, signal: null }));
+    });
+
+    test('end though one rank leaves long after the other', async () => {
+      const job = await startUnderMpirun(await startNetwork(), mpi, undefined, 1);
+      await job.run(async ({ communicator, rank }) => {
+        await communicator.allreduce(new Float32Array(100_000));
+        if (rank === 1) setTimeout(() => {}, 500);
+      });
+      expect(await job.finish(), job.stderr).toEqual(Array(2).fill({ status: 0, signal: null }));
     });
 
     test('time out inside MPI when the link is cut, with check: false', async () => {

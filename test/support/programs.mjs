@@ -104,6 +104,11 @@ export function systemOpenMpi() {
   return describeMpi('openmpi', 'openmpi', onPath('mpirun.openmpi'), onPath('mpicc.openmpi'));
 }
 
+/** The MPICH of the operating system, or undefined. */
+export function systemMpich() {
+  return describeMpi('mpich', 'mpich', onPath('mpirun.mpich'), onPath('mpicc.mpich'));
+}
+
 /** One of the MPIs above, or undefined. Pass `installPrefix` to have it installed if missing. */
 export function condaMpi(name, locate = findPrefix) {
   const prefix = locate(name);

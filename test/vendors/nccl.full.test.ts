@@ -1,6 +1,6 @@
 // What NCCL does differently from the other libraries: calls in progress, abort, and its numbering.
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Communicator } from 'node-collectives';
 import { expect, test } from 'vitest';
@@ -9,6 +9,7 @@ import { simEnvironment } from '../sim/index.mjs';
 import type { Fault } from '../sim/probe.cjs';
 import { startJob, type Context, type Job, type Rank } from '../support/job.js';
 import { execute, type Environment } from '../support/processes.js';
+import { threadOf } from '../support/threads.js';
 import { NOTHING_HELD, onStandIn, reportsOf, type Probe } from './stand-in.js';
 
 const CLEAN = { status: 0, signal: null };
@@ -101,13 +102,12 @@ test('a rank waits for its peers to fail before it aborts, but not for one that 
 });
 
 /** Lets a rank's mesh read its sockets only when its other threads have nothing to do. */
-function starveMesh({ pid }: Rank) {
-  const read = (path: string) => readFileSync(`/proc/${pid}/${path}`, 'utf8');
-  const core = /^Cpus_allowed_list:\s*(\d+)/m.exec(read('status'))![1]!;
+function starveMesh(rank: Rank) {
+  const { pid } = rank;
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const core = /^Cpus_allowed_list:\s*(\d+)/m.exec(status)![1]!;
   execFileSync('taskset', ['--all-tasks', '--cpu-list', '--pid', core, String(pid)]);
-  const threads = readdirSync(`/proc/${pid}/task`);
-  const mesh = threads.find((thread) => read(`task/${thread}/comm`) === 'coll-mesh\n')!;
-  execFileSync('chrt', ['--idle', '--pid', '0', mesh]);
+  execFileSync('chrt', ['--idle', '--pid', '0', threadOf(rank, 'coll-mesh')]);
 }
 
 /** Has the first rank abort that many calls while its peers are stopped. Gives their first outcomes. */

@@ -80,8 +80,7 @@ class Collectives {
   virtual void recordEvent() {}
   virtual bool pollEvent() { return poll(); }
 
-  // These are for an engine that shares memory with other ranks, and mean the same as Backend::wake
-  // and Backend::abandonCalls.
+  // These mean the same as Backend::wake and Backend::abandonCalls.
   virtual void wake() {}
   virtual void abandon() noexcept {}
 
@@ -141,7 +140,7 @@ struct Traits {
     Poll,     // Collectives::poll is called, and nothing is destroyed until it returns true.
     Abort,    // Likewise, but Collectives::abort comes first, so no work is ever stuck.
     Destroy,  // Destroying the Collectives cancels its work.
-    Leak,     // The library must not be called again, so what it was using is never freed.
+    Leak,     // Its work must not be polled again, so what that was using is never freed.
   };
 
   DType word = DType::Float32;     // the one dtype that data is moved as

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -49,10 +50,18 @@ Abi openMpiAbi(const SharedLibrary& library) {
   abi.miscomputes = [](DType dtype, ReduceOp op) {
     return op == ReduceOp::Sum && sizeOf(dtype) <= 2;
   };
+  abi.finalizesBesideProbes = true;
   return abi;
 }
 
-Abi mpichAbi() {
+std::pair<int, int> standardOf(const SharedLibrary& library) {
+  std::pair<int, int> version;
+  if (auto get = library.optional<int (*)(int*, int*)>("MPI_Get_version"))
+    get(&version.first, &version.second);
+  return version;
+}
+
+Abi mpichAbi(const SharedLibrary& library) {
   Abi abi{};
   abi.world = 0x44000000;
   abi.self = 0x44000001;
@@ -75,6 +84,9 @@ Abi mpichAbi() {
     return (op == ReduceOp::Max || op == ReduceOp::Min) &&
            infoOf(dtype).kind == NumberKind::Unsigned;
   };
+  // Before MPICH 4.2, which is the first of MPI 4.1, a rank whose peers have answered its
+  // disconnect over UCX stops answering theirs.
+  abi.finalizesBesideProbes = standardOf(library) >= std::pair{4, 1};
   return abi;
 }
 
@@ -114,7 +126,7 @@ Abi abiOf(const SharedLibrary& library, const std::string& version) {
     // Some builds' plug-ins expect to find the library's symbols already loaded.
     return openMpiAbi(SharedLibrary(library.path(), SharedLibrary::Symbols::Global));
   }
-  if (!standard && kIntPassesAsHandle && isMpichFamily(version)) return mpichAbi();
+  if (!standard && kIntPassesAsHandle && isMpichFamily(version)) return mpichAbi(library);
   throw Error(ErrorCode::Unavailable,
               library.path() + " (" + version + ") has " +
                   (standard ? "the standard ABI of MPI 5" : "an unknown ABI") +

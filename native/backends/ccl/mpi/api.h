@@ -26,6 +26,8 @@ struct Abi {
   std::map<ReduceOp, Handle> ops;
   // Whether releases in wide use are known to get this pair wrong.
   bool (*miscomputes)(DType dtype, ReduceOp op);
+  // Whether MPI_Finalize returns though a peer goes on probing for a while.
+  bool finalizesBesideProbes;
 };
 
 template <typename Key>
@@ -86,6 +88,12 @@ struct Api {
   Function<Handle, Handle, int, Handle*> commCreateGroup{library, "MPI_Comm_create_group"};
   Function<Handle*> commFree{library, "MPI_Comm_free"};
 
+  using CopyAttribute = int (*)(Handle, int, void*, void*, void*, int*);
+  using DeleteAttribute = int (*)(Handle, int, void*, void*);
+  Function<CopyAttribute, DeleteAttribute, int*, void*> commCreateKeyval{library,
+                                                                         "MPI_Comm_create_keyval"};
+  Function<Handle, int, void*> commSetAttr{library, "MPI_Comm_set_attr"};
+
   using Reduction = Function<const void*, void*, int, Handle, Handle, Handle, Handle*>;
   using Exchange = Function<const void*, int, Handle, void*, int, Handle, Handle, Handle*>;
   Reduction iallreduce{library, "MPI_Iallreduce"};
@@ -104,6 +112,7 @@ struct Api {
       ialltoallv{library, "MPI_Ialltoallv"};
   Function<const void*, int, Handle, int, int, Handle, Handle*> isend{library, "MPI_Isend"};
   Function<void*, int, Handle, int, int, Handle, Handle*> irecv{library, "MPI_Irecv"};
+  Function<int, int, Handle, int*, void*> iprobe{library, "MPI_Iprobe"};
   Function<Handle*, int*, void*> test{library, "MPI_Test"};
 };
 

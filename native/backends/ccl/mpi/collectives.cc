@@ -17,7 +17,12 @@ bool hasBlockPerRank(CollectiveType collective) {
 }  // namespace
 
 MpiCollectives::MpiCollectives(const Api& api, World& world, const ConnectInfo& info)
-    : api_(api), world_(world), rank_(info.rank), size_(info.size), handle_(world.connect(info)) {}
+    : api_(api),
+      world_(world),
+      rank_(info.rank),
+      size_(info.size),
+      handle_(world.connect(info)),
+      progressHold_(world.progress().hold()) {}
 
 MpiCollectives::~MpiCollectives() { world_.release(handle_); }
 

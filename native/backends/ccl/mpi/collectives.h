@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "backends/ccl/mpi/api.h"
@@ -27,6 +28,8 @@ class MpiCollectives final : public Collectives {
   void recordEvent() override { events_.push_back(finished_ + requests_.size()); }
   bool pollEvent() override;
 
+  void abandon() noexcept override { progressHold_.reset(); }
+
  private:
   bool testUntil(uint64_t count);
   void enqueueBlockByBlock(const Request& request);
@@ -39,6 +42,7 @@ class MpiCollectives final : public Collectives {
   const int rank_;
   const int size_;
   const Handle handle_;
+  std::shared_ptr<void> progressHold_;
   std::deque<Handle> requests_;
   // MPI reads these until its call has finished. Only one uneven call is in flight at a time.
   struct Layout {

@@ -17,6 +17,10 @@
 namespace collectives {
 namespace {
 
+// The other ranks are in the same short broadcast, and a job on another backend has no further use
+// for MPI.
+constexpr Duration kProgressAfterSharing = 5s;
+
 struct SharedText {
   size_t length;
   std::array<char, 4096> bytes;
@@ -72,6 +76,7 @@ class MpiVendor final : public Vendor {
       api_.test(&request, &done, api_.abi.statusIgnore);
       if (done != 0) break;
     }
+    world_.progress().continueFor(kProgressAfterSharing);
     const std::unique_ptr<SharedText> received(shared);
     return {received->bytes.data(), received->length};
   }

@@ -59,6 +59,8 @@ void World::start() {
   }
   api_.commRank(api_.abi.world, &rank_);
   api_.commSize(api_.abi.world, &size_);
+  progress_ = std::make_shared<Progress>(api_, rank_);
+  callAtExit(progress_);
 }
 
 void World::requireRankAndSize(int rank, int size) {

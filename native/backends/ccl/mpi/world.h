@@ -1,9 +1,11 @@
 // MPI_COMM_WORLD, and the life of MPI in this process. All of it runs on the one MPI thread.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "backends/ccl/mpi/api.h"
+#include "backends/ccl/mpi/progress.h"
 #include "backends/ccl/vendor.h"
 #include "comm/distributed_lock.h"
 
@@ -16,7 +18,9 @@ class World {
   // Starts MPI unless it has started. It blocks until every process of the job has done so.
   void start();
 
+  // These are valid once MPI has started.
   int size() const { return size_; }
+  Progress& progress() const { return *progress_; }
 
   // Throws unless MPI sees the job as the launcher's variables describe it.
   void requireRankAndSize(int rank, int size);
@@ -39,6 +43,7 @@ class World {
   int rank_ = 0;
   int size_ = 0;
   bool checked_ = false;
+  std::shared_ptr<Progress> progress_;
 
   LocalLock thread_;  // held by the communicator for which the MPI thread will block next
 };
