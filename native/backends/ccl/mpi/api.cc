@@ -61,7 +61,7 @@ std::pair<int, int> standardOf(const SharedLibrary& library) {
   return version;
 }
 
-Abi mpichAbi(const SharedLibrary& library) {
+Abi mpichAbi(const SharedLibrary& library, const std::string& version) {
   Abi abi{};
   abi.world = 0x44000000;
   abi.self = 0x44000001;
@@ -87,6 +87,8 @@ Abi mpichAbi(const SharedLibrary& library) {
   // Before MPICH 4.2, which is the first of MPI 4.1, a rank whose peers have answered its
   // disconnect over UCX stops answering theirs.
   abi.finalizesBesideProbes = standardOf(library) >= std::pair{4, 1};
+  // Version 2021.17 may never finish it with long, uneven pieces on three or more ranks.
+  abi.hangsInAllgatherv = version.rfind("Intel(R) MPI", 0) == 0;
   return abi;
 }
 
@@ -126,7 +128,7 @@ Abi abiOf(const SharedLibrary& library, const std::string& version) {
     // Some builds' plug-ins expect to find the library's symbols already loaded.
     return openMpiAbi(SharedLibrary(library.path(), SharedLibrary::Symbols::Global));
   }
-  if (!standard && kIntPassesAsHandle && isMpichFamily(version)) return mpichAbi(library);
+  if (!standard && kIntPassesAsHandle && isMpichFamily(version)) return mpichAbi(library, version);
   throw Error(ErrorCode::Unavailable,
               library.path() + " (" + version + ") has " +
                   (standard ? "the standard ABI of MPI 5" : "an unknown ABI") +

@@ -28,6 +28,7 @@ struct Abi {
   bool (*miscomputes)(DType dtype, ReduceOp op);
   // Whether MPI_Finalize returns though a peer goes on probing for a while.
   bool finalizesBesideProbes;
+  bool hangsInAllgatherv;
 };
 
 template <typename Key>

@@ -88,6 +88,8 @@ void MpiCollectives::enqueueUneven(const Request& request) {
   if (request.collective == CollectiveType::ReduceScatter) {
     api_.ireduceScatter(input, output, sent_.counts.data(), type, api_.of(request.op), handle_,
                         newRequest());
+  } else if (request.collective == CollectiveType::Allgather && api_.abi.hangsInAllgatherv) {
+    enqueuePieceByPiece(request);
   } else if (request.collective == CollectiveType::Allgather) {
     const Range own = request.pieces->received[rank_];
     api_.iallgatherv(own.length > 0 ? inputOfAllgather(request, own.offset) : input,
@@ -96,6 +98,19 @@ void MpiCollectives::enqueueUneven(const Request& request) {
   } else {
     api_.ialltoallv(input, sent_.counts.data(), sent_.offsets.data(), type, output,
                     received_.counts.data(), received_.offsets.data(), type, handle_, newRequest());
+  }
+}
+
+void MpiCollectives::enqueuePieceByPiece(const Request& allgather) {
+  const Handle type = api_.of(allgather.dtype);
+  const int ownCount = received_.counts[rank_];
+  for (int peer = 0; peer < size_; ++peer) {
+    std::byte* output = allgather.output + allgather.pieces->received[peer].offset;
+    if (peer == rank_ && output == allgather.input) continue;
+    if (const int count = received_.counts[peer]; count > 0)
+      api_.irecv(output, count, type, peer, kBlockTag, handle_, newRequest());
+    if (ownCount > 0)
+      api_.isend(allgather.input, ownCount, type, peer, kBlockTag, handle_, newRequest());
   }
 }
 

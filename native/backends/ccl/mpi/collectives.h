@@ -34,6 +34,7 @@ class MpiCollectives final : public Collectives {
   bool testUntil(uint64_t count);
   void enqueueBlockByBlock(const Request& request);
   void enqueueUneven(const Request& request);
+  void enqueuePieceByPiece(const Request& allgather);
   const void* inputOfAllgather(const Request& request, size_t ownOffset) const;
   Handle* newRequest() { return &requests_.emplace_back(0); }
 
