@@ -28,7 +28,7 @@
 // outlast the task. After Rejecting, the executor tears the owner down and ends.
 //
 // Locks are taken in this order, here and in the layers above:
-//   1. Mesh::mutex_, which is held while a message is delivered, or Batcher::mutex_
+//   1. Mesh::readMutex_ and then Mesh::mutex_, which deliver a message, or Batcher::mutex_
 //   2. HangDiagnosis::mutex_, ObjectChannel::mutex_, or WorkQueue::arrays_
 //   3. WorkQueue::mutex_
 //   4. any one of the rest, such as those of Group, Link, CompletionQueue and the watchdog

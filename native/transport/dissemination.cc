@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <utility>
 
 #include "transport/wire.h"
@@ -64,16 +65,19 @@ void Dissemination::startAndLeave(std::string state) {
 }
 
 bool Dissemination::poll(Merge merge) {
-  const int size = group_.size();
   while (stage_ < stages_) {
-    for (; received_ < peersIn(stage_, size); ++received_) {
-      const int distance = (received_ + 1) * strideOf(stage_);
-      if (!receive((group_.rank() + size - distance) % size, merge)) return false;
+    for (; received_ < peersIn(stage_, group_.size()); ++received_) {
+      if (!receive(nextSender(), merge)) return false;
     }
     received_ = 0;
     if (++stage_ < stages_) send(stage_);
   }
   return true;
+}
+
+int Dissemination::nextSender() const {
+  const int distance = (received_ + 1) * strideOf(stage_);
+  return (group_.rank() + group_.size() - distance) % group_.size();
 }
 
 void Dissemination::send(int stage) {
@@ -104,7 +108,7 @@ bool Dissemination::receive(int from, Merge merge) {
     merge(state_, from, {slot.bytes, slot.length});
     return true;
   }
-  while (const auto message = group_.take(from, Message::Kind::Round)) {
+  while (const auto message = group_.takeRound(from)) {
     if (Reader(message->bytes).get<uint64_t>() != round_) continue;  // one that this rank left
     merge(state_, from, std::string_view(message->bytes).substr(sizeof round_));
     return true;
@@ -114,16 +118,22 @@ bool Dissemination::receive(int from, Merge merge) {
 
 void Dissemination::await(FunctionRef<bool()> ready, Waiter& waiter) {
   auto* region = reinterpret_cast<Region*>(memory_.regions[group_.rank()]);
-  if (region == nullptr) return waiter.await(ready);
+  const std::shared_ptr<Mesh> mesh = group_.mesh();
+  std::map<int, Mesh::WakeupRequest> wakeups;  // by the rank in the group
   const Instant askAt = Clock::now() + kAskForWakeupAfter;
   waiter.await([&] {
-    if (Clock::now() >= askAt) {
-      region->wantsWakeup.store(true, std::memory_order_relaxed);
-      std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (Clock::now() < askAt) return ready();
+    if (region != nullptr) region->wantsWakeup.store(true, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (ready()) return true;
+    if (mesh && stage_ < stages_) {
+      const int from = nextSender();
+      if (memory_.regions[from] == nullptr)
+        wakeups.try_emplace(from, *mesh, group_.members()[from].jobRank);
     }
-    return ready();
+    return false;
   });
-  region->wantsWakeup.store(false, std::memory_order_relaxed);
+  if (region != nullptr) region->wantsWakeup.store(false, std::memory_order_relaxed);
 }
 
 }  // namespace collectives

@@ -44,6 +44,7 @@ class Dissemination {
   struct Slot;
 
   Slot& slotOf(int rank, int stage) const;
+  int nextSender() const;
   void send(int stage);
   bool receive(int from, Merge merge);
 

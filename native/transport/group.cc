@@ -82,6 +82,12 @@ std::optional<Message> Group::take(int from, Message::Kind kind) {
   return takeFrom(members_[from].jobRank, kind);
 }
 
+std::optional<Message> Group::takeRound(int from) {
+  if (auto message = take(from, Message::Kind::Round)) return message;
+  if (const auto held = mesh()) held->pollRounds(members_[from].jobRank);
+  return take(from, Message::Kind::Round);
+}
+
 std::optional<Message> Group::takeFromAny(Message::Kind kind) { return takeFrom(kAnySender, kind); }
 
 std::optional<Message> Group::takeFrom(int jobRank, Message::Kind kind) {

@@ -38,7 +38,7 @@ class Group final : private Mesh::Receiver {
     std::string reason;
   };
 
-  // Called on the mesh's thread.
+  // Called on the same threads as a Mesh::Receiver.
   class Observer {
    public:
     virtual ~Observer() = default;
@@ -71,7 +71,9 @@ class Group final : private Mesh::Receiver {
   void sendToAll(const Message& message) const;
   // Returns the oldest such message, if one has arrived.
   std::optional<Message> take(int from, Message::Kind kind);
-  // Waits for such a message.
+  // This is `take` for a Round, which may still be in its socket.
+  std::optional<Message> takeRound(int from);
+  // Waits for a message that `take` would return.
   Message receive(int from, Message::Kind kind, Waiter& waiter);
   // This is `take` for the kinds that are not kept by sender: Object and Clock.
   std::optional<Message> takeFromAny(Message::Kind kind);

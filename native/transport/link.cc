@@ -2,10 +2,14 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 #include "transport/wire.h"
 #include "util/sizes.h"
@@ -20,13 +24,36 @@ constexpr int kShutdownSendBuffer = 16 * kMiB;  // or as much as the host allows
 constexpr size_t kBytesPerMessage = 512;
 constexpr size_t kLargeBacklog = 128 * kKiB;
 
+// A Round of a few calls is shorter than this.
+constexpr size_t kLowWaterMark = 256;
+
 struct FrameHeader {
+  size_t frameBytes() const { return sizeof(FrameHeader) + bytes + padding; }
+
   uint32_t bytes;
   uint32_t contextId;
   Message::Kind kind;
   bool hasFile;
-  uint16_t unused;
+  uint16_t padding;  // the bytes that follow the message
 };
+
+// Returns the header of the first frame, if there is all of the header.
+std::optional<FrameHeader> headerOf(std::string_view frames) {
+  if (frames.size() < sizeof(FrameHeader)) return std::nullopt;
+  return Reader(frames).get<FrameHeader>();
+}
+
+Link::Received messageOf(const FrameHeader& header, std::string_view frame) {
+  return {header.contextId,
+          {header.kind, std::string(frame.substr(sizeof header, header.bytes)), {}}};
+}
+
+bool isTcp(int socket) {
+  int domain = AF_UNIX;
+  socklen_t length = sizeof domain;
+  getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &length);
+  return domain != AF_UNIX;
+}
 
 // One sendmsg or recvmsg, with room for a descriptor.
 struct SocketMessage {
@@ -63,10 +90,17 @@ struct SocketMessage {
 
 }  // namespace
 
+Link::Link(FileDescriptor socket) : socket_(std::move(socket)), isTcp_(isTcp(socket_.get())) {
+  setLowWaterMark(kLowWaterMark);
+}
+
 void Link::send(uint32_t contextId, const Message& message) {
-  const FrameHeader header{static_cast<uint32_t>(message.bytes.size()), contextId, message.kind,
-                           message.file != nullptr, 0};
+  FrameHeader header{static_cast<uint32_t>(message.bytes.size()), contextId, message.kind,
+                     message.file != nullptr, 0};
+  if (isTcp_ && message.kind != Message::Kind::Round && header.frameBytes() < kLowWaterMark)
+    header.padding = kLowWaterMark - header.frameBytes();
   std::string bytes = Writer().put(header).take() + message.bytes;
+  bytes.resize(header.frameBytes());
   const std::lock_guard lock(mutex_);
   sendQueue_.push_back({std::move(bytes), message.file});
   if (flushLocked() || message.kind != Message::Kind::Shutdown) return;
@@ -122,7 +156,8 @@ bool Link::receive(std::vector<Received>& messages) {
     const ssize_t received =
         recvmsg(socket_.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (received < 0 && errno == EINTR) continue;
-    if (received <= 0) return received < 0 && errno == EAGAIN;
+    if (received == 0 || (received < 0 && errno != EAGAIN)) return false;
+    if (received < 0) break;
     // A descriptor that found no room still takes its place, or its message would get the next one.
     FileDescriptor file = message.attachment();
     if (file || (message.header.msg_flags & MSG_CTRUNC) != 0)
@@ -130,26 +165,56 @@ bool Link::receive(std::vector<Received>& messages) {
     inbound_.append(buffer.data(), received);
     if (!unpack(messages)) return false;
   }
+  // The rest of a message may be too short to reach the mark.
+  const bool wasMidMessage = std::exchange(isMidMessage_, !inbound_.empty());
+  if (isMidMessage_ != wasMidMessage) isMidMessage_ ? requestWakeups() : cancelWakeups();
+  return true;
+}
+
+void Link::receiveRounds(FunctionRef<void(Received)> deliver) {
+  if (!isTcp_ || wakeupRequests_ > 0) return;
+  std::array<char, kLowWaterMark> buffer;
+  const ssize_t peeked = recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT | MSG_PEEK);
+  std::string_view rest(buffer.data(), std::max<ssize_t>(peeked, 0));
+  while (const std::optional<FrameHeader> header = headerOf(rest)) {
+    if (header->kind != Message::Kind::Round || rest.size() < header->frameBytes()) return;
+    deliver(messageOf(*header, rest));
+    recv(socket_.get(), buffer.data(), header->frameBytes(), MSG_DONTWAIT);
+    rest.remove_prefix(header->frameBytes());
+  }
+}
+
+void Link::requestWakeups() {
+  const std::lock_guard lock(mutex_);
+  if (wakeupRequests_++ == 0) setLowWaterMark(1);
+}
+
+void Link::cancelWakeups() {
+  const std::lock_guard lock(mutex_);
+  if (--wakeupRequests_ == 0) setLowWaterMark(kLowWaterMark);
+}
+
+void Link::setLowWaterMark(int bytes) const {
+  if (isTcp_) setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
 }
 
 bool Link::endedWithBacklog() const { return backlog_ + inbound_.size() >= kLargeBacklog; }
 
 bool Link::unpack(std::vector<Received>& messages) {
   std::string_view rest = inbound_;
-  while (rest.size() >= sizeof(FrameHeader)) {
-    const auto header = Reader(rest).get<FrameHeader>();
-    if (header.bytes > kMaxMessageBytes) return false;
-    if (rest.size() < sizeof header + header.bytes) break;
-    Message message{header.kind, std::string(rest.substr(sizeof header, header.bytes)), {}};
-    if (header.hasFile && !inboundFiles_.empty()) {
+  while (const std::optional<FrameHeader> header = headerOf(rest)) {
+    if (header->bytes > kMaxMessageBytes) return false;
+    if (rest.size() < header->frameBytes()) break;
+    Received received = messageOf(*header, rest);
+    if (header->hasFile && !inboundFiles_.empty()) {
       FileDescriptor& file = inboundFiles_.front();
-      if (file) message.file = std::make_shared<FileDescriptor>(std::move(file));
+      if (file) received.message.file = std::make_shared<FileDescriptor>(std::move(file));
       inboundFiles_.pop_front();
     }
     // The mock fills a socket with data at every large call, and drops that when the call fails.
-    if (header.kind != Message::Kind::Data) backlog_ += header.bytes + kBytesPerMessage;
-    messages.push_back({header.contextId, std::move(message)});
-    rest.remove_prefix(sizeof header + header.bytes);
+    if (header->kind != Message::Kind::Data) backlog_ += header->bytes + kBytesPerMessage;
+    messages.push_back(std::move(received));
+    rest.remove_prefix(header->frameBytes());
   }
   inbound_.erase(0, inbound_.size() - rest.size());
   return true;

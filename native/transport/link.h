@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "util/file_descriptor.h"
+#include "util/function_ref.h"
 
 namespace collectives {
 
@@ -41,6 +43,10 @@ struct Message {
 };
 
 // Carries messages over one socket. Neither sending nor receiving blocks.
+//
+// Waking a thread to read a Round costs more than the Round does, and the thread that needs it is
+// usually polling. So a TCP socket counts as readable only from a low-water mark (SO_RCVLOWAT),
+// which a short Round does not reach, and to which every other message is padded.
 class Link {
  public:
   struct Received {
@@ -48,7 +54,7 @@ class Link {
     Message message;
   };
 
-  explicit Link(FileDescriptor socket) : socket_(std::move(socket)) {}
+  explicit Link(FileDescriptor socket);
 
   int socket() const { return socket_.get(); }
 
@@ -59,8 +65,16 @@ class Link {
   bool flush();
 
   // Adds the messages that have arrived, and returns false once the peer has gone. Only one thread
-  // may call it.
+  // at a time may call this or `receiveRounds`.
   bool receive(std::vector<Received>& messages);
+
+  // Passes on the short Rounds that are first in the socket, unless wakeups are requested. A Round
+  // stays there if `deliver` throws.
+  void receiveRounds(FunctionRef<void(Received)> deliver);
+
+  // While any request stands, every message makes the socket readable. Any thread may call these.
+  void requestWakeups();
+  void cancelWakeups();
 
   // Once `receive` has returned false, says whether that call found a backlog which may have filled
   // the socket. The peer may then have had further messages queued, which were lost with it.
@@ -76,13 +90,17 @@ class Link {
 
   bool flushLocked();
   bool unpack(std::vector<Received>& messages);
+  void setLowWaterMark(int bytes) const;
 
   FileDescriptor socket_;
+  const bool isTcp_;
   std::mutex mutex_;
   std::list<Frame> sendQueue_;
   std::string inbound_;
   size_t backlog_ = 0;  // what the last `receive` read, about as the kernel counts it
   std::list<FileDescriptor> inboundFiles_;
+  bool isMidMessage_ = false;  // whether `receive` has requested wakeups for the rest of a message
+  std::atomic<int> wakeupRequests_{0};  // written under mutex_
 };
 
 }  // namespace collectives

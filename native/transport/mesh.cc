@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <list>
 
 #include "core/error.h"
 #include "transport/liveness.h"
@@ -20,17 +21,28 @@ namespace {
 constexpr uint32_t kStop = UINT32_MAX;
 constexpr uint64_t kLinkEnded = UINT64_MAX;
 
-void watch(const FileDescriptor& poller, int descriptor, uint32_t tag) {
+epoll_event eventFor(uint32_t tag) {
   epoll_event event{};
-  event.events = EPOLLIN | EPOLLOUT | EPOLLET;
+  event.events = tag == kStop ? EPOLLIN : EPOLLIN | EPOLLOUT | EPOLLET;
   event.data.u32 = tag;
-  if (tag == kStop) event.events = EPOLLIN;
+  return event;
+}
+
+void watch(const FileDescriptor& poller, int descriptor, uint32_t tag) {
+  epoll_event event = eventFor(tag);
   if (epoll_ctl(poller.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
     throw systemError(ErrorCode::Rendezvous, "watch the other ranks");
   }
 }
 
 }  // namespace
+
+Mesh::WakeupRequest::WakeupRequest(const Mesh& mesh, int from) : link_(*mesh.links_[from]) {
+  link_.requestWakeups();
+  // Before Linux 4.18, a lower mark does not make epoll look at what has already arrived.
+  epoll_event event = eventFor(from);
+  epoll_ctl(mesh.poller_.get(), EPOLL_CTL_MOD, link_.socket(), &event);
+}
 
 Mesh::~Mesh() {
   if (!thread_.joinable()) return;
@@ -63,12 +75,34 @@ uint32_t Mesh::open(Receiver& receiver, std::optional<uint32_t> contextId) {
 }
 
 void Mesh::close(uint32_t contextId) {
+  // The process may end next, and TCP drops the unsent data of a socket that is closed unread.
+  if (connected_.load(std::memory_order_acquire)) {
+    const std::lock_guard reading(readMutex_);
+    for (int peer = 0; peer < static_cast<int>(links_.size()); ++peer) {
+      if (peer != rank_) readRounds(peer);
+    }
+  }
   const std::lock_guard lock(mutex_);
   receivers_.erase(contextId);
 }
 
 void Mesh::send(int to, uint32_t contextId, const Message& message) {
   if (connected_.load(std::memory_order_acquire)) links_[to]->send(contextId, message);
+}
+
+void Mesh::pollRounds(int from) noexcept {
+  if (const std::unique_lock reading{readMutex_, std::try_to_lock}) readRounds(from);
+}
+
+void Mesh::readRounds(int from) noexcept {
+  if (reads_[from] == kLinkEnded) return;
+  try {
+    links_[from]->receiveRounds([&](Link::Received received) {
+      const std::lock_guard lock(mutex_);
+      deliver(from, std::move(received));
+    });
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the Round is still there for a later read
+  }
 }
 
 bool Mesh::flushed() {
@@ -87,9 +121,13 @@ void Mesh::catchUp(const std::vector<int>& ranks) {
     if (errno != EINTR) throw systemError(ErrorCode::Backend, "watch the other ranks");
   }
   std::map<int, uint64_t> unread;
+  // Without these a poller could empty a socket, and the read that we wait for would never come.
+  std::list<WakeupRequest> wakeups;
   for (size_t index = 0; index < ranks.size(); ++index) {
     const int rank = ranks[index];
-    if (sockets[index].revents != 0 && reads_[rank] != kLinkEnded) unread[rank] = reads_[rank];
+    if (sockets[index].revents == 0 || reads_[rank] == kLinkEnded) continue;
+    unread[rank] = reads_[rank];
+    wakeups.emplace_back(*this, rank);
   }
   for (const auto& link : unread)
     readEnded_.wait(lock, [&] { return reads_[link.first] != link.second; });
@@ -150,10 +188,7 @@ void Mesh::read(int from) {
   try {
     const bool more = links_[from]->receive(messages);
     lock.lock();
-    for (Link::Received& received : messages) {
-      const auto found = receivers_.find(received.contextId);
-      if (found != receivers_.end()) found->second->onMessage(from, std::move(received.message));
-    }
+    for (Link::Received& received : messages) deliver(from, std::move(received));
     open = more;
     closedByPeer_[from] = !more && !links_[from]->endedWithBacklog();
   } catch (const std::exception& error) {
@@ -168,6 +203,11 @@ void Mesh::read(int from) {
   if (open) return;
   epoll_ctl(poller_.get(), EPOLL_CTL_DEL, links_[from]->socket(), nullptr);
   onLinkLost(from);
+}
+
+void Mesh::deliver(int from, Link::Received received) {
+  const auto found = receivers_.find(received.contextId);
+  if (found != receivers_.end()) found->second->onMessage(from, std::move(received.message));
 }
 
 void Mesh::onLinkLost(int rank) {

@@ -3,7 +3,8 @@
 // use only the Group.
 //
 // Any thread may send. The mesh has one thread that receives, so a rank answers its peers and
-// notices their deaths whatever its JavaScript is doing.
+// notices their deaths whatever its JavaScript is doing. The exception is a short Round over TCP,
+// which the thread that waits for it must poll for, or else request wakeups: see link.h.
 #pragma once
 
 #include <atomic>
@@ -28,12 +29,24 @@ namespace collectives {
 // with those that are split or shrunk from it, and each has its own context id, as in MPI.
 class Mesh {
  public:
-  // Called on the mesh's thread.
+  // Called on the mesh's thread, or for a Round on any thread that polls.
   class Receiver {
    public:
     virtual ~Receiver() = default;
     virtual void onMessage(int from, Message message) = 0;
     virtual void onLinkLost(int rank) = 0;
+  };
+
+  // While this exists, the mesh's thread reads the Rounds from one rank too.
+  class WakeupRequest {
+   public:
+    WakeupRequest(const Mesh& mesh, int from);
+    ~WakeupRequest() { link_.cancelWakeups(); }
+    WakeupRequest(const WakeupRequest&) = delete;
+    WakeupRequest& operator=(const WakeupRequest&) = delete;
+
+   private:
+    Link& link_;
   };
 
   explicit Mesh(int rank) : rank_(rank) {}
@@ -61,11 +74,15 @@ class Mesh {
   // A message is dropped if its rank has gone, or if it is sent before `connect`.
   void send(int to, uint32_t contextId, const Message& message);
 
+  // Delivers the Rounds from a rank that have not woken the mesh's thread. A receiver must not call
+  // it.
+  void pollRounds(int from) noexcept;
+
   // Returns whether every message has reached the kernel, and so would outlive this process.
   bool flushed();
 
-  // Blocks until the messages that have reached this host from `ranks` have been delivered. A
-  // receiver must not call it.
+  // Blocks until the messages that have reached this host from `ranks` have been delivered, except
+  // for Rounds. A receiver must not call it.
   void catchUp(const std::vector<int>& ranks);
 
   bool isLost(int rank);
@@ -83,6 +100,8 @@ class Mesh {
   void runLoop();
   bool dropSilentHosts();
   void read(int from);
+  void readRounds(int from) noexcept;  // with readMutex_ held
+  void deliver(int from, Link::Received received);
   void onLinkLost(int rank);
 
   const int rank_;

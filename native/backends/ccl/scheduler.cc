@@ -62,7 +62,7 @@ bool Scheduler::runOnCaller(const Call& call, Waiter& waiter) {
   if (!isInline(call, Placement::kOnHost)) return false;
   calls_.push_back({{std::shared_ptr<void>(), &call}});
   looksAhead_ = false;
-  // The mesh's thread brings the peers' offers, and may need this core to do so.
+  // The mesh's thread brings some of the peers' offers, and may need this core to do so.
   Futex unused;
   const auto hasEnded = [this] { return check_.poll(); };
   if (!offer(waiter) ||
