@@ -33,7 +33,8 @@ class Backoff {
   Instant since_;
 };
 
-// Short work is often done after a few polls, which cost less than a yield.
+// A few polls cost less than a yield. Short work is often done after them, and MPI moves its data
+// only while it is polled.
 bool isReadySoon(const Executor::Wait& wait) {
   for (int tries = wait.polled ? 4 : 1; tries > 0; --tries) {
     if (wait.ready()) return true;
@@ -100,7 +101,7 @@ class Scheduler {
 
     bool runnable() {
       try {
-        if (wait != nullptr && wait->ready()) wait = nullptr;
+        if (wait != nullptr && isReadySoon(*wait)) wait = nullptr;
       } catch (...) {
         thrown = std::current_exception();
         wait = nullptr;
