@@ -48,7 +48,7 @@ Link::Received messageOf(const FrameHeader& header, std::string_view frame) {
           {header.kind, std::string(frame.substr(sizeof header, header.bytes)), {}}};
 }
 
-bool isTcp(int socket) {
+bool isTcpSocket(int socket) {
   int domain = AF_UNIX;
   socklen_t length = sizeof domain;
   getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &length);
@@ -90,7 +90,7 @@ struct SocketMessage {
 
 }  // namespace
 
-Link::Link(FileDescriptor socket) : socket_(std::move(socket)), isTcp_(isTcp(socket_.get())) {
+Link::Link(FileDescriptor socket) : socket_(std::move(socket)), isTcp_(isTcpSocket(socket_.get())) {
   setLowWaterMark(kLowWaterMark);
 }
 

@@ -57,6 +57,7 @@ class Link {
   explicit Link(FileDescriptor socket);
 
   int socket() const { return socket_.get(); }
+  bool isTcp() const { return isTcp_; }
 
   // Any thread may call this. What the socket will not take now is queued for `flush`.
   void send(uint32_t contextId, const Message& message);

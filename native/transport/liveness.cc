@@ -48,10 +48,10 @@ void startProbing(int socket, Duration hostTimeout) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-std::optional<bool> isHostSilent(int socket, Duration hostTimeout) {
+bool isHostSilent(int socket, Duration hostTimeout) {
   tcp_info info{};
   socklen_t length = sizeof info;
-  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return std::nullopt;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return false;
   if (info.tcpi_last_ack_recv * 1ms < hostTimeout) return false;
   // The answer to the latest attempt may be on its way, so it takes two to prove anything.
   return info.tcpi_probes >= 2 ||

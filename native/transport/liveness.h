@@ -4,8 +4,6 @@
 // TCP_USER_TIMEOUT, which also ends a connection whose peer answers but has stopped reading.
 #pragma once
 
-#include <optional>
-
 #include "util/clock.h"
 
 namespace collectives {
@@ -16,7 +14,7 @@ constexpr Duration kLivenessInterval = 1s;
 void startProbing(int socket, Duration hostTimeout);
 
 // Call this every kLivenessInterval, since the kernel itself retries unanswered data for many
-// minutes. It returns nothing for a socket that is not TCP.
-std::optional<bool> isHostSilent(int socket, Duration hostTimeout);
+// minutes. It returns false for a socket that is not TCP.
+bool isHostSilent(int socket, Duration hostTimeout);
 
 }  // namespace collectives

@@ -148,11 +148,12 @@ void Mesh::disconnect() {
 
 void Mesh::runLoop() {
   std::array<epoll_event, 64> events{};
-  bool overTcp = true;
+  const bool overTcp =
+      std::any_of(links_.begin(), links_.end(), [](auto& link) { return link && link->isTcp(); });
   Instant nextCheck{};
   while (true) {
     if (overTcp && Clock::now() >= nextCheck) {
-      overTcp = dropSilentHosts();
+      dropSilentHosts();
       nextCheck = Clock::now() + kLivenessInterval;
     }
     const int timeout = overTcp ? static_cast<int>(kLivenessInterval / 1ms) : -1;
@@ -167,17 +168,12 @@ void Mesh::runLoop() {
   }
 }
 
-// Returns whether there is any link that needs this check.
-bool Mesh::dropSilentHosts() {
-  bool anyOverTcp = false;
+void Mesh::dropSilentHosts() {
   for (const auto& link : links_) {
-    const std::optional<bool> silent =
-        link ? isHostSilent(link->socket(), hosts_.own.hostTimeout) : std::nullopt;
-    anyOverTcp |= silent.has_value();
     // The link then reads as closed, after any messages that had arrived.
-    if (silent == true) shutdown(link->socket(), SHUT_RDWR);
+    if (link && isHostSilent(link->socket(), hosts_.own.hostTimeout))
+      shutdown(link->socket(), SHUT_RDWR);
   }
-  return anyOverTcp;
 }
 
 void Mesh::read(int from) {

@@ -98,7 +98,7 @@ class Mesh {
 
  private:
   void runLoop();
-  bool dropSilentHosts();
+  void dropSilentHosts();
   void read(int from);
   void readRounds(int from) noexcept;  // with readMutex_ held
   void deliver(int from, Link::Received received);

@@ -5,6 +5,8 @@ import type { JobOptions } from '../support/job.js';
 
 const COLLECTIVES_TOKEN = 'a secret that all test hosts know';
 
+export const countHosts = (layout: string) => new Set(layout).size;
+
 export const hostIndexOf = (layout: string, rank: number) =>
   layout.charCodeAt(rank) - 'a'.charCodeAt(0);
 

@@ -5,12 +5,10 @@ import { conformance, type Configuration } from '../conformance/suite.js';
 import { allBut, DETECTION_MS, expectBlame, rankOf, stop, timeOf } from '../faults/support.js';
 import { canMakeHosts, INTERFACE, runOn, startNetwork, type Host } from '../hosts/network.js';
 import { startJob, type Context, type Failure } from '../support/job.js';
-import { hostIndexOf, onNamedHosts, onNetwork } from './layouts.js';
+import { countHosts, hostIndexOf, onNamedHosts, onNetwork } from './layouts.js';
 
 const LAYOUTS = ['ab', 'aabb', 'aaabcc', 'abcab'];
 const MIB = 2 ** 20;
-
-const countHosts = (layout: string) => new Set(layout).size;
 
 const sentBy = (host: Host, name: string) =>
   Number(runOn(host, `cat /sys/class/net/${name}/statistics/tx_bytes`));

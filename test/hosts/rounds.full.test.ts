@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { rankOf } from '../faults/support.js';
-import { onNetwork } from '../gloo/layouts.js';
+import { countHosts, onNetwork } from '../gloo/layouts.js';
 import { hasGloo } from '../support/gloo.js';
 import { startJob, type Context } from '../support/job.js';
 import { sleepsDuring } from '../support/threads.js';
@@ -11,7 +11,7 @@ import { canMakeHosts, startNetwork } from './network.js';
 const sumOfOnes = ({ communicator }: Context) => communicator.allreduce(1);
 
 async function startOn(layout: string) {
-  const network = await startNetwork({ count: new Set(layout).size });
+  const network = await startNetwork({ count: countHosts(layout) });
   return startJob(layout.length, onNetwork(network, layout, { timeout: 20_000 }));
 }
 

@@ -106,12 +106,15 @@ void MpiCollectives::enqueuePieceByPiece(const Request& allgather) {
   const int ownCount = received_.counts[rank_];
   for (int peer = 0; peer < size_; ++peer) {
     std::byte* output = allgather.output + allgather.pieces->received[peer].offset;
-    if (peer == rank_ && output == allgather.input) continue;
-    if (const int count = received_.counts[peer]; count > 0)
-      api_.irecv(output, count, type, peer, kBlockTag, handle_, newRequest());
-    if (ownCount > 0)
-      api_.isend(allgather.input, ownCount, type, peer, kBlockTag, handle_, newRequest());
+    enqueueSendrecv(peer, type, allgather.input, ownCount, output, received_.counts[peer]);
   }
+}
+
+void MpiCollectives::enqueueSendrecv(int peer, Handle type, const std::byte* input, int sendCount,
+                                     std::byte* output, int recvCount) {
+  if (peer == rank_ && output == input) return;
+  if (recvCount > 0) api_.irecv(output, recvCount, type, peer, kBlockTag, handle_, newRequest());
+  if (sendCount > 0) api_.isend(input, sendCount, type, peer, kBlockTag, handle_, newRequest());
 }
 
 // Libraries multiply a block's count by a rank in an int, which would overflow.
@@ -125,9 +128,8 @@ void MpiCollectives::enqueueBlockByBlock(const Request& request) {
     if (request.collective == CollectiveType::ReduceScatter) {
       api_.ireduce(input, request.output, count, type, api_.of(request.op), peer, handle_,
                    newRequest());
-    } else if (request.output + offset != input || peer != rank_) {
-      api_.irecv(request.output + offset, count, type, peer, kBlockTag, handle_, newRequest());
-      api_.isend(input, count, type, peer, kBlockTag, handle_, newRequest());
+    } else {
+      enqueueSendrecv(peer, type, input, count, request.output + offset, count);
     }
   }
 }

@@ -35,6 +35,8 @@ class MpiCollectives final : public Collectives {
   void enqueueBlockByBlock(const Request& request);
   void enqueueUneven(const Request& request);
   void enqueuePieceByPiece(const Request& allgather);
+  void enqueueSendrecv(int peer, Handle type, const std::byte* input, int sendCount,
+                       std::byte* output, int recvCount);
   const void* inputOfAllgather(const Request& request, size_t ownOffset) const;
   Handle* newRequest() { return &requests_.emplace_back(0); }
 
