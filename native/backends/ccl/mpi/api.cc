@@ -50,11 +50,11 @@ Abi openMpiAbi(const SharedLibrary& library) {
   abi.miscomputes = [](DType dtype, ReduceOp op) {
     return op == ReduceOp::Sum && sizeOf(dtype) <= 2;
   };
-  abi.finalizesBesideProbes = true;
+  abi.allowsIdleProbes = true;
   return abi;
 }
 
-std::pair<int, int> standardOf(const SharedLibrary& library) {
+std::pair<int, int> standardVersionOf(const SharedLibrary& library) {
   std::pair<int, int> version;
   if (auto get = library.optional<int (*)(int*, int*)>("MPI_Get_version"))
     get(&version.first, &version.second);
@@ -86,7 +86,7 @@ Abi mpichAbi(const SharedLibrary& library, const std::string& version) {
   };
   // Before MPICH 4.2, which is the first of MPI 4.1, a rank whose peers have answered its
   // disconnect over UCX stops answering theirs.
-  abi.finalizesBesideProbes = standardOf(library) >= std::pair{4, 1};
+  abi.allowsIdleProbes = standardVersionOf(library) >= std::pair{4, 1};
   // Version 2021.17 may never finish it with long, uneven pieces on three or more ranks.
   abi.hangsInAllgatherv = version.rfind("Intel(R) MPI", 0) == 0;
   return abi;

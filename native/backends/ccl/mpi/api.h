@@ -27,7 +27,7 @@ struct Abi {
   // Whether releases in wide use are known to get this pair wrong.
   bool (*miscomputes)(DType dtype, ReduceOp op);
   // Whether MPI_Finalize returns though a peer goes on probing for a while.
-  bool finalizesBesideProbes;
+  bool allowsIdleProbes;
   bool hangsInAllgatherv;
 };
 

@@ -22,7 +22,7 @@ MpiCollectives::MpiCollectives(const Api& api, World& world, const ConnectInfo& 
       rank_(info.rank),
       size_(info.size),
       handle_(world.connect(info)),
-      progressHold_(world.progress().hold()) {}
+      progressHold_(world.progress().probeWhileHeld()) {}
 
 MpiCollectives::~MpiCollectives() { world_.release(handle_); }
 
@@ -89,7 +89,7 @@ void MpiCollectives::enqueueUneven(const Request& request) {
     api_.ireduceScatter(input, output, sent_.counts.data(), type, api_.of(request.op), handle_,
                         newRequest());
   } else if (request.collective == CollectiveType::Allgather && api_.abi.hangsInAllgatherv) {
-    enqueuePieceByPiece(request);
+    enqueueAllgathervAsSends(request);
   } else if (request.collective == CollectiveType::Allgather) {
     const Range own = request.pieces->received[rank_];
     api_.iallgatherv(own.length > 0 ? inputOfAllgather(request, own.offset) : input,
@@ -101,7 +101,7 @@ void MpiCollectives::enqueueUneven(const Request& request) {
   }
 }
 
-void MpiCollectives::enqueuePieceByPiece(const Request& allgather) {
+void MpiCollectives::enqueueAllgathervAsSends(const Request& allgather) {
   const Handle type = api_.of(allgather.dtype);
   const int ownCount = received_.counts[rank_];
   for (int peer = 0; peer < size_; ++peer) {

@@ -34,7 +34,7 @@ class MpiCollectives final : public Collectives {
   bool testUntil(uint64_t count);
   void enqueueBlockByBlock(const Request& request);
   void enqueueUneven(const Request& request);
-  void enqueuePieceByPiece(const Request& allgather);
+  void enqueueAllgathervAsSends(const Request& allgather);
   void enqueueSendrecv(int peer, Handle type, const std::byte* input, int sendCount,
                        std::byte* output, int recvCount);
   const void* inputOfAllgather(const Request& request, size_t ownOffset) const;

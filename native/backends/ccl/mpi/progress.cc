@@ -28,19 +28,19 @@ Progress::Progress(const Api& api, int rank) : api_(api), rank_(rank) {
   api_.commSetAttr.attempt(api_.abi.self, key, this);
 }
 
-void Progress::continueFor(Duration duration) {
+void Progress::probeFor(Duration duration) {
   until_ = std::max(until_, Clock::now() + duration);
-  if (isRunning_ || !api_.abi.finalizesBesideProbes) return;
+  if (isRunning_ || !api_.abi.allowsIdleProbes) return;
   executor_->start([this] {
-    // `continueFor` may be called between the last poll and the end of the wait.
+    // `probeFor` may be called between the last poll and the end of the wait.
     while (!poll()) executor_->block({[this] { return poll(); }, 0s, true});
     isRunning_ = false;
   });
   isRunning_ = true;
 }
 
-std::shared_ptr<void> Progress::hold() {
-  continueFor(kForever);
+std::shared_ptr<void> Progress::probeWhileHeld() {
+  probeFor(kForever);
   return holds_;
 }
 

@@ -24,10 +24,10 @@ class Progress final : public ExitHandler {
 
   // Probes for at least this long, unless something in the process has failed. MPI might then write
   // to the arrays of rejected calls, or end the process over a peer that has died.
-  void continueFor(Duration duration);
+  void probeFor(Duration duration);
 
-  // Probes while the result is kept, whatever else has failed, and then as `continueFor(kForever)`.
-  std::shared_ptr<void> hold();
+  // Probes while the result is kept, whatever else has failed, and then as `probeFor(kForever)`.
+  std::shared_ptr<void> probeWhileHeld();
 
   void onExit() override { stop(); }
 

@@ -19,7 +19,7 @@ namespace {
 
 // The other ranks are in the same short broadcast, and a job on another backend has no further use
 // for MPI.
-constexpr Duration kProgressAfterSharing = 5s;
+constexpr Duration kProbeAfterBroadcast = 5s;
 
 struct SharedText {
   size_t length;
@@ -76,7 +76,7 @@ class MpiVendor final : public Vendor {
       api_.test(&request, &done, api_.abi.statusIgnore);
       if (done != 0) break;
     }
-    world_.progress().continueFor(kProgressAfterSharing);
+    world_.progress().probeFor(kProbeAfterBroadcast);
     const std::unique_ptr<SharedText> received(shared);
     return {received->bytes.data(), received->length};
   }
